@@ -1,0 +1,80 @@
+"""Lower a kernel through ptoas, by way of a content-addressed cache."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.compiler import toolchain, units
+from harness.compiler.process import Ptoas, RejectedError
+from harness.compiler.source import Source
+from harness.errors import CaseError
+from harness.paths import cache_dir, write_atomically
+from harness.results import Finding, Kind, Status
+
+_RECIPE = 1  # raise it when this package turns the same source into another program
+_LOG_LINES = 60
+_ptoas = Ptoas()
+
+
+@dataclass(frozen=True)
+class Lowered:
+    text: str  # VPTO micro-ops, or C++ for an architecture that VPTO does not cover
+    entry: str
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.text)
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def cache_key(source: Source, *more: object) -> str:
+    """Covers everything that can change what ptoas makes of `source`."""
+    # ptoas lowers for the CANN version that it finds, and a flag may name a file.
+    cann = os.environ.get("ASCEND_HOME_PATH")
+    values = [Path(flag.partition("=")[2]) for flag in source.extra_flags]
+    files = [value.read_bytes() for value in values if value.is_file()]
+    setting = (_RECIPE, toolchain.digest(), cann and Path(cann).resolve(), source.flags, files)
+    return digest_of(repr((setting, more)) + source.text)
+
+
+def lower(source: Source, backend: str = "vpto") -> Lowered:
+    """The final IR, or with the backend "emitc" the C++. Raises `CaseError` if ptoas refuses."""
+    key = cache_key(source, backend)
+    path = cache_dir("lowered") / key[:2] / key
+    if path.exists():
+        check, _, stored = path.read_bytes().partition(b"\n")
+        if hashlib.sha256(stored).hexdigest().encode() == check:
+            return Lowered(stored.decode(), source.entry)
+    lowered = Lowered(_compile(source, backend), source.entry)
+    write_atomically(path, f"{lowered.digest}\n{lowered.text}".encode())
+    return lowered
+
+
+def _compile(source: Source, backend: str) -> str:
+    flags = [*source.flags, f"--pto-backend={backend}"]
+    if backend == "vpto":
+        flags.append("--emit-vpto")
+    try:
+        parts = [_ptoas.run(unit, flags) for unit in units.split(source.text)]
+    except RejectedError as error:
+        raise CaseError(Status.COMPILE_ERROR, _rejection(source, str(error))) from None
+    finally:
+        if source.extra_flags:
+            _ptoas.stop()  # LLVM's options are global: they must not reach the next kernel
+    joined = "".join(parts)
+    return f"module {{\n{joined}}}\n" if backend == "vpto" and len(parts) > 1 else joined
+
+
+def _rejection(source: Source, log: str) -> Finding:
+    lines = list(dict.fromkeys(log.splitlines()))  # one warning can repeat dozens of times
+    first = next((line for line in lines if "error" in line.lower()), lines[0])
+    return Finding(
+        kind=Kind.COMPILE_ERROR,
+        message=f"ptoas rejects {source.entry}: {first.strip()[:400]}",
+        detail="\n".join(line[:1000] for line in lines[:_LOG_LINES]),
+        source=source.place,
+    )

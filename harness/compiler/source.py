@@ -1,0 +1,161 @@
+"""From a kernel to the IR and flags that a hardware build hands to ptoas."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ptoas.mlir import ir
+from ptoas.mlir.dialects import pto
+from ptodsl._context import make_context
+from ptodsl._jit import KernelHandle
+from ptodsl._kernel_compilation import CompiledKernelHandle
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameter:
+    name: str
+    type: str  # of the scalar, or of the pointer's elements: "f32", "ui8", "index"
+    pointer: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    text: str
+    entry: str
+    arch: str
+    backend: str  # "vpto" or "emitc"
+    explicit: bool  # the kernel places its own tiles
+    insert_sync: bool
+    extra_flags: tuple[str, ...] = ()
+    parameters: tuple[Parameter, ...]
+    place: str  # where the kernel is written
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """As ptodsl/_runtime/native_build.py chooses them."""
+        return (
+            f"--pto-arch={self.arch}",
+            *(["--pto-level=level3"] if self.explicit else []),
+            *(["--enable-insert-sync"] if self.insert_sync else []),
+            *self.extra_flags,
+        )
+
+
+def is_ptodsl_kernel(kernel: object) -> bool:
+    return isinstance(kernel, KernelHandle | CompiledKernelHandle)
+
+
+def specialised(kernel: Any) -> Any:
+    """The traced form of a `@pto.jit` kernel, which PTODSL keeps with the kernel."""
+    return kernel.compile() if isinstance(kernel, KernelHandle) else kernel
+
+
+def trace(kernel: Any) -> Source:
+    compiled = specialised(kernel)
+    spec = compiled._module_spec
+    explicit = spec.mode == "explicit"
+    names = [parameter.name for parameter in compiled.kernel_signature.positional_parameters]
+    return Source(
+        text=compiled.mlir_text(),
+        entry=spec.function_name,
+        arch=spec.target_arch,
+        backend=spec.backend,
+        explicit=explicit,
+        insert_sync=not explicit if spec.insert_sync is None else spec.insert_sync,
+        extra_flags=tuple(spec.ptoas_flags),
+        parameters=_parameters(_entry(compiled.mlir_module(), spec.function_name), names),
+        place=f"{spec.source_file}:{spec.source_line}",
+    )
+
+
+def read(path: Path, entry: str | None, mode: str | None, arch: str) -> Source:
+    """A `.pto` file. `arch` holds where the file names none."""
+    text = path.read_text(encoding="utf-8-sig")
+    module = parse(text)
+    function = _entry(module, entry)
+    if mode is None:
+        tiles = [op for op in walk(module.operation) if op.name == "pto.alloc_tile"]
+        mode = "auto" if any(tile.opview.addr is None for tile in tiles) else "explicit"
+    return Source(
+        text=text,
+        entry=symbol(function),
+        arch=_inherited(function, "pto.target_arch", arch),
+        backend=_inherited(function, "pto.backend", "vpto"),
+        explicit=mode == "explicit",
+        insert_sync=mode == "auto",
+        parameters=_parameters(function, []),
+        place=str(path),
+    )
+
+
+@cache
+def _context() -> Any:
+    context = make_context()
+    context.enable_multithreading(False)  # its threads would not survive a fork
+    return context
+
+
+def parse(text: str) -> Any:
+    return ir.Module.parse(text, _context())
+
+
+def walk(op: Any) -> Iterator[Any]:
+    for region in op.regions:
+        for block in region.blocks:
+            for child in block.operations:
+                yield child.operation
+                yield from walk(child.operation)
+
+
+def functions(module: Any) -> Iterator[Any]:
+    """The functions with a body, in this module and in those nested in it."""
+    for child in module.regions[0].blocks[0].operations:
+        op = child.operation
+        if op.name == "builtin.module":
+            yield from functions(op)
+        elif op.name == "func.func" and len(op.regions[0].blocks):
+            yield op
+
+
+def symbol(function: Any) -> str:
+    return str(function.attributes["sym_name"].value)
+
+
+def _entry(module: Any, name: str | None) -> Any:
+    defined = list(functions(module.operation))
+    marks = ("pto.entry", "pto.kernel", "pto.aicore")
+    if name is None:
+        found = [op for op in defined if any(mark in op.attributes for mark in marks)] or defined
+    else:
+        found = [op for op in defined if symbol(op) == name]
+    # A mixed kernel defines its entry once for the cube and once for the vector cores.
+    if len({symbol(op) for op in found}) != 1:
+        names = ", ".join(dict.fromkeys(map(symbol, defined))) or "none"
+        problem = "say which function with entry=" if name is None else f"no function {name!r}"
+        raise LookupError(f"{problem}; the module defines: {names}")
+    return found[0]
+
+
+def _inherited(op: Any, attribute: str, default: str) -> str:
+    while op is not None:
+        if attribute in op.attributes:
+            return str(op.attributes[attribute].value)
+        op = op.parent
+    return default
+
+
+def _parameters(function: Any, names: list[str]) -> tuple[Parameter, ...]:
+    parameters = []
+    for index, argument in enumerate(function.regions[0].blocks[0].arguments):
+        held, pointer = argument.type, True
+        if pto.PtrType.isinstance(held):
+            held = pto.PtrType(held).element_type
+        elif ir.MemRefType.isinstance(held):
+            held = ir.MemRefType(held).element_type
+        else:
+            pointer = False
+        name = names[index] if index < len(names) else f"arg{index}"
+        parameters.append(Parameter(name=name, type=str(held), pointer=pointer))
+    return tuple(parameters)

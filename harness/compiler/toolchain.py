@@ -1,0 +1,94 @@
+"""Which ptoas, ptodsl and TileOps this process uses, and a digest of their contents."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module, metadata
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+from harness.errors import UsageError
+from harness.paths import cache_dir, write_atomically
+
+PACKAGES = ("ptoas", "ptodsl", "TileOps", "SoftOps")
+_LARGE_FILE = 1 << 20
+
+
+def packages_in(folder: Path) -> list[str]:
+    """The packages that a `--toolchain` folder replaces."""
+    found = [name for name in PACKAGES if (folder / name / "__init__.py").is_file()]
+    if not found:
+        inside = "; name the folder above it" if folder.name in PACKAGES else ""
+        raise UsageError(
+            f"toolchain {folder} holds none of the packages {', '.join(PACKAGES)}{inside}"
+        )
+    return found
+
+
+class _Replacements:
+    """Serves the toolchain's packages, and nothing else, from its folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._names = packages_in(folder)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [str(self._folder)]) if name in self._names else None
+
+
+def activate(folder: Path | None) -> None:
+    """Choose the toolchain, once per process and before anything imports it."""
+    if folder is not None:
+        sys.meta_path.insert(0, _Replacements(folder))
+
+
+def load_templates() -> None:
+    # ptoas puts a private copy of these first on sys.path, unless they are imported already.
+    import_module("TileOps")
+    import_module("SoftOps")
+
+
+def package_dir(name: str) -> Path:
+    spec = find_spec(name)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"the package {name} is missing: install ptoas 0.80 or newer")
+    return Path(spec.origin).parent
+
+
+def version() -> str:
+    home = package_dir("ptoas").parent
+    found = metadata.distributions(name="ptoas", path=[str(home)])
+    return next((distribution.version for distribution in found), "unversioned")
+
+
+@cache
+def digest() -> str:
+    """Changes when any file of the active toolchain does, wherever that toolchain lies."""
+    total = hashlib.sha256()
+    for name in PACKAGES:
+        root = package_dir(name)
+        for folder, folders, files in os.walk(root, followlinks=True):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            place = os.path.relpath(folder, root.parent)
+            for file in sorted(files):
+                total.update(f"{place}/{file}\0".encode() + _file_digest(Path(folder, file)))
+    return total.hexdigest()
+
+
+def _file_digest(path: Path) -> bytes:
+    status = path.stat()
+    if status.st_size < _LARGE_FILE:
+        return hashlib.sha256(path.read_bytes()).digest()
+    # The compiler's library is 100 MB. No write to it can leave its ctime as it was.
+    stamp = f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    memo = cache_dir("files") / hashlib.sha256(stamp.encode()).hexdigest()
+    if not memo.exists():
+        with path.open("rb") as file:
+            write_atomically(memo, hashlib.file_digest(file, "sha256").digest())
+    return memo.read_bytes()

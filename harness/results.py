@@ -1,0 +1,164 @@
+"""The frozen records that everything else passes around, and that results.json stores."""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    KNOWN = "known"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    HANG = "hang"
+    CRASH = "crash"
+    COMPILE_ERROR = "compile-error"
+    FLAKY = "flaky"
+    NO_GOLDEN = "no-golden"
+    STALE_GOLDEN = "stale-golden"
+    UNSUPPORTED = "unsupported"
+    NOT_RUN = "not-run"
+
+    @property
+    def well(self) -> bool:
+        return self in (Status.PASSED, Status.KNOWN, Status.SKIPPED)
+
+
+class Kind(StrEnum):
+    """What a finding is about. Stored as plain text, so later releases can add kinds."""
+
+    MISMATCH = "mismatch"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    UNWRITTEN_OUTPUT = "unwritten-output"
+    INPUT_MODIFIED = "input-modified"
+    UNINITIALISED_READ = "uninitialised-read"
+    MISALIGNED = "misaligned"
+    BAD_FIELD = "bad-field"
+    ILLEGAL_OP = "illegal-op"
+    RACE = "race"
+    DEADLOCK = "deadlock"
+    TIMEOUT = "timeout"
+    DEVICE_ERROR = "device-error"
+    CRASH = "crash"
+    COMPILE_ERROR = "compile-error"
+    UNSUPPORTED = "unsupported"
+    BAD_CASE = "bad-case"
+    BAD_GOLDEN = "bad-golden"
+    NOT_AS_KNOWN = "not-as-known"
+    NONDETERMINISTIC = "nondeterministic"
+    NOT_RUN = "not-run"
+
+
+class ErrorMap(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Where an output is wrong, seen as rows of its last axis and pooled into a small grid."""
+
+    shape: tuple[int, ...]
+    cell: tuple[int, int]  # rows and columns of elements pooled into one cell
+    wrong: tuple[tuple[int, ...], ...]  # wrong elements in each cell
+    tile: tuple[int, int] | None = None  # the kernel's tile, in rows and columns
+    before: int = 0  # elements written into the guard band before the buffer
+    after: int = 0
+
+
+class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: str
+    message: str  # one line: what, where, expected and actual
+    hint: str = ""  # what to do about it, or a diagnosis that explains the data
+    detail: str = ""  # many lines: a stack, compiler output, a table of wrong elements
+    buffer: str = ""
+    op: str = ""
+    ir_lines: tuple[int, ...] = ()  # in the lowered IR; a race names two
+    source: str = ""  # file:line of the kernel or case
+    map: ErrorMap | None = None
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """One stay of a case on a device."""
+
+    device: str
+    status: Status
+    start: float  # seconds since the run began
+    seconds: float
+    kernel_seconds: float | None = None  # hardware only: launch to end of synchronisation
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    id: str
+    status: Status
+    device: str = ""
+    seconds: float = 0.0
+    findings: tuple[Finding, ...] = ()
+    reason: str = ""  # why it is known or skipped
+    params: dict[str, str] = {}
+    tags: tuple[str, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    output: str = ""  # the tail of what a case that is not well printed
+    command: str = ""  # repeats a case that is not well
+    tolerance: str = ""  # "exact", "Ulps(1)", "Close(rtol=0.001, atol=0.0)"
+    golden: str = ""  # digest of the expected outputs
+    golden_origin: str = ""  # "reference", "live", or "recorded on npu:3"
+    program: str = ""  # digest of the compiled program
+    outputs: str = ""  # digest of what the kernel wrote
+    fingerprint: str = ""  # digest of everything that decides the verdict
+    unchanged: bool = False  # left out by --changed: skipped, and never counted as run
+
+    @property
+    def family(self) -> str:
+        """The id without its parameters."""
+        return self.id.partition("[")[0]
+
+
+class DeviceInfo(Struct, frozen=True, kw_only=True):
+    name: str  # "sim:3", "npu:3"; "host/npu:3" on a cluster
+    simulated: bool
+    arch: str
+    host: str
+    software: dict[str, str] = {}  # versions of CANN, driver, torch-npu
+
+
+class DeviceEvent(Struct, frozen=True, kw_only=True):
+    device: str
+    kind: Literal["restart", "quarantine", "reset", "lost", "waiting"]
+    time: float  # seconds since the run began
+    message: str
+
+
+class Provenance(Struct, frozen=True, kw_only=True):
+    harness: str  # version
+    started: str  # ISO 8601, UTC
+    commit: str = ""  # of the project; empty outside git
+    dirty: bool = False
+    compiler: str = ""  # version of ptoas
+    toolchain: str = ""  # digest of the contents of ptoas, ptodsl, TileOps and SoftOps
+    arch: str = ""
+    paths: tuple[str, ...] = ()
+    keyword: str = ""
+    repeat: int = 1
+    compile_only: bool = False  # no kernel ran
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """The whole of results.json."""
+
+    format: Literal[1]
+    simulated: bool
+    provenance: Provenance
+    seconds: float
+    cases: tuple[Result, ...]
+    devices: tuple[DeviceInfo, ...] = ()
+    events: tuple[DeviceEvent, ...] = ()
+    interrupted: bool = False
+    problem: str = ""  # why nothing, or not everything, could be judged
+
+    @property
+    def exit_code(self) -> int:
+        """0 all well, 1 a case is not, 125 nothing could be judged."""
+        judged = [
+            case
+            for case in self.cases
+            if case.unchanged or case.status not in (Status.SKIPPED, Status.NOT_RUN)
+        ]
+        if not judged:
+            return 125
+        return 0 if all(case.status.well for case in self.cases) and not self.problem else 1
