@@ -1,0 +1,40 @@
+"""A few lines of characters that show where an output is wrong."""
+
+import math
+
+from harness.reports.text import plural
+from harness.results import ErrorMap
+
+_ROWS, _COLUMNS = 10, 64
+
+
+def draw(errors: ErrorMap) -> list[str]:
+    """A caption, then the rows, each after the index of its first row of elements."""
+    shape = "x".join(map(str, errors.shape)) or "scalar"
+    grid = _grid(errors) if any(map(any, errors.wrong)) else []
+    if not grid:
+        return []
+    lines = [f"{shape}{grid[0]}", *grid[1:]]
+    if errors.before:
+        lines.insert(1, f"{plural(errors.before, 'element')} written before the start")
+    if errors.after:
+        lines.append(f"{plural(errors.after, 'element')} written past the end")
+    return lines
+
+
+def _grid(errors: ErrorMap) -> list[str]:
+    rows, columns = math.prod(errors.shape[:-1]), math.prod(errors.shape[-1:])
+    down = math.ceil(len(errors.wrong) / _ROWS)
+    across = math.ceil(len(errors.wrong[0]) / _COLUMNS)
+    height, width = errors.cell[0] * down, errors.cell[1] * across
+    scale = f", {height}x{width} elements a mark" if height * width > 1 else ""
+    lines = [f"{scale}: █ wrong{', ▒ partly' if scale else ''}, · right"]
+    for band, top in enumerate(range(0, rows, height)):
+        cells = errors.wrong[band * down : (band + 1) * down]
+        marks = ""
+        for step, left in enumerate(range(0, columns, width)):
+            wrong = sum(sum(row[step * across : (step + 1) * across]) for row in cells)
+            held = min(height, rows - top) * min(width, columns - left)
+            marks += "·" if not wrong else "█" if wrong >= held else "▒"
+        lines.append(f"{top:>{len(str(rows))}} {marks}")
+    return lines

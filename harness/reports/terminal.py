@@ -1,0 +1,158 @@
+"""The end of a run on a terminal or in a log. Users' text is never read as markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.text import Text
+
+from harness.reports import causes, error_map, wording
+from harness.reports.causes import Cause
+from harness.reports.text import duration, excerpt, listed, one_line, plural, printable
+from harness.results import Finding, Result, Run, Status
+
+_FULL_CAUSES, _BRIEF_CAUSES, _EVENTS = 8, 20, 10
+
+
+class Line(NamedTuple):
+    text: Text
+    indent: int = 0
+    label: str = ""
+    prose: bool = True  # may be wrapped; commands, stacks and maps may not
+
+    @property
+    def margin(self) -> str:
+        return " " * self.indent + (f"{self.label:<8}" if self.label else "")
+
+
+def say(text: str, style: str = "", indent: int = 0, label: str = "") -> Line:
+    return Line(Text(one_line(text, 2000), style), indent, label)
+
+
+def style_of(status: Status) -> str:
+    if status.well:
+        return {Status.PASSED: "green", Status.KNOWN: "cyan"}.get(status, "dim")
+    return "red"
+
+
+def print_lines(lines: Iterable[Line], console: Console) -> None:
+    """Prose is wrapped only on a terminal: in a log, a line stays whole for grep."""
+    shown = []
+    for line in lines:
+        parts: Iterable[Text] = [line.text]
+        room = console.width - len(line.margin)
+        if line.prose and console.is_terminal and line.text.cell_len > room > 20:
+            parts = line.text.wrap(console, room)
+        for index, part in enumerate(parts):
+            margin = " " * len(line.margin) if index else line.margin
+            shown.append(Text.assemble((margin, "dim"), part))
+    console.print(Text("\n").join(shown), soft_wrap=True)
+
+
+def print_summary(run: Run, console: Console) -> None:
+    print_lines(_summary(run), console)
+
+
+def failure_text(result: Result) -> str:
+    """All about one case that is not well, as plain text."""
+    lines = _failure(result, indent=0, findings=20, detail=200)
+    return "\n".join(line.margin + line.text.plain for line in lines)
+
+
+def cause_lines(found: Sequence[Cause]) -> Iterator[Line]:
+    """The first few causes in full and the next in a line each, however many there are."""
+    for cause in found[:_FULL_CAUSES]:
+        yield say("")
+        yield from _cause(cause)
+    if rest := found[_FULL_CAUSES:]:
+        yield say("")
+        yield say(f"{plural(len(rest), 'more cause')}:", "bold")
+    for cause in rest[:_BRIEF_CAUSES]:
+        more = f" and {len(cause.cases) - 1:,} more" if len(cause.cases) > 1 else ""
+        text = Text.assemble((one_line(cause.label), "red"), f"  {one_line(cause.lead.id)}{more}")
+        yield Line(text, 2, prose=False)
+    if unlisted := sum(len(cause.cases) for cause in rest[_BRIEF_CAUSES:]):
+        yield say(f"… and {plural(unlisted, 'more case')}; --report DIR keeps them all", "dim", 2)
+
+
+def _summary(run: Run) -> Iterator[Line]:
+    yield from cause_lines(causes.of_run(run.cases))
+    yield say("")
+    for event in run.events[:_EVENTS]:
+        yield say(wording.event_line(event), "yellow")
+    if len(run.events) > _EVENTS:
+        yield say(f"… and {plural(len(run.events) - _EVENTS, 'more device event')}", "yellow")
+    for line in excerpt(run.problem, 30):
+        yield say(line, "bold red")
+    for note in wording.notes(run.cases):
+        yield say(note, "yellow")
+    on_hardware = not (wording.is_simulated(run) or run.provenance.compile_only)
+    yield say(wording.evidence(run), "" if on_hardware else "yellow")
+    counts = [Text(f"{n:,} {s}", style_of(s)) for s, n in wording.counts(run.cases).items()]
+    yield Line(
+        Text.assemble(
+            (f"{wording.headline(run)}: ", "bold green" if wording.is_green(run) else "bold red"),
+            Text(", ").join(counts) or "no case ran",
+            f" in {duration(run.seconds)}",
+        )
+    )
+
+
+def _cause(cause: Cause) -> Iterator[Line]:
+    title = Text.assemble(
+        (one_line(cause.label), "bold red"), "  ", (one_line(cause.where), "bold")
+    )
+    yield Line(title)
+    if cause.pattern:
+        yield say(cause.pattern, "magenta", 2)
+    yield from _failure(cause.lead, indent=2, findings=3, detail=14)
+    if len(cause.cases) > 1:
+        prefix = cause.families[0] if len(cause.families) == 1 else ""
+        others = [case.id.removeprefix(prefix) or case.id for case in cause.cases[1:]]
+        yield say(listed(others, 3), "dim", 2, "also")
+
+
+def _failure(result: Result, indent: int, findings: int, detail: int) -> Iterator[Line]:
+    where = f" on {result.device}" if result.device else ""
+    outcome = one_line(f"{result.status}{where}")
+    title = Text.assemble((one_line(result.id), "cyan"), " ", (outcome, "dim"))
+    yield Line(title, indent, prose=False)
+    for finding in result.findings[:findings]:
+        yield from _finding(finding, indent, detail)
+    if len(result.findings) > findings:
+        yield say(f"… and {plural(len(result.findings) - findings, 'more finding')}", "dim", indent)
+    if result.reason:
+        yield say(result.reason, "", indent, "reason")
+    if len(result.attempts) > 1:
+        tries = [f"{attempt.status} on {attempt.device}" for attempt in result.attempts]
+        yield say(listed(tries), "", indent, "tries")
+    if wording.is_recorded(result):
+        yield say(f"{result.golden_origin}, not from a reference", "yellow", indent, "golden")
+    yield from _block(excerpt(result.output, detail), indent, "output")
+    if result.command:
+        yield Line(Text(printable(result.command), "bold"), indent, "repeat", prose=False)
+
+
+def _finding(finding: Finding, indent: int, detail: int) -> Iterator[Line]:
+    kind = (f"{one_line(finding.kind)}: ", "red")
+    yield Line(Text.assemble(kind, one_line(finding.message, 2000)), indent)
+    if finding.hint:
+        yield say(finding.hint, "green", indent, "hint")
+    if place := _place(finding):
+        yield say(place, "", indent, "at")
+    yield from _block(excerpt(finding.detail, detail), indent, "detail")
+    for line in _block(error_map.draw(finding.map) if finding.map else [], indent, "map"):
+        line.text.highlight_regex("[█▒]+", "red")
+        line.text.highlight_regex("·+", "dim")
+        yield line
+
+
+def _place(finding: Finding) -> str:
+    lines = " and ".join(map(str, finding.ir_lines))
+    parts = (finding.source, finding.op, lines and f"lowered IR line {lines}")
+    return ", ".join(filter(None, parts))
+
+
+def _block(lines: Sequence[str], indent: int, label: str) -> Iterator[Line]:
+    for index, line in enumerate(lines):
+        yield Line(Text(line), indent, " " if index else label, prose=False)

@@ -1,0 +1,85 @@
+"""The sentences that every format says about a run, so that they all say the same."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from harness.reports.text import duration, listed, plural
+from harness.results import DeviceEvent, DeviceInfo, Result, Run, Status
+
+
+def is_simulated(run: Run) -> bool:
+    """One simulated device is enough: a simulated result never passes for a hardware one."""
+    return run.simulated or any(device.simulated for device in run.devices)
+
+
+def is_recorded(result: Result) -> bool:
+    return result.golden_origin.startswith("recorded")
+
+
+def is_green(run: Run) -> bool:
+    return run.exit_code == 0 and not run.interrupted
+
+
+def headline(run: Run) -> str:
+    if run.interrupted:
+        return "Interrupted"
+    if run.exit_code == 125:
+        return "Nothing judged"
+    if run.exit_code:
+        return "Failed"
+    if all(case.status is Status.SKIPPED for case in run.cases):
+        return "Nothing changed"
+    return "Compiled" if run.provenance.compile_only else "Passed"
+
+
+def counts(cases: Iterable[Result]) -> dict[Status, int]:
+    """Those that are not well first. Cases left out by --changed are counted in `notes`."""
+    found = Counter(case.status for case in cases if not case.unchanged)
+    return {status: found[status] for status in sorted(Status, key=_is_well) if found[status]}
+
+
+def _is_well(status: Status) -> bool:
+    return status.well
+
+
+def tally(run: Run) -> str:
+    parts = [f"{count:,} {status}" for status, count in counts(run.cases).items()]
+    return f"{', '.join(parts) or 'no case ran'} in {duration(run.seconds)}"
+
+
+def fleet(devices: Sequence[DeviceInfo]) -> str:
+    """As in "16 simulated a5 devices"."""
+    kinds = Counter((device.simulated, device.arch) for device in devices)
+    return " and ".join(
+        plural(count, f"simulated {arch} device" if simulated else f"{arch} NPU")
+        for (simulated, arch), count in kinds.items()
+    )
+
+
+def evidence(run: Run) -> str:
+    """What the results were obtained on."""
+    if run.provenance.compile_only:
+        return f"Compile only, for {run.provenance.arch or 'the default target'}: no kernel ran."
+    if is_simulated(run):
+        return f"Simulated, not a hardware result: {fleet(run.devices) or 'no device started'}."
+    if not run.devices:
+        return "No device was used."
+    hosts = sorted({device.host for device in run.devices})
+    return f"On hardware: {fleet(run.devices)} of {listed(hosts)}."
+
+
+def notes(cases: Sequence[Result]) -> list[str]:
+    """What makes a pass weaker than it looks."""
+    lines = []
+    if unchanged := sum(case.unchanged for case in cases):
+        lines.append(f"--changed left out {plural(unchanged, 'unchanged case')}.")
+    if recorded := [case.id for case in cases if is_recorded(case)]:
+        lines.append(
+            f"Goldens recorded from a device, not from a reference, judged "
+            f"{plural(len(recorded), 'case')}: {listed(recorded, 3)}."
+        )
+    return lines
+
+
+def event_line(event: DeviceEvent) -> str:
+    return f"{event.device} {event.kind} at {duration(event.time)}: {event.message}"
