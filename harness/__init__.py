@@ -1,0 +1,33 @@
+"""A regression harness for PTO kernels. These names are all that a case file needs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from harness.catalog.case import case, skip
+    from harness.catalog.data import edge_sizes, hostile, positions
+    from harness.catalog.launch import InOut, Launch, Out, PtoFile
+    from harness.catalog.tolerance import Close, Ulps
+
+__all__ = [
+    "Close",
+    "InOut",
+    "Launch",
+    "Out",
+    "PtoFile",
+    "Ulps",
+    "case",
+    "edge_sizes",
+    "hostile",
+    "positions",
+    "skip",
+]
+
+
+def __getattr__(name: str) -> object:
+    # On demand, so that the front ends and the Ray actors start without NumPy.
+    if name in __all__:
+        for module in ("case", "launch", "tolerance", "data"):
+            if found := getattr(import_module(f"harness.catalog.{module}"), name, None):
+                return found
+    raise AttributeError(f"module 'harness' has no attribute {name!r}")

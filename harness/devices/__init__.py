@@ -1,0 +1,1 @@
+"""The devices that run kernels: one protocol, simulated or real."""

@@ -1,0 +1,1 @@
+"""Expected outputs: how they are made, stored and compared."""

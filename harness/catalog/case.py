@@ -1,0 +1,194 @@
+"""The `@case` decorator, and the cases that one decorated function stands for."""
+
+import hashlib
+import inspect
+import itertools
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, overload
+
+import numpy as np
+
+from harness.catalog.launch import Launch
+from harness.catalog.listing import CaseInfo
+from harness.results import Finding, Kind
+
+Function = Callable[..., Launch]
+Params = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
+
+MAX_CASES = 200_000  # of one function
+_PYTEST_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
+# These say that a case was not judged, which is never well.
+_NEVER_KNOWN = {Kind.UNSUPPORTED, Kind.BAD_CASE, Kind.BAD_GOLDEN, Kind.NOT_AS_KNOWN, Kind.NOT_RUN}
+
+
+class SkipError(Exception):
+    """The argument is the reason."""
+
+
+def skip(reason: str) -> NoReturn:
+    """End the calling case as `skipped`."""
+    raise SkipError(reason)
+
+
+@dataclass(frozen=True)
+class Case:
+    info: CaseInfo
+    make: Callable[[str], Launch]  # from the architecture
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """A decorated function, as written. `cases` checks it, so a slip costs no other function."""
+
+    function: Function
+    home: str  # the file that made it
+    params: Params | None
+    tags: Sequence[str] | str
+    timeout: float | None
+    known: tuple[str, str] | None
+
+    def cases(self, file: str) -> list[Case]:
+        name = self.function.__name__
+        line = inspect.unwrap(self.function).__code__.co_firstlineno
+        try:
+            tags, rows = self._checked_tags(), _rows(self.params)
+            self._check_options()
+            extras = self._extras(rows)
+        except (TypeError, ValueError) as error:
+            problem = Finding(kind=Kind.BAD_CASE, message=f"{name}: {error}", source=f"{file}:{line}")
+            return [broken(CaseInfo(file=file, name=name, line=line, problem=problem))]
+        cases = []
+        for index, row in enumerate(rows):
+            params = {key: _label(value, index) for key, value in row.items()}
+            # Only characters that `-k` takes in a word.
+            words = (f"{key}:{re.sub(r'[^-+.a-zA-Z0-9]', _escape, v)}" for key, v in params.items())
+            info = CaseInfo(
+                file=file,
+                name=f"{name}[{'-'.join(words)}]" if row else name,
+                line=line,
+                params=params,
+                tags=tags,
+                timeout=self.timeout and float(self.timeout),
+                known=self.known and (str(self.known[0]), str(self.known[1])),
+            )
+            cases.append(Case(info, self._maker(info.id, row, extras)))
+        return cases
+
+    def _maker(self, id: str, row: Mapping[str, Any], extras: set[str]) -> Callable[[str], Launch]:
+        def make(arch: str) -> Launch:
+            seed = int.from_bytes(hashlib.sha256(id.encode()).digest()[:4])
+            offered = {"rng": np.random.RandomState(seed), "arch": arch}
+            launch = self.function(**{name: offered[name] for name in extras} | dict(row))
+            if not isinstance(launch, Launch):
+                raise TypeError(f"a case must return a Launch, not {type(launch).__name__}")
+            return launch
+
+        return make
+
+    def _checked_tags(self) -> tuple[str, ...]:
+        tags = (self.tags,) if isinstance(self.tags, str) else tuple(self.tags)
+        for tag in tags:
+            if not re.fullmatch(r"[^\W_][-\w.+]*", tag) or tag in _PYTEST_MARKS:
+                raise ValueError(f"the tag {tag!r} is not one word, or is one of pytest's own marks")
+        return tags
+
+    def _check_options(self) -> None:
+        if self.timeout is not None and not 0 < float(self.timeout) < math.inf:
+            raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}")
+        kinds = [str(kind) for kind in Kind if kind not in _NEVER_KNOWN]
+        if self.known is not None and (len(self.known) != 2 or self.known[0] not in kinds):
+            raise ValueError(f"known must be (kind, why), with a kind from: {', '.join(kinds)}")
+
+    def _extras(self, rows: Sequence[Mapping[str, Any]]) -> set[str]:
+        """Which of `rng` and `arch` the function asks for."""
+        signature = inspect.signature(self.function)
+        extras = {"rng", "arch"} & set(signature.parameters)
+        for keys in {frozenset(row) for row in rows}:
+            try:
+                signature.bind(**dict.fromkeys(keys | extras))
+            except TypeError as error:
+                raise TypeError(f"params do not fit the function: {error}") from None
+        return extras
+
+
+def broken(info: CaseInfo) -> Case:
+    def make(arch: str) -> Launch:
+        raise ValueError(info.problem and info.problem.message)
+
+    return Case(info, make)
+
+
+@overload
+def case(function: Function, /) -> Function: ...
+@overload
+def case(
+    *,
+    params: Params | None = None,
+    tags: Sequence[str] | str = (),
+    timeout: float | None = None,
+    known: tuple[str, str] | None = None,
+) -> Callable[[Function], Function]: ...
+def case(
+    function: Function | None = None,
+    /,
+    *,
+    params: Params | None = None,
+    tags: Sequence[str] | str = (),
+    timeout: float | None = None,
+    known: tuple[str, str] | None = None,
+) -> Function | Callable[[Function], Function]:
+    """Make a function that returns a `Launch` into one case for each set of `params`.
+
+    `params` is a dict of lists, for their product, or a list of dicts. The function may also ask
+    for `rng` and `arch`. With `known=(kind, why)` the case must fail with that kind of finding.
+    """
+
+    def register(function: Function) -> Function:
+        if not inspect.isfunction(function):
+            raise TypeError("@case takes its options by name, as in @case(params=...)")
+        # Kept in a list, not found by name: a second function of one name would hide the first.
+        frame = sys._getframe()
+        while frame.f_code.co_name != "<module>" and frame.f_back is not None:
+            frame = frame.f_back
+        family = Family(function, frame.f_globals.get("__file__", ""), params, tags, timeout, known)
+        frame.f_globals.setdefault("__families__", []).append(family)
+        function.__dict__["__family__"] = family
+        return function
+
+    return register if function is None else register(function)
+
+
+def _rows(params: Params | None) -> list[Mapping[str, Any]]:
+    rows: Iterable[Any] = [{}] if params is None else params
+    if isinstance(params, Mapping):
+        for key, values in params.items():
+            if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
+                raise TypeError(f"params[{key!r}] must be a list of values, not {values!r}")
+        columns = [list(itertools.islice(values, MAX_CASES + 1)) for values in params.values()]
+        rows = (dict(zip(params, values, strict=True)) for values in itertools.product(*columns))
+    listed = list(itertools.islice(rows, MAX_CASES + 1))
+    if not 1 <= len(listed) <= MAX_CASES:
+        raise ValueError(f"params must give between 1 and {MAX_CASES:,} cases")
+    if not all(isinstance(row, Mapping) for row in listed):
+        raise TypeError("params must be a dict of lists or a list of dicts")
+    return listed
+
+
+def _label(value: object, index: int) -> str:
+    """The same in every process, so never a repr, which may hold an address."""
+    if isinstance(value, str | int | float | np.generic | np.dtype | None):
+        return str(value)
+    if isinstance(value, tuple | list):
+        return "x".join(_label(item, index) for item in value)
+    if type(value).__module__ == "torch" and type(value).__name__ == "dtype":
+        return str(value).removeprefix("torch.")
+    name = getattr(value, "__name__", "")
+    return name if name.isidentifier() else f"row{index}"
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0] if match[0].isalnum() else "_"

@@ -1,0 +1,129 @@
+"""What a case function returns."""
+
+import operator
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from harness.catalog.arrays import Array, as_array, as_dtype, is_float, is_tensor
+from harness.catalog.tolerance import Exact, Tolerance
+
+MAX_BYTES = 1 << 32  # of one buffer
+MAX_GRID = 65535
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """A buffer that a kernel gets. The data of an "out" gives only its shape and dtype."""
+
+    name: str
+    data: Array
+    role: Literal["in", "out", "inout"]
+
+
+class Out(Operand):
+    """An output that the kernel must write whole."""
+
+    def __init__(self, name: str, shape: int | Sequence[int], dtype: Any) -> None:
+        super().__init__(name, np.broadcast_to(np.zeros((), as_dtype(dtype)), shape), "out")
+
+
+class InOut(Operand):
+    """An output with initial contents."""
+
+    def __init__(self, name: str, array: Any) -> None:
+        super().__init__(name, as_array(array), "inout")
+
+
+@dataclass(frozen=True)
+class PtoFile:
+    """A kernel in a `.pto` file, at a path from the project's root or the case file's folder.
+
+    `mode` is PTODSL's: "auto" has ptoas place tiles and insert sync, "explicit" does neither.
+    The default is "auto" if the file allocates a tile without an address.
+    """
+
+    path: str | os.PathLike[str]
+    entry: str | None = None
+    mode: Literal["auto", "explicit"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.mode not in (None, "auto", "explicit"):
+            raise ValueError(f"mode must be 'auto' or 'explicit', not {self.mode!r}")
+
+    def locate(self, *folders: Path) -> Path:
+        places = [folder / self.path for folder in folders]
+        if found := next((place for place in places if place.is_file()), None):
+            return found
+        raise FileNotFoundError(f"no file {' or '.join(dict.fromkeys(map(str, places)))}")
+
+
+Argument = Operand | int | float
+
+
+class Launch:
+    """One run of `kernel` on `grid` cores, with `args` in the kernel's own order."""
+
+    def __init__(
+        self,
+        kernel: Any,
+        *args: Any,
+        grid: int = 1,
+        reference: Callable[[], Any] | None = None,
+        tolerance: Tolerance | Mapping[str, Tolerance] | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.args = tuple(_argument(index, value) for index, value in enumerate(args))
+        self.grid = operator.index(grid)
+        self.reference = reference
+        self.outputs = _outputs(self.args)
+        self.tolerances = _tolerances(tolerance, list(self.outputs))
+        if not 1 <= self.grid <= MAX_GRID:
+            raise ValueError(f"grid must be between 1 and {MAX_GRID}, not {grid}")
+        if reference is not None and not callable(reference):
+            raise TypeError("reference must be a function: write reference=lambda: ...")
+
+
+def _argument(index: int, value: Any) -> Argument:
+    if isinstance(value, Integral | np.bool_):
+        return int(value)
+    if isinstance(value, float) or (isinstance(value, np.generic) and is_float(value.dtype)):
+        return float(value)
+    if not (isinstance(value, Operand | np.ndarray) or is_tensor(value)):
+        raise TypeError(
+            f"argument {index + 1} is a {type(value).__name__}: "
+            "pass an array, a tensor, a number, Out or InOut"
+        )
+    size = (value.data if isinstance(value, Operand) else value).nbytes
+    if size > MAX_BYTES:
+        raise ValueError(f"argument {index + 1} has {size:,} bytes; the limit is {MAX_BYTES:,}")
+    # A copy, so that a reference which works in place cannot change what the kernel gets.
+    return value if isinstance(value, Operand) else Operand(f"arg{index}", as_array(value), "in")
+
+
+def _outputs(args: Sequence[Argument]) -> dict[str, Operand]:
+    outputs: dict[str, Operand] = {}
+    for arg in args:
+        if isinstance(arg, Operand) and arg.role != "in":
+            if not isinstance(arg.name, str) or not arg.name:
+                raise TypeError("the first argument of Out and InOut is the output's name")
+            if outputs.setdefault(arg.name, arg) is not arg:
+                raise ValueError(f"two outputs are named {arg.name!r}")
+    if not any(output.data.size for output in outputs.values()):
+        raise ValueError("the launch has no Out or InOut with an element, so nothing is compared")
+    return outputs
+
+
+def _tolerances(given: object, names: list[str]) -> dict[str, Tolerance]:
+    by_name = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
+    for name, tolerance in by_name.items():
+        if name not in names:
+            raise ValueError(f"a tolerance is given for {name!r}, but the outputs are {names}")
+        if not isinstance(tolerance, Tolerance | None):
+            raise TypeError(f"a tolerance is Ulps(n) or Close(rtol=, atol=), not {tolerance!r}")
+    return {name: by_name.get(name) or Exact() for name in names}

@@ -1,0 +1,119 @@
+"""What the front ends know of a project and its cases, without importing any of it."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness.errors import CannotJudgeError, UsageError
+from harness.results import Finding
+
+
+class CaseInfo(Struct, frozen=True, kw_only=True):
+    file: str  # from the project's root
+    name: str  # with its parameters; empty for a file that failed to load
+    line: int = 1
+    params: dict[str, str] = {}
+    tags: tuple[str, ...] = ()
+    timeout: float | None = None
+    known: tuple[str, str] | None = None
+    problem: Finding | None = None  # why it cannot run
+
+    @property
+    def id(self) -> str:
+        return f"{self.file}::{self.name}" if self.name else self.file
+
+    @property
+    def family(self) -> str:
+        return self.id.partition("[")[0]
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The cases that PATH arguments name: whole files, or some names in a file."""
+
+    root: Path
+    files: dict[str, set[str]]  # the name "" stands for every case
+
+    def includes(self, case: CaseInfo) -> bool:
+        names = {"", case.name, case.name.partition("[")[0]}
+        return not case.name or not names.isdisjoint(self.files[case.file])
+
+    def check_names(self, cases: Iterable[CaseInfo]) -> None:
+        """A misspelt name must not shrink the run in silence."""
+        found = {name for case in cases for name in (case.id, case.family)}
+        for file, names in self.files.items():
+            for name in sorted(names - {""}):
+                if f"{file}::{name}" not in found and file not in found:
+                    raise UsageError(f"{file} has no case {name}")
+
+
+def project_root(path: Path) -> Path | None:
+    """The nearest folder, from `path` upwards, that has a `cases/` folder."""
+    return next((folder for folder in (path, *path.parents) if (folder / "cases").is_dir()), None)
+
+
+def is_case_file(path: Path, root: Path) -> bool:
+    if path.suffix != ".py" or path.name.startswith("_") or not path.is_relative_to(root / "cases"):
+        return False
+    return not any(part.startswith(".") for part in path.relative_to(root).parts)
+
+
+def select(paths: Sequence[str]) -> Selection:
+    """`paths` are folders, case files or case ids. None stands for the project around us."""
+    roots: set[Path] = set()
+    files: dict[str, set[str]] = {}
+    for text in paths or [str(project_root(Path.cwd()) or ".")]:
+        given, _, name = text.partition("::")
+        path = Path(os.path.abspath(given))  # noqa: PTH100 (a linked cases/ stays in its project)
+        if not path.exists():
+            raise UsageError(f"no such file or folder: {given}")
+        if (root := project_root(path)) is None:
+            raise CannotJudgeError(
+                f"no cases/ folder in or above {path}: `pto-harness init DIR` starts a project"
+            )
+        if path.is_file() and not is_case_file(path, root):
+            raise UsageError(f"{given} is not a case file: a *.py under cases/, with no leading _")
+        roots.add(root)
+        for file in _case_files(root / "cases" if path == root else path, root):
+            files.setdefault(file.relative_to(root).as_posix(), set()).add(name)
+    if len(roots) > 1:
+        raise UsageError(f"a run takes one project, not {' and '.join(sorted(map(str, roots)))}")
+    return Selection(roots.pop(), files)
+
+
+def _case_files(path: Path, root: Path) -> list[Path]:
+    walk = os.walk(path, followlinks=True)
+    below = [Path(folder, name) for folder, _, names in walk for name in names]
+    return sorted(file for file in below or [path] if is_case_file(file, root))
+
+
+def matcher(keyword: str, tags: str) -> Callable[[CaseInfo], bool]:
+    """pytest's `-k` and `-m`. A file that failed to load always matches: it may hide cases."""
+    by_keyword, by_tags = _expression("-k", keyword), _expression("-m", tags)
+
+    def matches(case: CaseInfo) -> bool:
+        words = "\n".join((case.id, *case.tags)).lower()
+        return not case.name or (
+            by_keyword(lambda word: word.lower() in words) and by_tags(lambda tag: tag in case.tags)
+        )
+
+    return matches
+
+
+def _expression(option: str, text: str) -> Callable[[Callable[[str], bool]], bool]:
+    if not text.strip():
+        return lambda _: True
+    from _pytest.mark.expression import Expression  # the same grammar in both front ends
+
+    try:
+        expression = Expression.compile(text)
+    except SyntaxError as error:
+        raise UsageError(f"{option} {text!r}: at column {error.offset}: {error.msg}") from None
+    return lambda holds: expression.evaluate(lambda name, /, **_: holds(name))

@@ -1,0 +1,91 @@
+"""Import a project's case files. Only workers do this: a case file can hang or crash."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+from msgspec.structs import replace
+
+from harness.catalog.case import Case, Family, broken
+from harness.catalog.listing import CaseInfo, is_case_file
+from harness.results import Finding, Kind
+
+_OURS = str(Path(__file__).parents[1]) + "/"
+
+
+@cache
+def cases_in(root: Path, file: str) -> dict[str, Case]:
+    """By id. What cannot run is there too, with its `problem`."""
+    try:
+        families = _families(_import(root, file), root)
+        return _by_id([case for family in families for case in family.cases(file)])
+    except BaseException as error:  # also sys.exit()
+        problem = blame(error, root, Kind.BAD_CASE, f"{file} failed to import", file)
+        return {file: broken(CaseInfo(file=file, name="", problem=problem))}
+
+
+def blame(error: BaseException, root: Path, kind: Kind, context: str, place: str) -> Finding:
+    """An exception as a finding, at the last line of the project that it passed, or `place`."""
+    report = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in report.stack if not frame.filename.startswith((_OURS, "<frozen"))]
+    report.stack = traceback.StackSummary.from_list(frames)
+    lines = [(frame.filename, frame.lineno) for frame in frames]
+    if isinstance(error, SyntaxError) and error.filename:
+        lines.append((error.filename, error.lineno))
+    for name, line in lines:
+        if Path(name).is_relative_to(root) and "site-packages" not in name:
+            place = f"{Path(name).relative_to(root)}:{line}"
+    text = str(error).strip()
+    headline = text.partition("\n")[0][:500]
+    return Finding(
+        kind=kind,
+        message=f"{context}: {type(error).__name__}: {headline}".removesuffix(": "),
+        detail="".join(report.format())[-8000:] if frames or text != headline else "",
+        source=place,
+    )
+
+
+def _import(root: Path, file: str) -> ModuleType:
+    name = file.removesuffix(".py").replace(".", "_").replace("/", ".")
+    if name in sys.modules:  # by another case file
+        return sys.modules[name]
+    spec = spec_from_file_location(name, root / file)
+    assert spec is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    try:
+        # From the source: a .pyc misses an edit of the same size within one second.
+        code = compile((root / file).read_bytes(), root / file, "exec", dont_inherit=True)
+        exec(code, module.__dict__)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _families(module: ModuleType, root: Path) -> list[Family]:
+    """Those made here, and those imported from a file that is not itself a case file."""
+    families: list[Family] = list(vars(module).get("__families__", []))
+    for value in vars(module).values():
+        family = vars(value).get("__family__") if type(value) is type(_families) else None
+        if family and family not in families and not is_case_file(Path(family.home), root):
+            families.append(family)
+    return families
+
+
+def _by_id(cases: Sequence[Case]) -> dict[str, Case]:
+    found: dict[str, Case] = {}
+    for case in cases:
+        info = case.info
+        if (first := found.setdefault(info.id, case)) is not case:
+            problem = Finding(
+                kind=Kind.BAD_CASE,
+                message=f"two cases have the id {info.id}: at {first.info.place} and {info.place}",
+                hint="rename one function, or remove the duplicate parameters",
+                source=info.place,
+            )
+            found[info.id] = broken(replace(first.info, problem=problem))
+    return found

@@ -1,0 +1,53 @@
+"""Locks that keep two runs on one host off the same card. The kernel frees a dead owner's."""
+
+import getpass
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from harness.devices.spec import DeviceSpec
+from harness.paths import write_atomically
+
+
+class BusyError(Exception):
+    """The argument names the holder."""
+
+
+def describe_run(root: Path) -> str:
+    return f"{getpass.getuser()}, pid {os.getpid()}, in {root}, since {time.strftime('%F %T')}"
+
+
+def claim(device: DeviceSpec, holder: str) -> FileLock:
+    """Take the card for a run, until the lock is released or dropped."""
+    lock, note = _lock(device, "run"), _folder() / f"npu-{device.index}.holder"
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        name = note.read_text(encoding="utf-8") if os.access(note, os.R_OK) else "another run"
+        raise BusyError(f"held by {name}") from None
+    write_atomically(note, holder.encode())
+    return lock
+
+
+def occupy(device: DeviceSpec) -> FileLock:
+    """Wait until no other worker has the card open: one may outlive its run for a moment."""
+    lock = _lock(device, "worker")
+    lock.acquire()
+    return lock
+
+
+def _lock(device: DeviceSpec, role: str) -> FileLock:
+    return FileLock(_folder() / f"npu-{device.index}.{role}", mode=0o666, thread_local=False)
+
+
+def _folder() -> Path:
+    # Not $TMPDIR, which differs between users. Not sticky either: Linux would then refuse to
+    # open another user's lock file (fs.protected_regular).
+    folder = Path(os.environ.get("PTO_HARNESS_LOCKS") or "/tmp/pto-harness-locks")
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        folder.chmod(0o777)
+    return folder

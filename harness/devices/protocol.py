@@ -1,0 +1,45 @@
+"""What a worker needs of a device."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from harness.devices.guarded import Guarded
+from harness.results import Finding
+
+if TYPE_CHECKING:
+    from harness.compiler.source import Source
+
+DeviceArgument = Guarded | int | float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    findings: tuple[Finding, ...] = ()
+    completed: bool = True  # if not, the buffers are not worth comparing
+    kernel_seconds: float | None = None  # hardware only
+    tiles: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by output name
+
+
+class Program(Protocol):
+    """A kernel that is ready for one kind of device."""
+
+    @property
+    def digest(self) -> str: ...
+
+    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+        """Run it on the open device, and leave what it wrote in each buffer's `image`."""
+
+
+class Device(Protocol):
+    def build(self, source: "Source", kernel: Any) -> Program:
+        """Compile, on the CPU alone and by way of the cache. Raises `CaseError`."""
+
+    def adopt(self, function: Callable[..., Any]) -> Program:
+        """Wrap a callable kernel, which fills torch tensors in place."""
+
+    def open(self) -> dict[str, str]:
+        """Take the device into use, and give its software's versions. Raises if it cannot."""
+
+    def probe(self) -> None:
+        """Run the canary. Raises unless the open device computes rightly."""

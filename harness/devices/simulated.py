@@ -1,0 +1,97 @@
+"""The simulated a5 core as a device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib import import_module
+from typing import Any
+
+from harness import sim
+from harness.compiler.lowering import Lowered, lower
+from harness.compiler.source import Source
+from harness.devices.guarded import Guarded
+from harness.devices.protocol import DeviceArgument, Execution, Program
+from harness.errors import CaseError
+from harness.results import Finding, Kind, Status
+
+
+class SimulatedDevice:
+    def build(self, source: Source, kernel: Any) -> Program:
+        if source.arch == "a5" and source.backend == "vpto":
+            return LoweredProgram(lower(source))
+        # ptoas must still accept it, which is all that --compile-only asks.
+        return _OutOfReach(lower(source, source.backend).digest, source)
+
+    def adopt(self, function: Callable[..., Any]) -> Program:
+        try:
+            import_module("torch")
+        except ModuleNotFoundError:
+            finding = Finding(
+                kind=Kind.UNSUPPORTED,
+                message="a callable kernel needs torch, which is not installed",
+                hint="install pto-harness with its extra [torch]",
+            )
+            raise CaseError(Status.UNSUPPORTED, finding) from None
+        return _CpuFunction(function)
+
+    def open(self) -> dict[str, str]:
+        return {}
+
+    def probe(self) -> None:
+        """A simulated core is made anew for each launch, so it cannot go bad."""
+
+
+_translated = lru_cache(maxsize=64)(sim.load)
+
+
+@dataclass(frozen=True)
+class LoweredProgram:
+    lowered: Lowered
+
+    @property
+    def digest(self) -> str:
+        return self.lowered.digest
+
+    def simulate(
+        self, args: Sequence[DeviceArgument], grid: int, *, record: bool = False
+    ) -> sim.Outcome:
+        buffers = {
+            arg: sim.Buffer(arg.operand.name, arg.data, arg.operand.role)
+            for arg in args
+            if isinstance(arg, Guarded)
+        }
+        values = [buffers[arg] if isinstance(arg, Guarded) else arg for arg in args]
+        program = _translated(self.lowered.text, self.lowered.entry)
+        return sim.run(program, values, grid=grid, record=record)
+
+    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+        outcome = self.simulate(args, grid)
+        return Execution(findings=outcome.findings, completed=outcome.completed, tiles=outcome.tiles)
+
+
+@dataclass(frozen=True)
+class _OutOfReach:
+    digest: str
+    source: Source
+
+    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+        finding = Finding(
+            kind=Kind.UNSUPPORTED,
+            message=f"the simulator runs target a5 with backend vpto; {self.source.entry} has "
+            f"target {self.source.arch} with backend {self.source.backend}",
+            hint="run it on an NPU, or pass --compile-only",
+            source=self.source.place,
+        )
+        return Execution(findings=(finding,), completed=False)
+
+
+@dataclass(frozen=True)
+class _CpuFunction:
+    function: Callable[..., Any]
+    digest: str = ""  # nothing tells what a function will do
+
+    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+        from harness.devices.tensors import Tensors
+
+        self.function(*Tensors(args, "cpu").args)
+        return Execution()

@@ -1,0 +1,45 @@
+"""Make a golden from a case's reference."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from harness.catalog.arrays import Array, as_array, describe, is_float
+from harness.catalog.launch import Launch, Operand
+from harness.goldens.store import Golden, inputs_digest
+
+
+def compute(case_id: str, launch: Launch) -> Golden:
+    if launch.reference is None:
+        raise ValueError("the launch has no reference=")
+    with np.errstate(all="ignore"):  # hostile inputs overflow on purpose
+        given = launch.reference()
+        names = list(launch.outputs)
+        if not isinstance(given, Mapping):
+            if len(names) > 1:
+                raise TypeError(f"the reference must return a dict with the keys {names}")
+            given = {names[0]: given}
+        if set(given) != set(names):
+            raise ValueError(f"the reference gives {list(given)}, but the outputs are {names}")
+        outputs = {name: _fitted(given[name], launch.outputs[name]) for name in names}
+    return Golden(case=case_id, outputs=outputs, inputs=inputs_digest(launch), origin="reference")
+
+
+def _fitted(value: Any, output: Operand) -> Array:
+    """Floats are rounded to the output's type; integers must fit it as they are."""
+    if value is None:
+        raise TypeError(f"the reference returns None for {output.name!r}")
+    array, declared = as_array(value), output.data
+    if array.shape != declared.shape:
+        raise ValueError(
+            f"the reference gives shape {array.shape} for {output.name!r}, "
+            f"but that output has shape {declared.shape}"
+        )
+    fitted = array.astype(declared.dtype)
+    if not is_float(declared.dtype) and not np.array_equal(fitted, array):
+        raise ValueError(
+            f"the reference gives {describe(array)} for {output.name!r}, "
+            f"with values that {declared.dtype.name} does not hold"
+        )
+    return fitted
