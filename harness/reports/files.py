@@ -1,16 +1,19 @@
 """Write a report folder, and read one back."""
 
 import codecs
-import json
 from pathlib import Path
 
 import msgspec
 
 from harness.errors import UsageError
 from harness.paths import write_atomically
+from harness.reports import junit, markdown
+from harness.reports.text import to_json
+from harness.reports.verdict import Verdict
 from harness.results import Run
 
 FORMAT = 1
+RESULTS = "results.json"
 
 
 class _Header(msgspec.Struct):
@@ -19,13 +22,41 @@ class _Header(msgspec.Struct):
 
 def write_reports(run: Run, folder: Path) -> None:
     """results.json goes first: the other formats can be made again from it."""
-    _write(folder / "results.json", _json(run))
+    _write(folder / RESULTS, to_json(run))
+    write_views(run, folder)
+
+
+def write_views(run: Run, folder: Path) -> None:
+    from harness.reports import html
+
+    _write_views(folder, html.of_run(run), junit.of_run(run), markdown.of_run(run))
+
+
+def write_verdict(verdict: Verdict, folder: Path) -> None:
+    from harness.reports import html
+
+    cases = [
+        {
+            "id": entry.result.id,
+            "arch": entry.arch,
+            "status": entry.result.status,
+            "category": entry.category,
+            "remark": entry.remark,
+            "waiver": entry.waiver,
+        }
+        for entry in verdict.entries
+    ]
+    fields = ("go", "simulated", "allow_sim", "evidence", "reasons", "notes")
+    summary = {name: getattr(verdict, name) for name in fields}
+    _write(folder / "gate.json", to_json({**summary, "cases": cases}))
+    views = html.of_verdict(verdict), junit.of_verdict(verdict), markdown.of_verdict(verdict)
+    _write_views(folder, *views)
 
 
 def read_run(path: Path) -> Run:
     """Read a results file, or the one in a report folder."""
     if path.is_dir():
-        path /= "results.json"
+        path /= RESULTS
     try:
         data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         if (found := msgspec.json.decode(data, type=_Header).format) > FORMAT:
@@ -44,13 +75,13 @@ def read_run(path: Path) -> Run:
         raise UsageError(f"{path} is cut short, or is not JSON in UTF-8: {error}") from None
 
 
-def _json(record: object) -> str:
-    # msgspec's own encoder refuses the lone surrogates of an undecodable file name.
-    return json.dumps(msgspec.to_builtins(record), ensure_ascii=False, separators=(",", ":")) + "\n"
+def _write_views(folder: Path, page: str, xml: str, summary: str) -> None:
+    for name, text in (("report.html", page), ("junit.xml", xml), ("summary.md", summary)):
+        _write(folder / name, text.encode())
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, data: bytes) -> None:
     try:
-        write_atomically(path, text.encode(errors="replace"))
+        write_atomically(path, data)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None

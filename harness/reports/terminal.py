@@ -8,10 +8,11 @@ from rich.text import Text
 
 from harness.reports import causes, error_map, wording
 from harness.reports.causes import Cause
-from harness.reports.text import duration, excerpt, listed, one_line, plural, printable
+from harness.reports.text import cut, duration, excerpt, listed, one_line, plural, printable
+from harness.reports.verdict import Point, Verdict
 from harness.results import Finding, Result, Run, Status
 
-_FULL_CAUSES, _BRIEF_CAUSES, _EVENTS = 8, 20, 10
+_FULL_CAUSES, _BRIEF_CAUSES, _EVENTS, _ITEMS = 8, 20, 10, 5
 
 
 class Line(NamedTuple):
@@ -53,18 +54,22 @@ def print_summary(run: Run, console: Console) -> None:
     print_lines(_summary(run), console)
 
 
+def print_verdict(verdict: Verdict, console: Console) -> None:
+    print_lines(_verdict(verdict), console)
+
+
 def failure_text(result: Result) -> str:
     """All about one case that is not well, as plain text."""
     lines = _failure(result, indent=0, findings=20, detail=200)
     return "\n".join(line.margin + line.text.plain for line in lines)
 
 
-def cause_lines(found: Sequence[Cause]) -> Iterator[Line]:
+def _causes(found: Sequence[Cause], full: int) -> Iterator[Line]:
     """The first few causes in full and the next in a line each, however many there are."""
-    for cause in found[:_FULL_CAUSES]:
+    for cause in found[:full]:
         yield say("")
         yield from _cause(cause)
-    if rest := found[_FULL_CAUSES:]:
+    if rest := found[full:]:
         yield say("")
         yield say(f"{plural(len(rest), 'more cause')}:", "bold")
     for cause in rest[:_BRIEF_CAUSES]:
@@ -76,7 +81,7 @@ def cause_lines(found: Sequence[Cause]) -> Iterator[Line]:
 
 
 def _summary(run: Run) -> Iterator[Line]:
-    yield from cause_lines(causes.of_run(run.cases))
+    yield from _causes(causes.of_run(run.cases), _FULL_CAUSES)
     yield say("")
     for event in run.events[:_EVENTS]:
         yield say(wording.event_line(event), "yellow")
@@ -86,8 +91,7 @@ def _summary(run: Run) -> Iterator[Line]:
         yield say(line, "bold red")
     for note in wording.notes(run.cases):
         yield say(note, "yellow")
-    on_hardware = not (wording.is_simulated(run) or run.provenance.compile_only)
-    yield say(wording.evidence(run), "" if on_hardware else "yellow")
+    yield say(wording.evidence(run), "" if wording.is_hardware(run) else "yellow")
     counts = [Text(f"{n:,} {s}", style_of(s)) for s, n in wording.counts(run.cases).items()]
     yield Line(
         Text.assemble(
@@ -96,6 +100,32 @@ def _summary(run: Run) -> Iterator[Line]:
             f" in {duration(run.seconds)}",
         )
     )
+
+
+def _verdict(verdict: Verdict) -> Iterator[Line]:
+    """The verdict comes last, where a terminal leaves the reader."""
+    if first := next(verdict.sections(), None):
+        title, found = first
+        yield say(title, "bold underline")
+        yield from _causes(found, _FULL_CAUSES // 2)
+        yield say("")
+    yield from _points("To know", verdict.notes, "yellow")
+    yield from _points("Why not", verdict.reasons, "red")
+    yield say(verdict.tally().capitalize())
+    yield say(verdict.evidence, "yellow" if verdict.simulated else "")
+    yield say(verdict.headline, f"bold {'green' if verdict.go else 'red'}")
+
+
+def _points(title: str, points: Sequence[Point], style: str) -> Iterator[Line]:
+    if not points:
+        return
+    yield say(title, "bold underline")
+    for point in points:
+        yield say(point.title, style, 2)
+        yield from (say(cut(item, 300), "", 4) for item in point.items[:_ITEMS])
+        if len(point.items) > _ITEMS:
+            yield say(f"… and {len(point.items) - _ITEMS:,} more", "dim", 4)
+    yield say("")
 
 
 def _cause(cause: Cause) -> Iterator[Line]:

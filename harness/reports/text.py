@@ -1,7 +1,10 @@
 """Make users' text safe to show, and short enough to read."""
 
+import json
 import re
 from collections.abc import Sequence
+
+import msgspec
 
 # Controls that steer a terminal, marks that reorder a line, and what XML 1.0 or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(
@@ -30,6 +33,12 @@ def excerpt(text: str, limit: int) -> list[str]:
         tail = limit - head - 1
         lines = [*lines[:head], f"… {len(lines) - head - tail:,} more lines …", *lines[-tail:]]
     return [cut(line, 500) for line in lines]
+
+
+def to_json(records: object) -> bytes:
+    """msgspec's own encoder refuses the lone surrogates of an undecodable file name."""
+    builtins = msgspec.to_builtins(records)
+    return json.dumps(builtins, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def plural(count: int, noun: str) -> str:

@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from harness.reports.text import duration, listed, plural
-from harness.results import DeviceEvent, DeviceInfo, Result, Run, Status
+from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Status
 
 
 def is_simulated(run: Run) -> bool:
     """One simulated device is enough: a simulated result never passes for a hardware one."""
     return run.simulated or any(device.simulated for device in run.devices)
+
+
+def is_hardware(run: Run) -> bool:
+    return bool(run.devices) and not is_simulated(run) and not run.provenance.compile_only
 
 
 def is_recorded(result: Result) -> bool:
@@ -79,6 +83,18 @@ def notes(cases: Sequence[Result]) -> list[str]:
             f"{plural(len(recorded), 'case')}: {listed(recorded, 3)}."
         )
     return lines
+
+
+def origin(provenance: Provenance) -> str:
+    """What was tested, in a line."""
+    dirty = " with uncommitted changes" if provenance.dirty else ""
+    parts = (
+        provenance.commit and f"commit {provenance.commit[:12]}{dirty}",
+        provenance.compiler and f"ptoas {provenance.compiler}",
+        provenance.toolchain and f"toolchain {provenance.toolchain[:12]}",
+        f"pto-harness {provenance.harness}",
+    )
+    return ", ".join(filter(None, parts))
 
 
 def event_line(event: DeviceEvent) -> str:

@@ -1,0 +1,58 @@
+"""`pto-harness gate`"""
+
+from pathlib import Path
+
+import click
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command("gate")
+@click.argument("results", nargs=-1, required=True, type=_PATH)
+@click.option(
+    "--baseline",
+    multiple=True,
+    type=_PATH,
+    metavar="RESULTS",
+    help="Results to compare with. Repeat it for each file.",
+)
+@click.option("--policy", type=_PATH, metavar="TOML", help="Requirements, waivers and limits.")
+@click.option("--allow-sim", is_flag=True, help="Count simulated results as evidence.")
+@click.option(
+    "--report",
+    type=_PATH,
+    metavar="DIR",
+    help="Write gate.json, report.html, junit.xml and summary.md here.",
+)
+def command(
+    results: tuple[Path, ...],
+    baseline: tuple[Path, ...],
+    policy: Path | None,
+    allow_sim: bool,
+    report: Path | None,
+) -> None:
+    """Say go (exit 0) or no-go (exit 1) for a release, and why.
+
+    RESULTS are results.json files or report folders: shards, hosts or architectures of one commit.
+    """
+    from datetime import UTC, datetime
+
+    from rich.console import Console
+
+    from harness.gate.policy import Policy, read_policy
+    from harness.gate.rules import judge
+    from harness.reports.files import read_run, write_verdict
+    from harness.reports.terminal import print_verdict
+    from harness.reports.verdict import Source
+
+    verdict = judge(
+        [Source(str(path), read_run(path)) for path in results],
+        [Source(str(path), read_run(path)) for path in baseline],
+        read_policy(policy) if policy else Policy(),
+        allow_sim=allow_sim,
+        today=datetime.now(UTC).date(),
+    )
+    print_verdict(verdict, Console())
+    if report:
+        write_verdict(verdict, report)
+    raise click.exceptions.Exit(0 if verdict.go else 1)

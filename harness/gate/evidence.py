@@ -1,0 +1,100 @@
+"""Everything that a set of results files says about each case."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from harness.reports import wording
+from harness.reports.verdict import Source
+from harness.results import DeviceInfo, Result, Run, Status
+
+Key = tuple[str, str]  # a case's id and its architecture
+
+
+@dataclass
+class Evidence:
+    """The results of one case on one architecture."""
+
+    hardware: list[Result] = field(default_factory=list)
+    simulated: list[Result] = field(default_factory=list)
+    unrun: list[Result] = field(default_factory=list)
+
+    @property
+    def ran(self) -> bool:
+        return bool(self.hardware or self.simulated)
+
+    @cached_property
+    def worst(self) -> Result:
+        return min(self.hardware + self.simulated or self.unrun, key=_rank)
+
+    @property
+    def well(self) -> bool:
+        return self.ran and self.worst.status.well
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.hardware + self.simulated if not result.status.well]
+
+    @property
+    def skipped(self) -> bool:
+        """On purpose. Any other case that did not run was meant to."""
+        return self.worst.status is Status.SKIPPED and not self.worst.unchanged
+
+    @property
+    def flaky(self) -> bool:
+        """The simulator checks more than a card can, so the two may differ without flakiness."""
+        return any(result.status is Status.FLAKY for result in self.failures) or any(
+            len({result.status.well for result in results}) > 1
+            for results in (self.hardware, self.simulated)
+        )
+
+    def kernel_times(self) -> list[float]:
+        return [
+            attempt.kernel_seconds
+            for result in self.hardware
+            for attempt in result.attempts
+            if attempt.status.well and attempt.kernel_seconds
+        ]
+
+
+def ran(result: Result, run: Run) -> bool:
+    """Whether the result says anything about the kernel. A compile error does."""
+    if result.unchanged or result.status in (Status.SKIPPED, Status.NOT_RUN):
+        return False
+    return not (run.provenance.compile_only and result.status.well)
+
+
+def gather(sources: Iterable[Source]) -> dict[Key, Evidence]:
+    found: dict[Key, Evidence] = defaultdict(Evidence)
+    for source in sources:
+        run = source.run
+        arch_of = {device.name: device.arch for device in run.devices}
+        usual = run.provenance.arch or next(iter(arch_of.values()), "")
+        on_hardware = wording.is_hardware(run)
+        for result in run.cases:
+            evidence = found[result.id, arch_of.get(result.device, usual)]
+            if ran(result, run):
+                (evidence.hardware if on_hardware else evidence.simulated).append(result)
+            elif result.status in (Status.SKIPPED, Status.NOT_RUN):
+                evidence.unrun.append(result)
+            else:
+                why = "left out by --changed" if result.unchanged else "compiled only"
+                evidence.unrun.append(replace(result, status=Status.NOT_RUN, reason=why))
+    return dict(found)
+
+
+def proven_devices(run: Run) -> Iterator[DeviceInfo]:
+    """The devices on which a case ran well."""
+    names = set()
+    for result in run.cases:
+        if ran(result, run) and result.status.well:
+            names.add(result.device)
+            names.update(attempt.device for attempt in result.attempts if attempt.status.well)
+    return (device for device in run.devices if device.name in names)
+
+
+def _rank(result: Result) -> tuple[bool, bool, bool]:
+    return result.status.well, not result.unchanged, result.status is not Status.KNOWN

@@ -1,0 +1,103 @@
+"""Sort each case by how it compares with the baseline."""
+
+import statistics
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from harness.gate.evidence import Evidence, Key
+from harness.gate.policy import Slowdown
+from harness.reports import causes
+from harness.reports.verdict import Category, Entry
+from harness.results import Result, Status
+
+
+def sort(
+    now: Mapping[Key, Evidence], before: Mapping[Key, Evidence], limit: Slowdown | None
+) -> Iterator[Entry]:
+    for key, evidence in now.items():
+        old = before.get(key)
+        if not evidence.ran:
+            category, remark = _unrun(evidence, old)
+        elif not evidence.well:
+            category, remark = _failure(evidence, old, bool(before))
+        elif old and limit and (remark := _slowdown(evidence, old, limit)):
+            category = Category.SLOWER
+        else:
+            category, remark = _well(evidence, old, bool(before))
+        yield Entry(result=evidence.worst, arch=key[1], category=category, remark=remark)
+    # A case file that failed to load stood in for its cases, and is gone once they are back.
+    loaded = {(case_id.partition("::")[0], arch) for case_id, arch in now}
+    for key, old in before.items():
+        if key not in now and key not in loaded and not old.skipped:
+            was = old.worst
+            gone = Result(id=was.id, status=Status.NOT_RUN, params=was.params, tags=was.tags)
+            remark = "in the baseline only"
+            yield Entry(result=gone, arch=key[1], category=Category.MISSING, remark=remark)
+
+
+def _unrun(now: Evidence, old: Evidence | None) -> tuple[Category, str]:
+    if not now.skipped:
+        why = "left out by --changed" if now.worst.unchanged else causes.message(now.worst)
+        return Category.NOT_RUN, why
+    if old and not old.skipped:
+        return Category.MISSING, f"now skipped: {now.worst.reason or 'no reason given'}"
+    return Category.SKIPPED, ""
+
+
+def _failure(now: Evidence, old: Evidence | None, compared: bool) -> tuple[Category, str]:
+    if now.flaky:
+        marked = now.worst.status is Status.FLAKY
+        return Category.FLAKY, "" if marked else "passed in another results file"
+    if not compared:
+        return Category.FAILING, ""
+    if old is None:
+        return Category.NEW_FAILURE, "not in the baseline"
+    if not old.failures:
+        return Category.NEW_FAILURE, f"baseline: {old.worst.status}"
+    if _signatures(now.failures) <= _signatures(old.failures):
+        return Category.STILL_FAILING, ""
+    was = f"baseline: {causes.label(old.worst)}: {causes.message(old.worst)}"
+    return Category.CHANGED_FAILURE, was.removesuffix(": ")
+
+
+def _well(now: Evidence, old: Evidence | None, compared: bool) -> tuple[Category, str]:
+    if now.worst.status is Status.KNOWN:  # marking a failure as known does not fix it
+        return Category.KNOWN, ""
+    if compared and (old is None or old.skipped):
+        return Category.NEW, ""
+    if old and old.ran and old.worst.status is not Status.PASSED:
+        if now.hardware or not any(not result.status.well for result in old.hardware):
+            return Category.FIXED, f"baseline: {causes.label(old.worst)}"
+        return Category.PASSED, "failed on hardware in the baseline, and was only simulated now"
+    return Category.PASSED, ""
+
+
+def _signatures(failures: Iterable[Result]) -> set[object]:
+    """How cases fail. Messages hold times and addresses that differ from run to run."""
+    return {
+        (
+            result.status,
+            frozenset(
+                (found.kind, found.buffer, found.op, found.map and sum(map(sum, found.map.wrong)))
+                for found in result.findings
+            ),
+        )
+        for result in failures
+    }
+
+
+def _slowdown(now: Evidence, old: Evidence, limit: Slowdown) -> str:
+    """Noise on a shared box only adds time, so the best run must be slower too."""
+    times, old_times = now.kernel_times(), old.kernel_times()
+    if not enough_times(times, old_times, limit):
+        return ""
+    median, old_median = statistics.median(times), statistics.median(old_times)
+    if min(median / old_median, min(times) / min(old_times)) <= 1 + limit.percent / 100:
+        return ""
+    return (
+        f"{median / old_median - 1:.0%} slower: median {median * 1e3:.4g} ms of {len(times)} runs, "
+        f"baseline {old_median * 1e3:.4g} ms of {len(old_times)}"
+    )
+
+
+def enough_times(times: Sequence[float], old_times: Sequence[float], limit: Slowdown) -> bool:
+    return min(len(times), len(old_times)) >= limit.runs

@@ -1,0 +1,126 @@
+"""report.html: one file that works offline.
+
+The verdict and the causes are plain HTML. The page's script draws the rest from a compact index
+of the cases, and unpacks a case's full record only when someone opens it.
+"""
+
+import base64
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+import msgspec
+
+from harness.reports import causes, text, wording
+from harness.reports.verdict import Category, Point, Source, Verdict
+from harness.results import Result, Run
+
+_RECORDS_PER_PACK = 200
+
+
+def of_run(run: Run) -> str:
+    notes = wording.notes(run.cases)
+    return _render(
+        results=run.cases,
+        rows=[_row(c, "unchanged" if c.unchanged else c.status, _tone(c)) for c in run.cases],
+        sources=[Source("", run)],
+        baseline=[],
+        kind="Run",
+        green=wording.is_green(run),
+        headline=wording.headline(run),
+        tally=wording.tally(run),
+        evidence=wording.evidence(run),
+        on_hardware=wording.is_hardware(run),
+        reasons=[Point(run.problem)] if run.problem else [],
+        notes=[Point(note) for note in notes],
+        sections=[("Failures by cause", found)] if (found := causes.of_run(run.cases)) else [],
+    )
+
+
+def of_verdict(verdict: Verdict) -> str:
+    rows = []
+    for entry in verdict.entries:
+        tone = "bad" if entry.blocks else "waived" if entry.waiver else _tone(entry.result)
+        remarks = (entry.remark, entry.waiver and f"waived: {entry.waiver}")
+        remark = "; ".join(filter(None, remarks))
+        rows.append(_row(entry.result, entry.category, tone, entry.arch, remark))
+    return _render(
+        results=[entry.result for entry in verdict.entries],
+        rows=rows,
+        sources=verdict.sources,
+        baseline=verdict.baseline,
+        kind="Release gate",
+        green=verdict.go,
+        headline=verdict.headline,
+        tally=text.plural(len(rows), "case"),
+        evidence=verdict.evidence,
+        on_hardware=all(wording.is_hardware(source.run) for source in verdict.sources),
+        reasons=verdict.reasons,
+        notes=verdict.notes,
+        sections=list(verdict.sections()),
+    )
+
+
+def _tone(result: Result) -> str:
+    return result.status.value if result.status.well else "bad"
+
+
+def _row(result: Result, state: str, tone: str, arch: str = "", remark: str = "") -> list[Any]:
+    """As page/cases.js unpacks it."""
+    label, message = causes.label(result), text.cut(causes.message(result), 200)
+    seconds = round(result.seconds, 4)
+    head = [result.id, state, tone, arch, remark, label, message]
+    return [*head, result.device, seconds, result.tags, result.params]
+
+
+def _timeline(source: Source, index: dict[int, int]) -> dict[str, Any]:
+    run = source.run
+    lanes: dict[str, list[Any]] = {device.name: [] for device in run.devices}
+    for case in run.cases:
+        row = index.get(id(case), case.id)  # the gate keeps one result of a case that ran twice
+        for attempt in case.attempts:
+            stay = (round(attempt.start, 4), round(attempt.seconds, 4), attempt.status, row)
+            lanes.setdefault(attempt.device, []).append(stay)
+    for event in run.events:
+        lanes.setdefault(event.device, [])
+    return {
+        "name": source.name,
+        "seconds": run.seconds,
+        "lanes": list(lanes.items()),
+        "events": msgspec.to_builtins(run.events),
+    }
+
+
+def _pack(results: Sequence[Result]) -> str:
+    return base64.b64encode(zlib.compress(text.to_json(results), 3)).decode()
+
+
+def _render(
+    *, results: Sequence[Result], rows: list[list[Any]], sources: Sequence[Source], **page: Any
+) -> str:
+    index = {id(result): number for number, result in enumerate(results)}
+    starts = range(0, len(results), _RECORDS_PER_PACK)
+    data = {
+        "rows": rows,
+        "order": list(Category) if page["kind"] != "Run" else [],
+        "causes": [
+            [index[id(case)] for case in cause.cases]
+            for _, found in page["sections"]
+            for cause in found
+        ],
+        "timelines": [_timeline(source, index) for source in sources],
+        "packSize": _RECORDS_PER_PACK,
+        "packs": [_pack(results[start : start + _RECORDS_PER_PACK]) for start in starts],
+    }
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("harness.reports", "page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    template = environment.get_template("report.html")
+    helpers = {"text": text, "wording": wording, "message": causes.message}
+    return text.printable(template.render(data=data, sources=sources, **helpers, **page))

@@ -1,0 +1,96 @@
+"""A summary that fits a pull request comment, however many cases fail."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from harness.reports import causes, wording
+from harness.reports.causes import Cause
+from harness.reports.text import one_line, plural, printable
+from harness.reports.verdict import Point, Verdict
+from harness.results import Run
+
+_CAUSES, _ITEMS, _EVENTS = 5, 3, 3
+_LONGEST_COMMAND = 2000  # a longer one is left out, since a cut one is no use
+_PLAIN_WORD = re.compile(r"(?:[^\W_]|[-,.;'()%=/→…])+:?")
+
+
+def of_run(run: Run) -> str:
+    lines = [
+        f"## {_icon(wording.is_green(run))} {wording.headline(run)}: {wording.tally(run)}",
+        "",
+        f"**{_prose(wording.evidence(run))}**",
+        "",
+    ]
+    remarks = [run.problem, *wording.notes(run.cases)]
+    remarks += map(wording.event_line, run.events[:_EVENTS])
+    if len(run.events) > _EVENTS:
+        remarks.append(f"… and {plural(len(run.events) - _EVENTS, 'more device event')}")
+    lines += [f"- {_prose(remark)}" for remark in remarks if remark]
+    lines += _causes(causes.of_run(run.cases))
+    return _page([*lines, "", _prose(wording.origin(run.provenance))])
+
+
+def of_verdict(verdict: Verdict) -> str:
+    lines = [
+        f"## {_icon(verdict.go)} {verdict.headline}",
+        "",
+        f"**{_prose(verdict.evidence)}**",
+        "",
+        verdict.tally().capitalize(),
+        *_points("Why", verdict.reasons),
+        *_points("To know", verdict.notes),
+    ]
+    if first := next(verdict.sections(), None):
+        title, found = first
+        lines += ["", f"### {_prose(title)}", *_causes(found)]
+    return _page([*lines, "", _prose(wording.origin(verdict.sources[0].run.provenance))])
+
+
+def _page(lines: Sequence[str]) -> str:
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)) + "\n"
+
+
+def _icon(green: bool) -> str:
+    return "✅" if green else "❌"
+
+
+def _points(title: str, points: Sequence[Point]) -> Iterator[str]:
+    if points:
+        yield from ("", f"### {title}", "")
+    for point in points:
+        yield f"- {point.title}"
+        yield from (f"  - {_prose(item, 200)}" for item in point.items[:_ITEMS])
+        if len(point.items) > _ITEMS:
+            yield f"  - … and {len(point.items) - _ITEMS:,} more"
+
+
+def _causes(found: Sequence[Cause]) -> Iterator[str]:
+    for cause in found[:_CAUSES]:
+        lead = cause.lead
+        yield from ("", f"#### {_prose(cause.label, 40)}: {_prose(cause.where)}", "")
+        if cause.pattern:
+            yield f"- {_prose(cause.pattern)}"
+        yield f"- {_code(one_line(lead.id, 300))}: {_prose(causes.message(lead) or lead.status)}"
+        if lead.findings and lead.findings[0].hint:
+            yield f"- Hint: {_prose(lead.findings[0].hint)}"
+        if 0 < len(lead.command) <= _LONGEST_COMMAND:
+            fence = "``" + _ticks(lead.command)
+            yield from ("", f"{fence}sh", printable(lead.command), fence)
+    if rest := found[_CAUSES:]:
+        cases = plural(sum(len(cause.cases) for cause in rest), "case")
+        yield from ("", f"… and {plural(len(rest), 'more cause')} ({cases}) in `report.html`.")
+
+
+def _prose(text: str, limit: int = 400) -> str:
+    """Any word that could be markup, a link or a mention goes into a code span."""
+    words = one_line(text, limit).split()
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code(word) for word in words)
+
+
+def _code(text: str) -> str:
+    ticks = _ticks(text)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def _ticks(text: str) -> str:
+    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))

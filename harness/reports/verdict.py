@@ -1,0 +1,113 @@
+"""What the release gate decided, as the reports show it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from enum import StrEnum
+
+from msgspec import Struct
+
+from harness.reports import causes
+from harness.results import Result, Run
+
+
+class Category(StrEnum):
+    """In the order of the reports."""
+
+    NEW_FAILURE = "new failure"
+    CHANGED_FAILURE = "changed failure"
+    STILL_FAILING = "still failing"
+    FAILING = "failing"  # with no baseline to say since when
+    FLAKY = "flaky"
+    MISSING = "missing"
+    NOT_RUN = "not run"
+    SLOWER = "slower"
+    FIXED = "fixed"
+    NEW = "new"
+    KNOWN = "known"
+    SKIPPED = "skipped"
+    PASSED = "passed"
+
+    @property
+    def well(self) -> bool:
+        return self in _WELL
+
+
+_WELL = {Category.FIXED, Category.NEW, Category.KNOWN, Category.SKIPPED, Category.PASSED}
+FAILURES = (
+    Category.NEW_FAILURE,
+    Category.CHANGED_FAILURE,
+    Category.STILL_FAILING,
+    Category.FAILING,
+)
+
+
+class Source(Struct, frozen=True):
+    name: str  # as given on the command line
+    run: Run
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    """One case on one architecture, over all the files."""
+
+    result: Result  # the worst of them
+    arch: str
+    category: Category
+    remark: str = ""  # how it compares with the baseline
+    waiver: str = ""  # the reason and the expiry date
+
+    @property
+    def blocks(self) -> bool:
+        return not self.category.well and not self.waiver
+
+
+class Point(Struct, frozen=True):
+    """A sentence, and the cases, files or waivers that it is about."""
+
+    text: str
+    items: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.text}: {len(self.items):,}" if self.items else self.text
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    reasons: tuple[Point, ...]  # why it is no-go
+    notes: tuple[Point, ...]  # for the reader to weigh
+    evidence: str  # what the cases ran on
+    simulated: bool  # some of the evidence is
+    allow_sim: bool
+    entries: tuple[Entry, ...]
+    sources: tuple[Source, ...]
+    baseline: tuple[Source, ...]
+
+    @property
+    def go(self) -> bool:
+        return not self.reasons
+
+    @property
+    def headline(self) -> str:
+        if not self.go:
+            return "No-go"
+        return "Go, on simulated evidence" if self.simulated else "Go"
+
+    def counts(self) -> dict[Category, int]:
+        found = Counter(entry.category for entry in self.entries)
+        return {category: found[category] for category in Category if found[category]}
+
+    def tally(self) -> str:
+        return ", ".join(f"{name}: {count:,}" for name, count in self.counts().items()) or "no case"
+
+    def sections(self) -> Iterator[tuple[str, list[causes.Cause]]]:
+        """The failures that are not waived, under a title for each category and architecture."""
+        everything, failures = defaultdict(list), defaultdict(list)
+        for entry in self.entries:
+            everything[entry.arch].append(entry.result)
+            if entry.blocks:
+                failures[entry.category, entry.arch].append(entry.result)
+        for category in (*FAILURES, Category.FLAKY):
+            for arch in sorted(everything):
+                if found := failures.get((category, arch)):
+                    title = category.capitalize().replace("failure", "failures")
+                    title += f" on {arch}" if len(everything) > 1 else ""
+                    yield title, causes.group(found, everything[arch])
