@@ -1,0 +1,337 @@
+"""One simulated core, as ops see it. Every access to memory is checked here."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from harness.results import Kind
+from harness.sim.faults import FaultError
+from harness.sim.findings import Origin, finding
+from harness.sim.ir import Op
+from harness.sim.layout import Layout, extent, grid, packed, strided
+from harness.sim.memory import UNWRITTEN, Memory, at_every_byte
+from harness.sim.pipes import Pipe, Signal
+from harness.sim.places import overrun, place
+from harness.sim.races import Mode, access
+from harness.sim.registry import Run
+from harness.sim.state import Cluster, Region, Transfer
+from harness.sim.types import UNSIGNED, DType
+from harness.sim.values import (
+    BLOCK_BYTES,
+    Array,
+    Data,
+    Origins,
+    Pointer,
+    Scalar,
+    merge,
+    move,
+    uniform,
+)
+
+Shape = tuple[int, ...]
+Touched = dict[tuple[Op, Memory, Mode, Layout | int], list[Any]]  # the addresses of each
+PIPES = {
+    "vector": ("S", "V", "MTE2", "MTE3"),
+    "cube": ("S", "M", "MTE1", "MTE2", "MTE3", "FIX"),
+    "": ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"),
+}
+_BYTE = UNSIGNED[1]
+
+
+class Core:
+    batch = 0  # how many iterations run at once; 0 in plain execution
+
+    def __init__(self, cluster: Cluster, entry: Op, subblock: int, name: str) -> None:
+        self.cluster = cluster
+        self.launch = cluster.launch
+        self.kind = entry.core_kind
+        self.block: Scalar = cluster.index
+        self.subblock = subblock
+        self.name = name
+        self.op = entry  # the op that is running
+        self.registers: dict[str, Any] = {}
+        self.pipes = {pipe: Pipe(pipe, name) for pipe in PIPES[self.kind]}
+        self.scalar = self.pipe = self.pipes["S"]
+        self.scalar.followers = [pipe for pipe in self.pipes.values() if pipe is not self.scalar]
+        self.flags: dict[tuple[str, str, int], Signal] = {}
+        self.releases: dict[int, dict[Pipe, Signal]] = {}  # the latest of each buffer id
+        self.touched: Touched = defaultdict(list)  # since the last check for races
+        self.awaited: Pipe | None = None  # the pipe that the issue of ops last stalled on
+        self.widest_batch = 0
+        self._suspects = self.launch.races.marked
+
+    # Memory
+
+    def pointer(self, space: str, address: Scalar, subblock: int | None = None) -> Pointer:
+        """Into a local memory. `subblock` picks the UB of one vector core of this block."""
+        memory = self.cluster.memory(space, self.subblock if subblock is None else subblock)
+        return Pointer(memory, address)
+
+    def read(
+        self, pointer: Pointer, dtype: DType, shape: int | Shape, strides: Shape | None = None
+    ) -> Data:
+        """An array of `shape`. Strides are in bytes; without them it is contiguous."""
+        memory, address = pointer.memory, pointer.address
+        layout: Layout | int
+        if isinstance(shape, int):
+            layout = shape * dtype.itemsize
+            if not layout:
+                return Data(np.empty(0, dtype))
+            self._touch(memory, address, layout, "reads")
+            data = memory.load_run(address, layout, dtype)
+        elif 0 in shape:
+            return Data(np.empty(shape, dtype))
+        else:
+            strides = strides or packed(shape, dtype.itemsize)
+            layout = strided(shape, strides, dtype.itemsize)
+            self._touch(memory, address, layout, "reads")
+            data = memory.load(address, dtype, shape, strides)
+        if self._suspects:
+            offsets = grid(data.values.shape, strides or (dtype.itemsize,))
+            data = self._mark_racy(data, address, layout, offsets)
+        return data if data.undef is None else self._name_unwritten(memory, data)
+
+    def write(
+        self,
+        pointer: Pointer,
+        data: Data,
+        strides: Shape | None = None,
+        *,
+        where: Data | None = None,
+        atomic: Callable[[Array, Array], Array] | None = None,
+    ) -> None:
+        """Writes the last `len(strides)` axes of `data`; without strides, its last axis.
+
+        `where` has a bool for each element of a contiguous write. `atomic(old, new)` gives
+        the values to leave in GM.
+        """
+        memory, address, size = pointer.memory, pointer.address, data.values.itemsize
+        if not data.values.size:
+            return
+        if where is not None:
+            self.scatter(pointer, data, np.arange(data.values.shape[-1]) * size, where)
+        elif strides is None and atomic is None:
+            self._touch(memory, address, data.values.nbytes, "writes")
+            memory.store_run(address, data)
+        else:
+            shape, strides = data.values.shape, strides or (size,)
+            layout = strided(shape, strides, size)
+            self._touch(memory, address, layout, "updates" if atomic else "writes")
+            if atomic:
+                old = memory.load(address, data.values.dtype, shape, strides)
+                old = self._name_unwritten(memory, old)
+                data = Data.of(atomic(old.values, data.values), merge(old.origins, data.origins))
+            memory.store(address, data, strides)
+
+    def gather(
+        self, pointer: Pointer, dtype: DType, offsets: Array, where: Data | None = None
+    ) -> Data:
+        """The elements at these byte offsets, [..., N]. Inactive ones are 0 and touch nothing."""
+        active = np.ones(offsets.shape, bool) if where is None else where.values
+        chosen = offsets[active].astype(np.int64)
+        data = Data(np.empty(0, dtype))
+        if len(chosen):
+            layout = Layout.at(chosen, dtype.itemsize)
+            self._touch(pointer.memory, pointer.address, layout, "reads")
+            data = pointer.memory.load_each(pointer.address + chosen, dtype)
+            if self._suspects:
+                data = self._mark_racy(data, pointer.address, layout, chosen)
+        return spread(self._name_unwritten(pointer.memory, data), active, where)
+
+    def scatter(
+        self,
+        pointer: Pointer,
+        data: Data,
+        offsets: Array,
+        where: Data | None = None,
+        *,
+        atomic: bool = False,
+    ) -> None:
+        """Writes elements at these byte offsets. Of two at one address, the later one stays."""
+        if where is not None:
+            data, active = doubt(data, where)
+            data, offsets = data[active], offsets[active]
+        if offsets.size:
+            offsets = offsets.astype(np.int64)
+            layout = Layout.at(offsets, data.values.itemsize)
+            self._touch(pointer.memory, pointer.address, layout, "updates" if atomic else "writes")
+            pointer.memory.store_each(pointer.address + offsets, data)
+
+    def _touch(self, memory: Memory, address: int, layout: Layout | int, mode: Mode) -> None:
+        low, high = (0, layout) if isinstance(layout, int) else extent(layout)
+        if address + low < 0 or address + high > memory.size:
+            message, hint = overrun(memory, address, _layout(layout), mode)
+            raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, memory.name)
+        self.touched[self.op, memory, mode, layout].append(address)
+        if memory.buffer is not None and mode != "reads":
+            self._check_store(memory, address, _layout(layout), mode)
+
+    def _check_store(self, memory: Memory, address: int, layout: Layout, mode: Mode) -> None:
+        assert memory.buffer is not None
+        if memory.buffer.role == "in":
+            low, high = extent(layout)
+            message = f"writes {place(memory, address + low, address + high)}, which is an input"
+            self.report(Kind.INPUT_MODIFIED, message, "pass it as InOut if that is meant", memory)
+            memory.detach()
+        if mode == "writes" and layout.counts and layout.overlaps_itself():
+            message = f"writes rows that overlap: {Region(memory.name, 'gm', address, layout)}"
+            hint = "a stride is smaller than what it steps over; check the valid shape"
+            self.report(Kind.RACE, message, hint, memory)
+
+    def _name_unwritten(self, memory: Memory, data: Data) -> Data:
+        """Bytes read from an unwritten output get an origin of their own, so they are reported."""
+        if memory.origin != UNWRITTEN or data.undef is None:
+            return data
+        hint = "an Out starts undefined; pass it as InOut if the kernel reads it"
+        origin = self.origin(f"the output {memory.name}, read before it was written", hint)
+        undef = data.view(_BYTE).shadow
+        return Data(data.values, np.where(undef == UNWRITTEN, origin, undef).view(data.undef.dtype))
+
+    def _mark_racy(self, data: Data, address: int, layout: Layout | int, offsets: Array) -> Data:
+        marks = self._suspects.get((self.op, address, _layout(layout)))
+        if marks is None:
+            return data
+        low = extent(_layout(layout))[0]
+        racy = Data(data.values, at_every_byte(marks, data.shadow.dtype)[offsets - low])
+        undef = np.maximum(racy.view(_BYTE).shadow, data.view(_BYTE).shadow)
+        return Data(data.values, undef.view(data.shadow.dtype))
+
+    # Checks
+
+    def align(self, pointer: Pointer, size: int = BLOCK_BYTES) -> None:
+        if off := uniform(pointer.address % size):
+            raise FaultError(
+                Kind.MISALIGNED,
+                f"uses {pointer.memory.name} byte {pointer.address}, {off} past a multiple of "
+                f"{size}",
+                f"this op needs an address that is aligned to {size} bytes, whatever its mask",
+                pointer.memory.name,
+            )
+
+    def field(self, name: str, value: int, bits: int) -> int:
+        """`value`, if it fits an unsigned field of the instruction."""
+        if value < 0:
+            hint = "clamp the extent at zero: the hardware reads it as a huge number"
+            raise FaultError(Kind.BAD_FIELD, f"has a negative {name}: {value}", hint)
+        if value >> bits:
+            message = f"has {name} = {value}, which does not fit its {bits} bits"
+            raise FaultError(Kind.BAD_FIELD, message, "the field wraps; split the transfer")
+        return value
+
+    def origin(self, what: str, hint: str = "") -> np.uint8:
+        """An origin for bytes that the running op leaves undefined."""
+        return np.uint8(self.launch.findings.number(Origin(what, hint, self.op)))
+
+    def require_defined(self, origins: Origins, use: str) -> None:
+        """Reports undefined elements that decide `use`, such as "the address"."""
+        if origins is not None and (number := int(origins.max(initial=0))):
+            self.launch.findings.reached(number, self.op, f"{use} of {self.op}")
+
+    def report(self, kind: Kind, message: str, hint: str, memory: Memory | None = None) -> None:
+        """A finding that does not end the run."""
+        name = memory.name if memory else ""
+        self.launch.findings.add(finding(kind, f"{self.op} {message}", hint, name, self.op))
+
+    # Pipes
+
+    def pipe_named(self, name: str) -> Pipe:
+        if name not in self.pipes:
+            raise FaultError(
+                Kind.ILLEGAL_OP,
+                f"uses PIPE_{name}, which a {self.kind} core does not have",
+                f"the hardware hangs; this core has {', '.join(self.pipes)}",
+            )
+        return self.pipes[name]
+
+    def issue(self, name: str, op: Op, run: Run, *operands: Any) -> Any:
+        """Runs an op on its pipe, or queues it if that pipe waits."""
+        self.op = op
+        pipe = self.pipe_named(name)
+        if self.touched:
+            self.check_races()
+        if not pipe.queue:
+            return self._execute(pipe, op, run, operands)
+        registers = dict(self.registers)
+        pipe.queue.append(lambda: self._execute_late(pipe, registers, op, run, operands))
+        return None
+
+    def sync(self, op: Op, run: Run, *operands: Any) -> None:
+        self.op = op
+        if self.touched:
+            self.check_races()
+        run(self, *operands)
+
+    def _execute(self, pipe: Pipe, op: Op, run: Run, operands: tuple[Any, ...]) -> Any:
+        outer, self.pipe, self.op = self.pipe, pipe, op
+        try:
+            results = run(self, *operands)
+        except FaultError as fault:
+            fault.op = fault.op or self.op  # queued work runs while another core has the turn
+            raise
+        self.check_races()
+        self.pipe = outer
+        return results
+
+    def _execute_late(
+        self, pipe: Pipe, issued: dict[str, Any], op: Op, run: Run, operands: tuple[Any, ...]
+    ) -> None:
+        """Queued work sees the registers as they were when it was issued."""
+        self.check_races()
+        current, running = self.registers, self.op
+        before = issued | pipe.registers
+        self.registers = dict(before)
+        self._execute(pipe, op, run, operands)
+        changes = {k: v for k, v in self.registers.items() if v is not before.get(k)}
+        pipe.registers |= changes
+        self.registers, self.op = current | changes, running
+
+    def check_races(self) -> None:
+        """Hands in what the running pipe has touched."""
+        touched, self.touched = self.touched, defaultdict(list)
+        self.hand_in(self.pipe, touched)
+
+    def hand_in(self, pipe: Pipe, touched: Touched) -> None:
+        launch = self.launch
+        pipe.stamp += 1
+        for (op, memory, mode, layout), addresses in touched.items():
+            launch.races.check(pipe, memory, access(op, mode, layout, tuple(addresses)))
+            if memory.buffer is not None and mode != "reads" and pipe.name in ("MTE3", "FIX"):
+                launch.stores[memory, _layout(layout)] += 1
+        if launch.transfers is not None and touched and pipe.name not in ("S", "V", "M"):
+            launch.transfers.append(_transfer(self.name, touched))
+
+
+def spread(chosen: Data, active: Array, where: Data | None) -> Data:
+    """Puts gathered elements into their lanes, with zeros in the others."""
+
+    def fill(source: Array) -> Array:
+        lanes = np.zeros((*source.shape[:-1], *active.shape), source.dtype)
+        lanes[..., active] = source
+        return lanes
+
+    data = move(fill, chosen)
+    return data if where is None else doubt(data, where)[0]
+
+
+def doubt(data: Data, where: Data) -> tuple[Data, Array]:
+    """An undefined predicate may be either, so its element is moved, and is undefined."""
+    if where.undef is None:
+        return data, where.values
+    active = where.values | (where.undef != 0)
+    return Data.of(data.values, merge(data.origins, where.undef)), active
+
+
+def _layout(layout: Layout | int) -> Layout:
+    return Layout(layout) if isinstance(layout, int) else layout
+
+
+def _transfer(core: str, touched: Touched) -> Transfer:
+    regions: dict[bool, list[Region]] = {True: [], False: []}
+    for (_, memory, mode, layout), addresses in touched.items():
+        regions[mode == "reads"] += [
+            Region(memory.name, memory.space, address, _layout(layout)) for address in addresses
+        ]
+    op = next(iter(touched))[0]
+    return Transfer(op.name, op.line, core, tuple(regions[True]), tuple(regions[False]))

@@ -1,0 +1,168 @@
+"""Runs a program on a grid of blocks, and gathers what it finds."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from harness.results import Finding, Kind
+from harness.sim.core import Core
+from harness.sim.faults import FaultError, UnsupportedError
+from harness.sim.findings import Findings, finding
+from harness.sim.memory import UNWRITTEN, Buffer, Memory
+from harness.sim.pipes import Pipe, Wait
+from harness.sim.places import place, tile_shape
+from harness.sim.program import Program, lacks
+from harness.sim.races import Races, Suspects
+from harness.sim.state import BUFFER_SPACING, Cluster, Launch, Transfer
+from harness.sim.translate import Mode
+from harness.sim.types import Type
+from harness.sim.values import Pointer, signed
+
+Argument = Buffer | int | float
+Running = dict[Core, Generator[Pipe, None, Any] | None]  # None once its scalar pipe has ended
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: tuple[Finding, ...]
+    completed: bool  # False if a fault stopped the run, so the outputs mean nothing
+    transfers: tuple[Transfer, ...] = ()
+    tiles: dict[str, tuple[int, int]] = field(default_factory=dict)  # the usual store of each
+
+
+class _StoppedError(Exception):
+    """The finding that says why is already recorded."""
+
+
+def run(
+    program: Program,
+    args: Sequence[Argument],
+    *,
+    grid: int = 1,
+    fast: bool = True,
+    record: bool = False,
+) -> Outcome:
+    """`fast=False` runs every iteration by itself. `record` keeps a log of the transfers."""
+    if program.unsupported:
+        return Outcome(program.unsupported, completed=False)
+    buffers = list(dict.fromkeys(each for each in args if isinstance(each, Buffer)))
+    initial = {each: each.data.copy() for each in buffers if each.role != "in"}
+
+    def attempt(findings: Findings, marked: Suspects) -> tuple[Launch, bool]:
+        memories = [Memory.of(each, (i + 1) * BUFFER_SPACING) for i, each in enumerate(buffers)]
+        races = Races(findings, marked)
+        launch = Launch(grid, fast, memories, findings, races, [] if record else None)
+        with np.errstate(all="ignore"):
+            return launch, _launch(program, launch, args)
+
+    launch, completed = attempt(Findings(), {})
+    if launch.races.suspects:
+        for buffer, data in initial.items():
+            buffer.data[...] = data
+        attempt(launch.findings, launch.races.suspects)
+    # The commonest store shape comes last, and so it stays.
+    stores = reversed(launch.stores.most_common())
+    tiles = {memory.name: tile_shape(memory, layout) for (memory, layout), _ in stores}
+    return Outcome(launch.findings.all(), completed, tuple(launch.transfers or ()), tiles)
+
+
+def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:
+    parameters = program.entries[0].regions[0][0].arguments
+    if len(args) != len(parameters):
+        raise TypeError(f"the kernel takes {len(parameters)} arguments, not {len(args)}")
+    values = [_argument(launch, a, p.type) for a, p in zip(args, parameters, strict=True)]
+    running: Running = {}
+    try:
+        for block in range(launch.grid):
+            cores = _start(program, launch, block, values)
+            running |= _advance(launch, cores)
+        if running := _advance(launch, running):
+            launch.findings.add(_deadlock(running))
+            return False
+    except _StoppedError:
+        return False
+    for memory in launch.buffers:
+        _check_defined(launch, memory)
+    return True
+
+
+def _argument(launch: Launch, argument: Argument, expected: Type) -> Any:
+    if isinstance(argument, Buffer) != (expected.kind == "ptr"):
+        raise TypeError(f"{type(argument).__name__} given for a parameter of type {expected.text}")
+    if isinstance(argument, Buffer):
+        return next(Pointer(memory, 0) for memory in launch.buffers if memory.buffer is argument)
+    if expected.kind == "int":
+        return signed(int(argument), expected.bits)
+    return expected.dtype.type(argument)
+
+
+def _start(program: Program, launch: Launch, block: int, values: list[Any]) -> Running:
+    assert program.code is not None
+    mixed = len(program.entries) > 1
+    cluster = Cluster(launch, block, vector_cores=2 if mixed else 1)
+    cores: Running = {}
+    for entry in program.entries:
+        for subblock in range(cluster.vector_cores if entry.core_kind == "vector" else 1):
+            names = [f"vector core {subblock}" if entry.core_kind == "vector" else "the cube core"]
+            names = names * mixed + [f"block {block}"] * (launch.grid > 1)
+            core = Core(cluster, entry, subblock, " of ".join(names))
+            cores[core] = program.code.compiled(entry, Mode())(core, *values)
+    return cores
+
+
+def _advance(launch: Launch, cores: Running) -> Running:
+    """Runs cores in turn until none can go on, and gives those that still wait."""
+    while ready := [core for core, code in cores.items() if code and not _stalled(core)]:
+        for core in ready:
+            cores[core] = _turn(launch, core, cores[core])
+    waiting = {core for core in cores if any(pipe.queue for pipe in core.pipes.values())}
+    for cluster in {core.cluster for core in cores} - {core.cluster for core in waiting}:
+        for memory in cluster.memories.values():
+            launch.races.local.pop(memory, None)
+    return {core: code for core, code in cores.items() if core in waiting}
+
+
+def _stalled(core: Core) -> bool:
+    return bool(core.awaited and core.awaited.queue)
+
+
+def _turn(launch: Launch, core: Core, code: Any) -> Any:
+    try:
+        core.awaited = next(code, None)
+        core.check_races()
+    except FaultError as fault:
+        op = fault.op or core.op
+        message = f"{op} {fault.message}" + (f", on {core.name}" if core.name else "")
+        launch.findings.add(finding(fault.kind, message, fault.hint, fault.buffer, op))
+        raise _StoppedError from None
+    except UnsupportedError as error:
+        launch.findings.add(lacks(f"{core.op.name} {error}", core.op))
+        raise _StoppedError from None
+    return code if core.awaited else None
+
+
+def _deadlock(cores: Running) -> Finding:
+    pipes = [pipe for core in cores for pipe in core.pipes.values() if pipe.queue]
+    waits = {pipe: pipe.queue[0] for pipe in pipes if isinstance(pipe.queue[0], Wait)}
+    # A wait whose signal was never issued is the cause; the others are stuck behind it.
+    order = sorted(waits, key=lambda pipe: waits[pipe].signal.surplus >= 0)[:4]
+    lines = [f"{pipe} waits at {waits[pipe].op} for {waits[pipe].signal.name}" for pipe in order]
+    first = waits[order[0]].signal
+    lines[0] += ", which is never set" if first.surplus < 0 else ", whose set is stuck too"
+    hint = "each wait needs one set of its own, on every path and for every trip count"
+    return finding(Kind.DEADLOCK, "; ".join(lines), hint, "", *(waits[p].op for p in order))
+
+
+def _check_defined(launch: Launch, memory: Memory) -> None:
+    assert memory.buffer is not None
+    if memory.buffer.role == "in" or memory.undef.max(initial=0) <= UNWRITTEN:
+        return
+    for origin in np.unique(memory.undef[memory.undef > UNWRITTEN]):
+        found = np.flatnonzero(memory.undef == origin)
+        count = 1 + np.count_nonzero(np.diff(found // memory.buffer.data.itemsize))
+        what = place(memory, int(found[0]), int(found[-1]) + 1)
+        store = launch.races.writer(memory, int(found[0]))
+        what = f"what {store} stores in {count} element{'s' if count > 1 else ''}, {what},"
+        launch.findings.reached(int(origin), store, what, memory.name)

@@ -1,0 +1,68 @@
+"""What a run has found so far, and where its undefined bytes came from."""
+
+from typing import NamedTuple
+
+from harness.results import Finding, Kind
+from harness.sim.ir import Op
+from harness.sim.memory import UNWRITTEN
+
+MOST = 12  # of one kind
+# Where undefined values meet, the highest origin survives. So those that the simulator itself
+# must trace to the end are highest.
+CARRIED = 255  # in a batch: what the previous iteration left in local memory
+RACES = range(192, CARRIED)  # what a vector load read with no order against a write
+
+
+class Origin(NamedTuple):
+    what: str  # "the rounded tail of a burst"
+    hint: str = ""
+    op: Op | None = None
+
+    def __str__(self) -> str:
+        return f"{self.what} at {self.op}" if self.op else self.what
+
+
+class Findings:
+    def __init__(self) -> None:
+        self._found: dict[tuple[object, ...], Finding] = {}
+        self._numbers: dict[Origin, int] = {}
+        self.origins = {UNWRITTEN: Origin("an output that nothing has written yet")}
+        self.races: dict[int, Finding] = {}  # by origin; each counts once that reaches something
+
+    def all(self) -> tuple[Finding, ...]:
+        return tuple(self._found.values())
+
+    def add(self, finding: Finding) -> None:
+        key = (finding.kind, frozenset(finding.ir_lines), finding.buffer, finding.hint)
+        if key not in self._found and sum(k[0] == finding.kind for k in self._found) < MOST:
+            self._found[key] = finding
+
+    def number(self, origin: Origin) -> int:
+        """The byte that stands for an origin in the shadows."""
+        if origin not in self._numbers:
+            number = min(len(self.origins) + 1, RACES.start - 1)
+            crowded = number == RACES.start - 1
+            self.origins[number] = Origin("one of many undefined sources") if crowded else origin
+            self._numbers[origin] = number
+        return self._numbers[origin]
+
+    def reached(self, number: int, op: Op | None, what: str, buffer: str = "") -> None:
+        """Undefined bytes have reached an output, an address or a branch."""
+        if number in self.races:
+            self.add(self.races[number])
+            return
+        origin = self.origins[number]
+        message = f"{what} depends on {origin}"
+        ops = [each for each in (op, origin.op) if each]
+        self.add(finding(Kind.UNINITIALISED_READ, message, origin.hint, buffer, *ops))
+
+
+def finding(kind: Kind, message: str, hint: str, buffer: str, *ops: Op) -> Finding:
+    return Finding(
+        kind=kind,
+        message=message,
+        hint=hint,
+        buffer=buffer,
+        op=ops[0].name if ops else "",
+        ir_lines=tuple(dict.fromkeys(op.line for op in ops if op.line)),
+    )

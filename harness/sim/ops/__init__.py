@@ -1,0 +1,1 @@
+"""The ops, by family. Each module registers its own; docs/simulator-internals.md says how."""

@@ -1,0 +1,137 @@
+"""Bursts between GM and UB, and inside UB."""
+
+import numpy as np
+
+from harness.results import Kind
+from harness.sim.core import Core, Shape
+from harness.sim.faults import FaultError
+from harness.sim.ir import Op
+from harness.sim.registry import Run, op
+from harness.sim.types import UNSIGNED
+from harness.sim.values import BLOCK_BYTES, Data, Pointer, Scalar, as_lane, move
+
+_BYTE = UNSIGNED[1]
+# Widths as ptoas packs the fields into the instruction.
+_COUNT_BITS, _UB_STRIDE_BITS, _GM_STRIDE_BITS, _PADDING_BITS = 21, 21, 40, 6
+_TAIL_HINT = (
+    "a burst into UB writes whole 32-byte blocks: give the load a pad value, or keep the tail out "
+    "with a mask or the valid shape"
+)
+
+
+@op("pto.set_loop_size_outtoub", "pto.set_loop_size_ubtoout")
+def set_loop_size(op: Op) -> Run:
+    """The outer count comes first, as ptoas emits and packs it; its manual has them swapped."""
+    name = op.name.removeprefix("pto.set_")
+
+    def run(core: Core, outer: int, inner: int) -> None:
+        outer = core.field("loop2 count", outer, _COUNT_BITS)
+        core.registers[name] = outer, core.field("loop1 count", inner, _COUNT_BITS)
+
+    return run
+
+
+@op(*(f"pto.set_loop{n}_stride_{way}" for n in (1, 2) for way in ("outtoub", "ubtoout")))
+def set_loop_stride(op: Op) -> Run:
+    name = op.name.removeprefix("pto.set_")
+
+    def run(core: Core, source: int, destination: int) -> None:
+        gm, ub = (source, destination) if name.endswith("outtoub") else (destination, source)
+        gm = core.field("GM stride", gm, _GM_STRIDE_BITS)
+        core.registers[name] = gm, core.field("UB stride", ub, _UB_STRIDE_BITS)
+
+    return run
+
+
+@op("pto.set_mov_pad_val")
+def set_pad_value(op: Op) -> Run:
+    dtype = op.operands[0].dtype
+
+    def run(core: Core, value: Scalar) -> None:
+        core.registers["pad"] = as_lane(value, dtype).values.tobytes()
+
+    return run
+
+
+def _bursts(
+    core: Core, way: str, count: int, length: int, gm_stride: int, ub_stride: int
+) -> tuple[Shape, Shape, Shape]:
+    """The shape of a transfer in bytes, with its strides in GM and in UB."""
+    shape = [
+        core.field("n_burst", count, _COUNT_BITS),
+        core.field("len_burst", length, _COUNT_BITS),
+    ]
+    gm = [core.field("GM stride", gm_stride, _GM_STRIDE_BITS), 1]
+    ub = [core.field("UB stride", ub_stride, _UB_STRIDE_BITS), 1]
+    outer, inner = core.registers.get(f"loop_size_{way}", (1, 1))
+    for level, repeats in ((1, inner), (2, outer)):
+        if repeats != 1:
+            steps = core.registers.get(f"loop{level}_stride_{way}", (0, 0))
+            shape, gm, ub = [repeats, *shape], [steps[0], *gm], [steps[1], *ub]
+    for axis, (repeats, stride) in enumerate(zip(shape[:-1], ub, strict=False)):
+        compact = axis == len(shape) - 2 and stride == length  # rows with no gap count as one
+        if repeats > 1 and stride % BLOCK_BYTES and not compact:
+            message = f"steps {stride} bytes from row to row in UB, which is no multiple of 32"
+            raise FaultError(Kind.MISALIGNED, message, "pad the tile's rows to 32 bytes", "UB")
+    return tuple(shape), tuple(gm), tuple(ub)
+
+
+@op("pto.copy_gm_to_ubuf", pipe="MTE2")
+def copy_gm_to_ubuf(op: Op) -> Run:
+    size = op.operands[1].size
+
+    def run(core: Core, source: Pointer, target: Pointer, *fields: int) -> None:
+        _, count, length, left, right, padded, _, gm_stride, ub_stride = fields
+        shape, gm, ub = _bursts(core, "outtoub", count, length, gm_stride, ub_stride)
+        left = core.field("left padding", left, _PADDING_BITS) * size
+        right = core.field("right padding", right, _PADDING_BITS) * size
+        if 0 in shape:
+            return
+        core.align(target)
+        rows = core.read(source, _BYTE, shape, gm)
+        if count > 1 and ub_stride % BLOCK_BYTES:
+            rows, length = rows.reshape(2, 1, count * length), count * length
+        right += -(left + length + right) % BLOCK_BYTES
+        if left or right:
+            before, after = (_filler(core, rows, n, size, padded) for n in (left, right))
+            rows = move(lambda *parts: np.concatenate(parts, axis=-1), before, rows, after)
+        core.write(target, rows, ub)
+
+    return run
+
+
+def _filler(core: Core, rows: Data, length: int, size: int, padded: int) -> Data:
+    """What a burst writes beside its data: the pad value, or else its first element."""
+    shape = (*rows.values.shape[:-1], length)
+    if padded and "pad" in core.registers:
+        pad = np.frombuffer(core.registers["pad"].ljust(size, b"\0")[:size], np.uint8)
+        return Data(np.broadcast_to(np.resize(pad, length), shape))
+    values = rows.values[..., np.arange(length) % min(size, rows.values.shape[-1])]
+    what = "padding with no pad value set" if padded else "the rounded tail of a burst"
+    return Data.of(values, np.full(length, core.origin(what, _TAIL_HINT)))
+
+
+@op("pto.copy_ubuf_to_gm", pipe="MTE3")
+def copy_ubuf_to_gm(op: Op) -> Run:
+    def run(core: Core, source: Pointer, target: Pointer, *fields: int) -> None:
+        _, count, length, _, gm_stride, ub_stride = fields
+        shape, gm, ub = _bursts(core, "ubtoout", count, length, gm_stride, ub_stride)
+        if 0 not in shape:
+            core.align(source)
+            core.write(target, core.read(source, _BYTE, shape, ub), gm)
+
+    return run
+
+
+@op("pto.copy_ubuf_to_ubuf", pipe="V")
+def copy_ubuf_to_ubuf(op: Op) -> Run:
+    def run(core: Core, source: Pointer, target: Pointer, _: int, *fields: int) -> None:
+        names = ("n_burst", "len_burst", "source gap", "destination gap")
+        count, *blocks = (core.field(n, f, 16) for n, f in zip(names, fields, strict=True))
+        length, source_gap, target_gap = (each * BLOCK_BYTES for each in blocks)
+        core.align(source)
+        core.align(target)
+        rows = core.read(source, _BYTE, (count, length), (length + source_gap, 1))
+        core.write(target, rows, (length + target_gap, 1))
+
+    return run

@@ -1,0 +1,135 @@
+"""Flags, buffer ids and barriers inside one core."""
+
+from harness.results import Kind
+from harness.sim.core import Core
+from harness.sim.faults import FaultError, UnsupportedError
+from harness.sim.ir import Op
+from harness.sim.pipes import Signal
+from harness.sim.registry import Run, op
+
+_FLAG_BITS, _BUFFER_BITS = 3, 5
+# get_buf and rls_buf may name a pipe by the kind of tile op that runs on it.
+_PIPE_OF = {
+    "TLOAD": "MTE2",
+    "TSTORE_VEC": "MTE3",
+    "TSTORE_ACC": "FIX",
+    "TMOV_M2L": "MTE1",
+    "TMOV_M2B": "MTE1",
+    "TMOV_M2S": "FIX",
+    "TMOV_M2V": "V",
+    "TMOV_V2M": "FIX",
+    "TMATMUL": "M",
+    "TVEC": "V",
+    "TVECWAIT_EVENT": "V",
+}
+
+
+def pipe_name(op: Op, attribute: str) -> str:
+    name = op.attributes[attribute]
+    return _PIPE_OF.get(name) or str(name).removeprefix("PIPE_")
+
+
+def _flag(core: Core, source: str, target: str, number: int) -> Signal:
+    key = source, target, number
+    if key not in core.flags:
+        core.field("event id", number, _FLAG_BITS)
+        pipes = core.pipe_named(source), core.pipe_named(target)
+        core.flags[key] = Signal(f"flag {number} from PIPE_{pipes[0].name} to PIPE_{pipes[1].name}")
+    return core.flags[key]
+
+
+def _flag_fields(op: Op) -> tuple[str, str, int]:
+    number = op.attributes.get("event_id", "0").removeprefix("EVENT_ID")
+    return pipe_name(op, "src_pipe"), pipe_name(op, "dst_pipe"), int(number)
+
+
+@op("pto.set_flag", "pto.set_flag_dyn", role="sync")
+def set_flag(op: Op) -> Run:
+    source, target, fixed = _flag_fields(op)
+
+    def run(core: Core, number: int = fixed) -> None:
+        flag = _flag(core, source, target, number)
+        if flag.surplus > 0:
+            raise FaultError(
+                Kind.DEADLOCK,
+                f"sets {flag.name} again while the set by {flag.poster} is still pending",
+                "a flag holds one set: wait for it first, or use another event id",
+            )
+        flag.surplus += 1
+        flag.poster = op
+        core.pipes[source].post(flag)
+
+    return run
+
+
+@op("pto.wait_flag", "pto.wait_flag_dyn", role="sync")
+def wait_flag(op: Op) -> Run:
+    source, target, fixed = _flag_fields(op)
+
+    def run(core: Core, number: int = fixed) -> None:
+        flag = _flag(core, source, target, number)
+        flag.surplus -= 1
+        core.pipes[target].wait(op, flag)
+
+    return run
+
+
+def _buffer_fields(op: Op) -> tuple[str, int, int]:
+    if (mode := op.attributes.get("mode", 0)) not in (0, 1):
+        raise UnsupportedError(f"mode={mode}")
+    return pipe_name(op, "op_type"), op.attributes.get("buf_id", 0), mode
+
+
+@op("pto.get_buf", "pto.get_buf_dyn", role="sync")
+def get_buf(op: Op) -> Run:
+    name, fixed, mode = _buffer_fields(op)
+
+    def run(core: Core, number: int = fixed) -> None:
+        pipe = core.pipe_named(name)
+        releases = core.releases.get(core.field("buffer id", number, _BUFFER_BITS), {})
+        for release in releases.values() if mode == 0 else ():
+            pipe.wait(op, release)
+
+    return run
+
+
+@op("pto.rls_buf", "pto.rls_buf_dyn", role="sync")
+def rls_buf(op: Op) -> Run:
+    name, fixed, _ = _buffer_fields(op)
+
+    def run(core: Core, number: int = fixed) -> None:
+        pipe = core.pipe_named(name)
+        release = Signal(f"PIPE_{name} to release buffer {number}", lasting=True)
+        core.releases.setdefault(core.field("buffer id", number, _BUFFER_BITS), {})[pipe] = release
+        pipe.post(release)
+
+    return run
+
+
+def drain_all(core: Core, op: Op) -> None:
+    """The scalar pipe waits for every pipe."""
+    for pipe in core.scalar.followers:
+        drained = Signal(f"PIPE_{pipe.name} to drain")
+        pipe.post(drained)
+        core.scalar.wait(op, drained)
+    core.scalar.drain()
+
+
+@op("pto.barrier", role="sync")
+def barrier(op: Op) -> Run:
+    name = pipe_name(op, "pipe")
+    if name == "ALL":
+        return lambda core: drain_all(core, op)
+    return lambda core: core.pipe_named(name).drain()
+
+
+@op("pto.dsb", role="sync")
+def dsb(op: Op) -> Run:
+    return lambda core: core.scalar.drain()
+
+
+@op(
+    "pto.mem_bar", "pto.dcci", "pto.cmo.cacheinvalid", variants="no effect: caches are not modelled"
+)
+def fence(op: Op) -> Run:
+    return lambda core, *operands: None

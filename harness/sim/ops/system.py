@@ -1,0 +1,117 @@
+"""Pointers, scalar access to memory, the place in the grid, and control registers."""
+
+from harness.results import Kind
+from harness.sim.core import Core
+from harness.sim.faults import FaultError, UnsupportedError
+from harness.sim.ir import Op
+from harness.sim.memory import KIB
+from harness.sim.registry import Run, op
+from harness.sim.runtime import defined
+from harness.sim.types import DType, Type
+from harness.sim.values import Pointer, Scalar, as_lane, as_scalar, signed
+
+
+@op("pto.castptr", role="scalar", varying="all")
+def castptr(op: Op) -> Run:
+    source, target = op.operands[0], op.results[0]
+    if target.kind == "int":
+        return lambda core, pointer: signed(pointer.memory.base + pointer.address, target.bits)
+    if source.kind == "ptr":
+        return lambda core, pointer: pointer
+    if source.kind != "int" or target.space not in (*KIB, "gm"):
+        raise UnsupportedError(f"from {source.text} to {target.text}")
+    if target.space == "gm":
+        return lambda core, address: core.launch.pointer(address)
+    return lambda core, address: core.pointer(target.space, address)
+
+
+@op("pto.addptr", role="scalar", varying="all")
+def addptr(op: Op) -> Run:
+    size = op.operands[0].size
+    return lambda core, pointer, offset: Pointer(pointer.memory, pointer.address + offset * size)
+
+
+def _element(core: Core, base: Pointer, offset: Scalar, size: int) -> Pointer:
+    pointer = base + defined(core, core.op, "the address", offset) * size
+    core.align(pointer, size)
+    return pointer
+
+
+def _scalar_type(held: Type) -> DType:
+    if held.kind not in ("int", "float", "encoded"):
+        raise UnsupportedError(f"of {held.text}")
+    return held.dtype
+
+
+@op("pto.load", "pto.ld_dev", pipe="S", role="load", varying="all")
+def load(op: Op) -> Run:
+    dtype = _scalar_type(op.results[0])
+
+    def run(core: Core, base: Pointer, offset: Scalar) -> Scalar:
+        return as_scalar(core.read(_element(core, base, offset, dtype.itemsize), dtype, 1))
+
+    return run
+
+
+@op("pto.store", "pto.st_dev", pipe="S", varying="all")
+def store(op: Op) -> Run:
+    value_first = op.name == "pto.st_dev"
+    dtype = _scalar_type(op.operands[0 if value_first else 2])
+
+    def run(core: Core, base: Pointer, offset: Scalar, value: Scalar) -> None:
+        core.write(_element(core, base, offset, dtype.itemsize), as_lane(value, dtype))
+
+    return (
+        (lambda core, value, base, offset: run(core, base, offset, value)) if value_first else run
+    )
+
+
+@op("pto.get_block_idx")
+def get_block_idx(op: Op) -> Run:
+    return lambda core: core.block
+
+
+@op("pto.get_block_num")
+def get_block_num(op: Op) -> Run:
+    return lambda core: core.launch.grid
+
+
+@op("pto.get_subblock_idx")
+def get_subblock_idx(op: Op) -> Run:
+    return lambda core: core.subblock
+
+
+@op("pto.get_subblock_num")
+def get_subblock_num(op: Op) -> Run:
+    return lambda core: core.cluster.vector_cores if core.kind == "vector" else 1
+
+
+@op("pto.get_ctrl")
+def get_ctrl(op: Op) -> Run:
+    return lambda core: core.registers.get("ctrl", 0)
+
+
+@op("pto.set_ctrl")
+def set_ctrl(op: Op) -> Run:
+    return lambda core, value: core.registers.update(ctrl=value)
+
+
+@op("pto.sbitset0", "pto.sbitset1", role="scalar")
+def set_bit(op: Op) -> Run:
+    bit = int(op.name[-1])
+    return lambda core, value, index: signed(value & ~(1 << index % 64) | bit << index % 64, 64)
+
+
+@op("pto.trap")
+def trap(op: Op) -> Run:
+    return lambda core: _fail("stops the kernel")
+
+
+@op("pto.assert", "cf.assert")
+def check(op: Op) -> Run:
+    message = op.attributes.get("message") or op.attributes.get("msg", "its condition is false")
+    return lambda core, holds: holds or _fail(f"fails: {message}")
+
+
+def _fail(message: str) -> None:
+    raise FaultError(Kind.DEVICE_ERROR, message)

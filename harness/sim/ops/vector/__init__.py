@@ -1,0 +1,1 @@
+"""Vector, predicate and vector memory ops."""

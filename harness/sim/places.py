@@ -1,0 +1,89 @@
+"""Byte ranges in the words of the kernel's author: tensors, coordinates and axes."""
+
+import numpy as np
+
+from harness.sim.layout import Layout, extent, packed
+from harness.sim.memory import Memory
+
+
+def place(memory: Memory, low: int, high: int) -> str:
+    """Such as "y[3, 0] to y[3, 63]" or "UB bytes 0 to 255"."""
+    if memory.buffer is None or low < 0 or not memory.size:
+        return f"{memory.name} bytes {low} to {high - 1}"
+    first, last = (f"{memory.name}{coordinates(memory, byte)}" for byte in (low, high - 1))
+    return first if first == last else f"{first} to {last}"
+
+
+def coordinates(memory: Memory, byte: int) -> list[int]:
+    """Past the end of the buffer, the first axis counts on."""
+    index = []
+    for stride in _axes(memory)[1]:
+        position, byte = divmod(byte, stride)
+        index.append(position)
+    return index
+
+
+def overrun(memory: Memory, address: int, layout: Layout, verb: str) -> tuple[str, str]:
+    """The message and the hint for an access that leaves its memory."""
+    low, high = (address + bound for bound in extent(layout))
+    beyond, side = (-low, "before the start") if low < 0 else (high - memory.size, "past the end")
+    if memory.buffer is None and memory.space == "gm":
+        return f"{verb} GM address {address:#x}, which is in no buffer", "check the pointer"
+    if memory.buffer is None:
+        return (
+            f"{verb} {place(memory, low, high)}, {beyond} bytes {side} "
+            f"of its {memory.size // 1024} KiB",
+            "check the address, the sizes and the strides; tiles must fit the memory together",
+        )
+    data = memory.buffer.data
+    message = (
+        f"{verb} up to {-(-beyond // data.itemsize)} elements {side} of {memory.name} "
+        f"({data.dtype}{list(data.shape)})"
+    )
+    if low < 0 or not memory.size:
+        return message, "check the offset that is added to the pointer"
+    start = coordinates(memory, address)
+    message += f", starting at {memory.name}{start}"
+    shape = _axes(memory)[0]
+    for axis, count in sorted(_extents(memory, layout).items(), reverse=True):
+        if start[axis] < shape[axis] < start[axis] + count:
+            return (
+                f"{message}: on axis {axis} the transfer's extent is {count} from index "
+                f"{start[axis]}, but the buffer's extent is {shape[axis]}",
+                f"the valid extent on axis {axis} is {shape[axis] - start[axis]}: "
+                "a tail tile must move its valid shape, not the whole tile",
+            )
+    return message, "check the offset, the extents and the unit of the strides"
+
+
+def _axes(memory: Memory) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    assert memory.buffer is not None
+    shape = memory.buffer.data.shape or (1,)
+    return shape, packed(shape, memory.buffer.data.itemsize)
+
+
+def _extents(memory: Memory, layout: Layout) -> dict[int, int]:
+    """How far a transfer reaches along each axis whose stride it steps by."""
+    shape, strides = _axes(memory)
+    extents: dict[int, int] = {}
+    for count, stride in zip(layout.counts, layout.strides, strict=True):
+        free = [a for a in range(len(shape)) if strides[a] == stride and a not in extents]
+        if free:
+            extents[free[0]] = count
+    # The run itself lies on the outermost of the remaining axes that it covers in whole steps.
+    for axis in range(max(extents, default=-1) + 1, len(shape)):
+        whole = layout.size % strides[axis] == 0
+        if whole and (layout.size > strides[axis] or axis == len(shape) - 1):
+            extents[axis] = layout.size // strides[axis]
+            break
+    return extents
+
+
+def tile_shape(memory: Memory, layout: Layout) -> tuple[int, int]:
+    """The rows and columns of a store, with the buffer seen as rows of its last axis."""
+    shape, strides = _axes(memory)
+    run = max(layout.size // strides[-1], 1)
+    runs = int(np.prod(layout.counts))
+    if run > shape[-1] and run % shape[-1] == 0:
+        return runs * run // shape[-1], shape[-1]
+    return runs, run

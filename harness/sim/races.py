@@ -1,0 +1,200 @@
+"""Races: two accesses to one byte, one of them a write, with no order between them."""
+
+import math
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from harness.results import Finding, Kind
+from harness.sim.findings import RACES, Findings, finding
+from harness.sim.ir import Op
+from harness.sim.layout import Footprint, Layout, shared, windows
+from harness.sim.memory import Memory
+from harness.sim.pipes import Pipe
+from harness.sim.places import place
+from harness.sim.values import Array
+
+Mode = Literal["reads", "writes", "updates"]  # an update is atomic
+Suspects = dict[tuple[Op, int, Layout], Array]  # for a load at an address, an origin for each byte
+# These pipes read whole vectors or fractals, past their data, and drop the rest later. So a race
+# with such a read is a suspicion: a second run marks those bytes undefined, and sees whether they
+# reach anything.
+_OVER_READERS = ("V", "MTE1", "M")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Access:
+    op: Op
+    mode: Mode
+    footprint: Footprint
+    low: int
+    high: int
+
+
+@lru_cache(maxsize=1 << 14)
+def access(op: Op, mode: Mode, layout: Layout | int, addresses: tuple[int, ...]) -> Access:
+    """One object for equal accesses, so that a loop does not pile them up."""
+    footprint = Footprint(Layout(layout) if isinstance(layout, int) else layout, addresses)
+    return Access(op, mode, footprint, *footprint.hull())
+
+
+class Side(NamedTuple):
+    pipe: Pipe
+    op: Op
+    mode: Mode
+
+
+@dataclass(slots=True)
+class _History:
+    """The accesses of one pipe to one local memory, each with its stamp, the latest last."""
+
+    stamps: dict[Access, int] = field(default_factory=dict)
+    latest: int = 0
+    low: int = 1 << 62
+    high: int = 0
+
+
+class Shadow:
+    """For each cell of a buffer in GM, its last access of each sort, as an index into a log."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.cell = math.gcd(size, 512)  # bytes; shrinks to what the accesses need
+        self.layers: dict[tuple[Mode, str], Array] = {}
+
+    def cells(self, starts: Array, size: int) -> tuple[Array, int]:
+        """The first cell of each run, and the cells in a run."""
+        bits = int(np.bitwise_or.reduce(starts)) | size | self.cell
+        if (cell := bits & -bits) < self.cell:
+            self.layers = {k: np.repeat(v, self.cell // cell) for k, v in self.layers.items()}
+            self.cell = cell
+        return starts // self.cell, size // self.cell
+
+    def layer(self, mode: Mode, name: str) -> Array:
+        if (mode, name) not in self.layers:
+            self.layers[mode, name] = np.zeros(self.size // self.cell, np.int32)
+        return self.layers[mode, name]
+
+    def mark(self, side: Side, cells: Array, width: int, entry: int | Array) -> None:
+        name = "" if side.mode == "writes" else side.pipe.name
+        windows(self.layer(side.mode, name), width)[cells] = entry
+        if side.mode != "writes":  # the last reader alone would hide those on earlier cores
+            first = windows(self.layer(side.mode, "first"), width)
+            seen = first[cells]
+            first[cells] = np.where(seen, seen, entry)
+
+
+class Races:
+    def __init__(self, findings: Findings, marked: Suspects) -> None:
+        self.findings = findings
+        self.local: dict[Memory, dict[tuple[Pipe, Mode], _History]] = {}
+        self.shadows: dict[Memory, Shadow] = {}
+        self.log: list[tuple[Side, int]] = []  # accesses to GM and their stamps, counted from 1
+        self.suspects: Suspects = {}
+        self.marked = marked  # the suspects of the first run
+        self._suspected: dict[tuple[Op, Op], int] = {}
+        self._pairs: set[tuple[Access, Access]] = set()
+
+    def check(self, pipe: Pipe, memory: Memory, new: Access) -> None:
+        if memory.buffer is None:
+            self._check_local(pipe, memory, new)
+        elif memory.buffer.role != "in":
+            self._check_global(Side(pipe, new.op, new.mode), memory, new.footprint)
+
+    def _check_local(self, pipe: Pipe, memory: Memory, new: Access) -> None:
+        histories = self.local.setdefault(memory, {})
+        for (other, mode), history in histories.items():
+            if other is pipe or mode == new.mode == "reads":
+                continue
+            known = pipe.clock.get(other, 0)
+            if history.latest <= known or history.high <= new.low or new.high <= history.low:
+                continue
+            for old, stamp in reversed(history.stamps.items()):
+                if stamp <= known:
+                    break
+                if old.low < new.high and new.low < old.high:
+                    self._compare(memory, pipe, new, other, old)
+        own = histories.get((pipe, new.mode)) or histories.setdefault((pipe, new.mode), _History())
+        if own.stamps.pop(new, None) is None:
+            own.low, own.high = min(own.low, new.low), max(own.high, new.high)
+        own.stamps[new] = own.latest = pipe.stamp
+
+    def _compare(self, memory: Memory, pipe: Pipe, new: Access, other: Pipe, old: Access) -> None:
+        if (new, old) in self._pairs:
+            return
+        self._pairs.add((new, old))
+        if not (both := shared(new.footprint, old.footprint)):
+            return
+        sides = Side(pipe, new.op, new.mode), Side(other, old.op, old.mode)
+        race = _race(memory, both, *sides)
+        if pipe.name in _OVER_READERS and new.mode == "reads":
+            self._suspect(race, new, old)
+        elif other.name in _OVER_READERS and old.mode == "reads":
+            self._suspect(race, old, new)
+        else:
+            self.findings.add(race)
+
+    def _suspect(self, race: Finding, load: Access, write: Access) -> None:
+        number = RACES[min(len(self._suspected), len(RACES) - 1)]
+        number = self._suspected.setdefault((load.op, write.op), number)
+        self.findings.races.setdefault(number, race)
+        layout, addresses = load.footprint
+        written = write.footprint.covered(load.low, load.high)
+        before, size = min(addresses) - load.low, load.high - load.low
+        size -= max(addresses) - min(addresses)
+        for address in set(addresses):
+            racy = written[address - before - load.low :][:size]
+            if racy.any():
+                marks = self.suspects.setdefault((load.op, address, layout), np.zeros(size, "u1"))
+                marks[racy] = number
+
+    def shadow(self, memory: Memory) -> Shadow:
+        return self.shadows.get(memory) or self.shadows.setdefault(memory, Shadow(memory.size))
+
+    def _check_global(self, side: Side, memory: Memory, footprint: Footprint) -> None:
+        shadow = self.shadow(memory)
+        cells, width = shadow.cells(footprint.starts(), footprint.layout.size)
+        for (mode, _), layer in shadow.layers.items():
+            if mode == side.mode != "writes":
+                continue
+            entries = windows(layer, width)[cells]
+            for entry in np.unique(entries[entries != 0]) if entries.any() else ():
+                other, stamp = self.log[entry - 1]
+                if not _ordered(other, stamp, side):
+                    hit = (cells[:, None] + np.arange(width))[entries == entry] * shadow.cell
+                    both = int(hit.min()), int(hit.max()) + shadow.cell
+                    self.findings.add(_race(memory, both, side, other))
+        self.log.append((side, side.pipe.stamp))
+        shadow.mark(side, cells, width, len(self.log))
+
+    def writer(self, memory: Memory, byte: int) -> Op | None:
+        """The op that last wrote a byte of GM."""
+        shadow = self.shadow(memory)
+        layers = [layer for (mode, _), layer in shadow.layers.items() if mode != "reads"]
+        entry = max((layer[byte // shadow.cell] for layer in layers), default=0)
+        return self.log[entry - 1][0].op if entry else None
+
+
+def _ordered(old: Side, stamp: int, new: Side) -> bool:
+    # A pipe keeps its own order, except that the stores of MTE3 may overtake each other.
+    in_order = old.pipe is new.pipe and new.pipe.name != "MTE3"
+    return in_order or stamp <= new.pipe.clock.get(old.pipe, 0)
+
+
+def _race(memory: Memory, both: tuple[int, int], new: Side, old: Side) -> Finding:
+    if new.pipe is old.pipe:
+        hint = "if the stores are meant to overlap, put a barrier on PIPE_MTE3 between them"
+    elif new.pipe.core != old.pipe.core:
+        hint = "give each core its own part, or synchronise the cores"
+    else:
+        hint = (
+            f"set a flag from PIPE_{old.pipe.name} to PIPE_{new.pipe.name} after the one and wait "
+            "for it before the other, on every path"
+        )
+    message = (
+        f"{new.op} on {new.pipe} {new.mode} {place(memory, *both)}, which {old.op} on {old.pipe} "
+        f"{old.mode}, and nothing orders the two"
+    )
+    return finding(Kind.RACE, message, hint, memory.name, new.op, old.op)

@@ -1,0 +1,45 @@
+"""What translated code calls besides ops."""
+
+from typing import Any
+
+import numpy as np
+
+from harness.results import Kind
+from harness.sim.core import Core
+from harness.sim.faults import CannotBatchError, FaultError
+from harness.sim.ir import Op
+from harness.sim.registry import Run
+from harness.sim.values import Pointer, Scalar, Undefined, uniform
+
+__all__ = ["cannot_batch", "defined", "doubting", "steps", "uniform"]
+
+
+def steps(low: int, high: int, step: int) -> range:
+    if step <= 0 and low < high:
+        raise FaultError(Kind.BAD_FIELD, f"has the step {step}, so it never ends")
+    return range(low, high, max(step, 1))
+
+
+def defined(core: Core, op: Op, use: str, value: Scalar) -> Scalar:
+    if type(value) is not Undefined:
+        return value
+    core.op = op
+    core.require_defined(np.array(value.origin, np.uint8), use)
+    return value.value
+
+
+def doubting(run: Run, core: Core, *operands: Scalar) -> Any:
+    """Runs a scalar op, whose results are undefined if an operand is."""
+    origin = max((each.origin for each in operands if type(each) is Undefined), default=0)
+    if not origin:
+        return run(core, *operands)
+    results = run(core, *(each.value if type(each) is Undefined else each for each in operands))
+    if type(results) is Pointer:
+        return defined(core, core.op, "the address", Undefined(results, origin))
+    if type(results) is tuple:
+        return tuple(Undefined(result, origin) for result in results)
+    return Undefined(results, origin)
+
+
+def cannot_batch(*_: Any) -> None:
+    raise CannotBatchError

@@ -1,0 +1,317 @@
+"""Turns the IR into Python functions: a line for each op, with Python's own control flow.
+
+Code comes in three modes. "issue" runs on the scalar pipe and yields while that pipe waits.
+"vector" is the inside of a vector scope. "batch" runs many iterations at once, and never waits.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from harness.sim import registry, runtime
+from harness.sim.faults import UnsupportedError
+from harness.sim.ir import Block, Op, Value
+from harness.sim.loops import Loop
+from harness.sim.registry import Definition, Run
+
+_SCOPES = ("pto.vecscope", "pto.strict_vecscope")
+_SECTIONS = {"pto.section.cube": "cube", "pto.section.vector": "vector"}
+_SCALARS = ("int", "float", "encoded")
+
+
+class Mode(NamedTuple):
+    vector: bool = False  # inside a vector scope
+    batch: bool = False
+
+    @property
+    def waits(self) -> bool:
+        return not (self.vector or self.batch)
+
+
+class Translation:
+    """The code of one program. Batch code is written when it is first needed."""
+
+    def __init__(self, module: Op) -> None:
+        self.lacking: dict[str, list[Op]] = {}
+        self.names: dict[str, Any] = {name: getattr(runtime, name) for name in runtime.__all__}
+        self.constants: set[Value] = set()
+        self.doubtful: set[Value] = set()  # scalars that may be `Undefined`
+        self.loads = any(op.name in ("pto.load", "pto.ld_dev", "pto.ldg") for op in module.walk())
+        self._built: dict[Op, tuple[Definition, str] | None] = {}
+        self._functions: dict[tuple[Op, Mode], str] = {}
+        self._pending: list[str] = []
+
+    def compiled(self, op: Op, mode: Mode) -> Run:
+        name = self.function(op, mode)
+        source, self._pending = "\n".join(self._pending), []
+        if source and not self.lacking:
+            exec(compile(source, "<simulated kernel>", "exec"), self.names)
+        run: Run = self.names.get(name, runtime.cannot_batch)
+        return run
+
+    def function(self, op: Op, mode: Mode) -> str:
+        """Names a function for the region of `op`: `(core, *arguments, *captures)`."""
+        if (op, mode) not in self._functions:
+            name = self._functions[op, mode] = f"region{len(self._functions)}"
+            text = _Writer(self, mode).function(name, op)
+            self._pending.append(text)
+        return self._functions[op, mode]
+
+    def name(self, thing: object) -> str:
+        name = f"x{id(thing)}"
+        self.names[name] = thing
+        return name
+
+    def build(self, op: Op, name: str) -> tuple[Definition, str] | None:
+        if op not in self._built:
+            self._built[op] = None
+            with self.noting(op):
+                definition = registry.find(name)
+                if definition is None:
+                    raise UnsupportedError(_why_missing(op))
+                self._built[op] = definition, self.name(definition.build(op))
+        return self._built[op]
+
+    @contextmanager
+    def noting(self, op: Op) -> Iterator[None]:
+        try:
+            yield
+        except UnsupportedError as error:
+            self.lacking.setdefault(f"{op.name} {error}".strip(), []).append(op)
+
+
+def _why_missing(op: Op) -> str:
+    tiles = any("tile_buf" in each.text for each in (*op.operands, *op.results))
+    return "(a tile op that ptoas left unlowered)" if tiles else ""
+
+
+def _name(value: Value) -> str:
+    return f"v{value.number}"
+
+
+def _tuple(names: Iterable[str]) -> str:
+    return "".join(f"{name}, " for name in names)
+
+
+def _names(values: Iterable[Value]) -> str:
+    return _tuple(map(_name, values))
+
+
+class _Writer:
+    """Writes one Python function."""
+
+    def __init__(self, translation: Translation, mode: Mode) -> None:
+        self.program = translation
+        self.mode = mode
+        self.lines: list[str] = []
+        self.depth = 0
+
+    def function(self, name: str, op: Op) -> str:
+        arguments = op.regions[0][0].arguments
+        self.doubt(arguments[1:] if op.name == "scf.for" else arguments)
+        with self.nested(f"def {name}(core, {_names(arguments)}{self.captures(op)})"):
+            self.line(f"return ({_names(self.region(op.regions[0]))})")
+            if self.mode.waits:
+                self.line("yield")
+        return "\n".join(self.lines)
+
+    def line(self, text: str) -> None:
+        self.lines.append(" " * self.depth + text)
+
+    @contextmanager
+    def nested(self, head: str) -> Iterator[None]:
+        self.line(f"{head}:")
+        self.depth += 1
+        self.line("pass")
+        yield
+        self.depth -= 1
+
+    def assign(self, targets: list[Value], sources: list[Value]) -> None:
+        if targets:
+            self.line(f"{_names(targets)}= {_names(sources)}")
+            self.doubt(targets)
+
+    def doubt(self, values: list[Value]) -> None:
+        if self.program.loads:
+            self.program.doubtful.update(v for v in values if v.type.kind in _SCALARS)
+
+    def captures(self, op: Op) -> str:
+        return _names(value for value in op.captures if value not in self.program.constants)
+
+    def plain(self, op: Op, value: Value, use: str = "an operand") -> str:
+        """A scalar as a plain number: defined, and the same in the whole batch."""
+        text = _name(value)
+        if value.type.kind not in _SCALARS or value in self.program.constants:
+            return text
+        if value in self.program.doubtful:
+            text = f"defined(core, {self.program.name(op)}, {use!r}, {text})"
+        return f"uniform({text})" if self.mode.batch else text
+
+    def region(self, blocks: list[Block]) -> list[Value]:
+        """Writes a region, and gives the values that it ends with."""
+        if len(blocks) == 1:
+            return self.block(blocks[0])
+        exits = [block.ops[-1] for block in blocks if not block.ops[-1].successors]
+        results = [Value(id(value), value.type) for value in exits[0].inputs] if exits else []
+        label = f"label{self.depth}"
+        for block in blocks:
+            self.doubt(block.arguments)
+        self.line(f"{label} = {id(blocks[0])}")
+        with self.nested("while True"):
+            for block in blocks:
+                with self.nested(f"if {label} == {id(block)}"):
+                    values = self.block(block)
+                    if block.ops[-1].successors:
+                        self.branch(block.ops[-1], label)
+                    else:
+                        self.assign(results, values)
+                        self.line("break")
+        return results
+
+    def block(self, block: Block) -> list[Value]:
+        for op in block.ops:
+            if op.name in _ENDS:
+                return op.inputs
+            with self.program.noting(op):
+                _CONTROL.get(op.name, _Writer.simple)(self, op)
+        return []
+
+    def branch(self, op: Op, label: str) -> None:
+        heads = ["if True"]
+        if op.name == "cf.cond_br":
+            heads = [f"if {self.plain(op, op.inputs[0], 'the condition')}", "else"]
+        values = op.inputs[len(heads) - 1 :]
+        for head, target in zip(heads, op.successors, strict=False):
+            count = len(target.arguments)
+            with self.nested(head):
+                self.assign(target.arguments, values[:count])
+                self.line(f"{label} = {id(target)}")
+            values = values[count:]
+
+    def constant(self, op: Op) -> None:
+        if built := self.program.build(op, op.name):
+            self.program.names[_name(op.outputs[0])] = self.program.names[built[1]](None)
+            self.program.constants.add(op.outputs[0])
+
+    def simple(self, op: Op, name: str = "") -> None:
+        if (built := self.program.build(op, name or op.name)) is None:
+            return
+        definition, run = built
+        if self.mode.batch and not definition.batch:
+            self.line("cannot_batch()")
+        inputs = op.inputs + (op.captures if op.regions else [])
+        doubtful = definition.role == "scalar" and not self.program.doubtful.isdisjoint(inputs)
+        use = "the address" if any(each.kind == "ptr" for each in op.operands) else "an operand"
+        varying = range(len(inputs)) if definition.varying == "all" else definition.varying
+        operands = _tuple(
+            _name(value) if index in varying else self.plain(op, value, use)
+            for index, value in enumerate(inputs)
+        )
+        if doubtful or definition.role == "load":
+            self.doubt(op.outputs)
+        if definition.role == "sync":
+            self.line(f"core.sync({self.program.name(op)}, {run}, {operands})")
+            self.stall("core.scalar")
+        elif definition.pipe not in ("", "S", "V" if self.mode.vector else ""):
+            self.issue(op, definition.pipe, run, operands)
+        else:
+            call = f"doubting({run}, core, {operands})" if doubtful else f"{run}(core, {operands})"
+            self.line(f"core.op = {self.program.name(op)}; {self.targets(op)}{call}")
+
+    def targets(self, op: Op) -> str:
+        return f"{_names(op.outputs).removesuffix(', ')} = " if op.outputs else ""
+
+    def stall(self, pipe: str) -> None:
+        if self.mode.waits:
+            self.line(f"while {pipe}.queue: yield {pipe}")
+
+    def issue(self, op: Op, pipe: str, run: str, operands: str) -> None:
+        name = self.program.name(op)
+        if op.outputs:
+            self.line(f"core.op = {name}")
+            self.stall(f"core.pipe_named({pipe!r})")
+        self.line(f"{self.targets(op)}core.issue({pipe!r}, {name}, {run}, {operands})")
+
+    def scope(self, op: Op) -> None:
+        if self.mode.vector:
+            self.assign(op.regions[0][0].arguments, op.inputs)
+            self.inline(op)
+        elif op.outputs:
+            raise UnsupportedError("with results")
+        else:
+            run = self.program.function(op, self.mode._replace(vector=True))
+            self.issue(op, "V", run, _names(op.inputs) + self.captures(op))
+
+    def inline(self, op: Op) -> None:
+        self.assign(op.outputs, self.region(op.regions[0]))
+
+    def section(self, op: Op) -> None:
+        with self.nested(f"if core.kind in ('', {_SECTIONS[op.name]!r})"):
+            self.inline(op)
+
+    def call(self, op: Op) -> None:
+        if "pto.simt_entry" in op.callee.attributes:
+            self.simple(op, "simt.call")
+            return
+        call = f"{self.program.function(op.callee, self.mode)}(core, {_names(op.inputs)})"
+        self.line(f"({_names(op.outputs)}) = {'yield from ' * self.mode.waits}{call}")
+        self.doubt(op.outputs)
+
+    def choose(self, op: Op) -> None:
+        test = self.plain(op, op.inputs[0], "the condition")
+        heads, regions = [f"if {test}", "else"], op.regions
+        if op.name == "scf.index_switch":  # its default region comes first
+            cases = [f"elif {test} == {case}" for case in op.attributes["cases"]]
+            heads, regions = ["if False", *cases, "else"], [[], *regions[1:], regions[0]]
+        for head, region in zip(heads, regions, strict=True):
+            with self.nested(head):
+                if region:
+                    self.assign(op.outputs, self.region(region))
+
+    def count(self, op: Op) -> None:
+        bounds = _tuple(self.plain(op, value, "a bound") for value in op.inputs[:3])
+        self.line(f"core.op = {self.program.name(op)}")
+        if self.mode.waits:
+            self.drive(op, f"steps({bounds})")
+            return
+        index, *carried = op.regions[0][0].arguments
+        self.assign(carried, op.inputs[3:])
+        with self.nested(f"for {_name(index)} in steps({bounds})"):
+            self.assign(carried, self.region(op.regions[0]))
+        self.assign(op.outputs, carried)
+
+    def drive(self, op: Op, steps: str) -> None:
+        """Hands a loop of the scalar pipe to `Loop`, which may run it in batches."""
+        program = self.program
+        loop = program.name(Loop(op, lambda: program.compiled(op, Mode(batch=True))))
+        body = program.function(op, self.mode)
+        values = f"({_names(op.inputs[3:])}), ({self.captures(op)})"
+        self.line(
+            f"({_names(op.outputs)}) = yield from {loop}.run(core, {body}, {steps}, {values})"
+        )
+        self.doubt(op.outputs)
+
+    def repeat(self, op: Op) -> None:
+        before, after = op.regions
+        self.assign(before[0].arguments, op.inputs)
+        with self.nested("while True"):
+            condition, *values = self.region(before)
+            self.line(f"if not {self.plain(op, condition, 'the condition')}: break")
+            self.assign(after[0].arguments, values)
+            self.assign(before[0].arguments, self.region(after))
+        self.assign(op.outputs, values)
+
+
+_ENDS = ("scf.yield", "scf.condition", "func.return", "pto.yield", "cf.br", "cf.cond_br")
+_CONTROL = {
+    "arith.constant": _Writer.constant,
+    "func.call": _Writer.call,
+    "scf.execute_region": _Writer.inline,
+    "scf.for": _Writer.count,
+    "scf.if": _Writer.choose,
+    "scf.index_switch": _Writer.choose,
+    "scf.while": _Writer.repeat,
+    **dict.fromkeys(_SCOPES, _Writer.scope),
+    **dict.fromkeys(_SECTIONS, _Writer.section),
+}
+CONTROL_FLOW = sorted({*_ENDS, *_CONTROL} - {"arith.constant"})
