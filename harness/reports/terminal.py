@@ -58,6 +58,11 @@ def print_verdict(verdict: Verdict, console: Console) -> None:
     print_lines(_verdict(verdict), console)
 
 
+def closing_lines(run: Run) -> list[str]:
+    """The summary without the failures, for pytest, which shows those itself."""
+    return [line.text.plain for line in _closing(run)]
+
+
 def failure_text(result: Result) -> str:
     """All about one case that is not well, as plain text."""
     lines = _failure(result, indent=0, findings=20, detail=200)
@@ -83,6 +88,10 @@ def _causes(found: Sequence[Cause], full: int) -> Iterator[Line]:
 def _summary(run: Run) -> Iterator[Line]:
     yield from _causes(causes.of_run(run.cases), _FULL_CAUSES)
     yield say("")
+    yield from _closing(run)
+
+
+def _closing(run: Run) -> Iterator[Line]:
     for event in run.events[:_EVENTS]:
         yield say(wording.event_line(event), "yellow")
     if len(run.events) > _EVENTS:
@@ -92,7 +101,7 @@ def _summary(run: Run) -> Iterator[Line]:
     for note in wording.notes(run.cases):
         yield say(note, "yellow")
     yield say(wording.evidence(run), "" if wording.is_hardware(run) else "yellow")
-    counts = [Text(f"{n:,} {s}", style_of(s)) for s, n in wording.counts(run.cases).items()]
+    counts = [Text(f"{n:,} {name}", style_of(status)) for n, name, status in wording.counts(run)]
     yield Line(
         Text.assemble(
             (f"{wording.headline(run)}: ", "bold green" if wording.is_green(run) else "bold red"),

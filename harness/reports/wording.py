@@ -1,7 +1,8 @@
 """The sentences that every format says about a run, so that they all say the same."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from harness.reports.text import duration, listed, plural
 from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Status
@@ -31,23 +32,28 @@ def headline(run: Run) -> str:
         return "Nothing judged"
     if run.exit_code:
         return "Failed"
-    if all(case.status is Status.SKIPPED for case in run.cases):
-        return "Nothing changed"
-    return "Compiled" if run.provenance.compile_only else "Passed"
+    if run.provenance.compile_only:
+        return "Compiled"
+    return "Nothing changed" if all(c.status is Status.SKIPPED for c in run.cases) else "Passed"
 
 
-def counts(cases: Iterable[Result]) -> dict[Status, int]:
-    """Those that are not well first. Cases left out by --changed are counted in `notes`."""
-    found = Counter(case.status for case in cases if not case.unchanged)
-    return {status: found[status] for status in sorted(Status, key=_is_well) if found[status]}
+def state(result: Result, run: Run) -> str:
+    """The status, or what a skip stands for."""
+    if result.unchanged:
+        return "unchanged"
+    compiled = run.provenance.compile_only and result.status is Status.SKIPPED and result.program
+    return "compiled" if compiled else result.status.value
 
 
-def _is_well(status: Status) -> bool:
-    return status.well
+def counts(run: Run) -> list[tuple[int, str, Status]]:
+    """How many cases are in each state, those that are not well first."""
+    found = Counter((state(case, run), case.status) for case in run.cases)
+    order = sorted(Status, key=lambda status: status.well)
+    return [(found[key], *key) for key in sorted(found, key=lambda key: order.index(key[1]))]
 
 
 def tally(run: Run) -> str:
-    parts = [f"{count:,} {status}" for status, count in counts(run.cases).items()]
+    parts = [f"{count:,} {name}" for count, name, _ in counts(run)]
     return f"{', '.join(parts) or 'no case ran'} in {duration(run.seconds)}"
 
 
@@ -95,6 +101,11 @@ def origin(provenance: Provenance) -> str:
         f"pto-harness {provenance.harness}",
     )
     return ", ".join(filter(None, parts))
+
+
+def filters(provenance: Provenance) -> str:
+    given = (("-k", provenance.keyword), ("-m", provenance.tags))
+    return " ".join(f"{flag} {shlex.quote(words)}" for flag, words in given if words)
 
 
 def event_line(event: DeviceEvent) -> str:
