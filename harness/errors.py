@@ -29,3 +29,7 @@ class CaseError(Exception):
 
     def __str__(self) -> str:
         return self.finding.message
+
+
+class BusyError(Exception):
+    """Another run has the card. The argument names it."""

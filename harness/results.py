@@ -133,7 +133,8 @@ class Provenance(Struct, frozen=True, kw_only=True):
     toolchain: str = ""  # digest of the contents of ptoas, ptodsl, TileOps and SoftOps
     arch: str = ""
     paths: tuple[str, ...] = ()
-    keyword: str = ""
+    keyword: str = ""  # -k
+    tags: str = ""  # -m
     repeat: int = 1
     compile_only: bool = False  # no kernel ran
 
@@ -154,11 +155,8 @@ class Run(Struct, frozen=True, kw_only=True):
     @property
     def exit_code(self) -> int:
         """0 all well, 1 a case is not, 125 nothing could be judged."""
-        judged = [
-            case
-            for case in self.cases
-            if case.unchanged or case.status not in (Status.SKIPPED, Status.NOT_RUN)
-        ]
-        if not judged:
+        # A skipped case that has a program was only to be compiled, or passed with it before.
+        unjudged = (Status.SKIPPED, Status.NOT_RUN)
+        if all(case.status in unjudged and not case.program for case in self.cases):
             return 125
         return 0 if all(case.status.well for case in self.cases) and not self.problem else 1

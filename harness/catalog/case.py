@@ -59,7 +59,9 @@ class Family:
             self._check_options()
             extras = self._extras(rows)
         except (TypeError, ValueError) as error:
-            problem = Finding(kind=Kind.BAD_CASE, message=f"{name}: {error}", source=f"{file}:{line}")
+            problem = Finding(
+                kind=Kind.BAD_CASE, message=f"{name}: {error}", source=f"{file}:{line}"
+            )
             return [broken(CaseInfo(file=file, name=name, line=line, problem=problem))]
         cases = []
         for index, row in enumerate(rows):
@@ -93,7 +95,9 @@ class Family:
         tags = (self.tags,) if isinstance(self.tags, str) else tuple(self.tags)
         for tag in tags:
             if not re.fullmatch(r"[^\W_][-\w.+]*", tag) or tag in _PYTEST_MARKS:
-                raise ValueError(f"the tag {tag!r} is not one word, or is one of pytest's own marks")
+                raise ValueError(
+                    f"the tag {tag!r} is not one word, or is one of pytest's own marks"
+                )
         return tags
 
     def _check_options(self) -> None:

@@ -67,7 +67,9 @@ def _poison(like: Array, expected: Array | None, tolerance: Tolerance) -> Array:
     if expected is not None:
         # A NaN passes only for a NaN, which is much quicker to look for.
         is_nan = is_float(like.dtype) and bool(np.isnan(first.view(like.dtype)))
-        passes = np.isnan(expected) if is_nan else tolerance.accepts(poison.view(like.dtype), expected)
+        passes = (
+            np.isnan(expected) if is_nan else tolerance.accepts(poison.view(like.dtype), expected)
+        )
         poison[passes] = int.from_bytes(b"\x5a" * size)
     return poison.view(like.dtype)
 

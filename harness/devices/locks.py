@@ -1,23 +1,14 @@
 """Locks that keep two runs on one host off the same card. The kernel frees a dead owner's."""
 
-import getpass
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from harness.devices.spec import DeviceSpec
+from harness.errors import BusyError
 from harness.paths import write_atomically
-
-
-class BusyError(Exception):
-    """The argument names the holder."""
-
-
-def describe_run(root: Path) -> str:
-    return f"{getpass.getuser()}, pid {os.getpid()}, in {root}, since {time.strftime('%F %T')}"
 
 
 def claim(device: DeviceSpec, holder: str) -> FileLock:

@@ -66,7 +66,9 @@ class LoweredProgram:
 
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
         outcome = self.simulate(args, grid)
-        return Execution(findings=outcome.findings, completed=outcome.completed, tiles=outcome.tiles)
+        return Execution(
+            findings=outcome.findings, completed=outcome.completed, tiles=outcome.tiles
+        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,44 @@
+"""The pytest front end. A project's conftest.py says `pytest_plugins = ["harness.plugin"]`."""
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.session.options import OPTIONS, Options
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    group = parser.getgroup("pto-harness", "PTO kernel cases")
+    for option in OPTIONS:
+        if option.name == "timeout" and pluginmanager.has_plugin("timeout"):
+            continue  # pytest-timeout owns the flag; we read its value
+        if option.metavar:
+            group.addoption(option.flag, metavar=option.metavar, help=option.help)
+        else:
+            group.addoption(option.flag, action="store_true", default=None, help=option.help)
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    try:
+        options = Options.parse(vars(config.option))
+        return None if options.ray_address else len(options.device.resolve(options.arch))
+    except HarnessError:
+        return 0  # reported, with its exit code, once the session starts
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist starts its workers
+def pytest_sessionstart(session: pytest.Session) -> None:
+    from harness.plugin.collection import Collection
+    from harness.plugin.controller import Controller
+    from harness.plugin.remote import RemoteEngine
+
+    config = session.config
+    if address := getattr(config, "workerinput", {}).get("pto_harness"):
+        config.pluginmanager.register(Collection(RemoteEngine(address)))
+        return
+    try:
+        controller = Controller(config, Options.parse(vars(config.option)))
+    except HarnessError as error:
+        pytest.exit(str(error), returncode=error.exit_code)
+    config.pluginmanager.register(controller)
+    config.pluginmanager.register(Collection(controller.engine))

@@ -1,0 +1,167 @@
+"""One case on one device: set up, compile, run, check."""
+
+import hashlib
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+import harness
+from harness.catalog.arrays import Array
+from harness.catalog.case import SkipError
+from harness.catalog.launch import Argument, Launch, Operand
+from harness.catalog.tolerance import Exact
+from harness.devices.guarded import Guarded, guard
+from harness.devices.protocol import DeviceArgument, Program
+from harness.devices.spec import DeviceSpec
+from harness.errors import CaseError
+from harness.execute.bench import Bench
+from harness.execute.judge import judge
+from harness.execute.task import SIM_ONLY, Phase, Task
+from harness.execute.verdict import result_of, settle, status_of
+from harness.goldens import store
+from harness.results import Finding, Kind, Result, Status
+
+
+class CaseAttempt:
+    def __init__(self, bench: Bench, task: Task, spec: DeviceSpec) -> None:
+        self._bench, self._task, self._spec = bench, task, spec
+        self._case = task.case
+        self._facts: dict[str, Any] = {}  # fields of the result, as they become known
+        self.kernel_seconds: float | None = None
+
+    def result(self) -> Result:
+        try:
+            return self._steps()
+        except SkipError as skipped:
+            return self._skipped(str(skipped))
+        except CaseError as error:
+            return settle(self._case, error.status, error.finding, **self._facts)
+
+    def _steps(self) -> Result:
+        task, spec = self._task, self._spec
+        if SIM_ONLY in self._case.tags and not (spec.simulated or task.include_sim_only):
+            return self._skipped("it runs on a card only with --include-sim-only")
+        software = {} if task.compile_only else self._bench.open(spec)
+        launch = self._bench.launch(self._case, spec.arch)
+        program, args = self._bench.build(self._case, launch, spec)
+        self._facts.update(program=program.digest, tolerance=_tolerance_text(launch))
+        if task.compile_only:
+            return self._compiled(program)
+        golden = self._golden(launch)
+        if golden is not None:
+            self._facts.update(golden=golden.digest, golden_origin=golden.origin)
+            if program.digest:
+                self._facts["fingerprint"] = self._fingerprint(launch, golden, software)
+                if self._facts["fingerprint"] == task.passed_before:
+                    return self._skipped("unchanged since it last passed", unchanged=True)
+        findings = self._run(launch, program, args, golden.outputs if golden else {})
+        if golden is None and not findings:
+            raise self._bad_golden(Status.NO_GOLDEN, "is missing, and the case has no reference=")
+        return settle(self._case, status_of(findings), *findings, **self._facts)
+
+    def _skipped(self, reason: str, *, unchanged: bool = False) -> Result:
+        return result_of(
+            self._case, Status.SKIPPED, reason=reason, unchanged=unchanged, **self._facts
+        )
+
+    def _compiled(self, program: Program) -> Result:
+        if not program.digest:
+            return self._skipped("a callable kernel has nothing to compile")
+        return self._skipped(f"compiled for {self._spec.arch}, not run")
+
+    def _run(
+        self,
+        launch: Launch,
+        program: Program,
+        args: Sequence[Argument],
+        expected: Mapping[str, Array],
+    ) -> list[Finding]:
+        self._bench.enter(Phase.CHECK)
+        guarded = guard_all(launch, args, expected)
+        self._bench.enter(Phase.RUN)
+        with self._bench.blaming(self._case, Kind.CRASH, "the launch failed"):
+            execution = program.launch(guarded, launch.grid, self._task.deadlines.run)
+        self._bench.enter(Phase.CHECK)
+        self.kernel_seconds = execution.kernel_seconds
+        buffers = [arg for arg in dict.fromkeys(guarded) if isinstance(arg, Guarded)]
+        if execution.completed:
+            written = {b.operand.name: b.data for b in buffers if b.operand.role != "in"}
+            self._facts["outputs"] = store.outputs_digest(written)
+        findings = judge(execution, buffers, expected, launch.tolerances)
+        return [replace(finding, source=finding.source or self._case.place) for finding in findings]
+
+    def _golden(self, launch: Launch) -> store.Golden | None:
+        """None if there can be none. The kernel then runs, as it may fail without one."""
+        if self._task.live and launch.reference is not None:
+            golden = self._bench.reference(self._case, launch)
+            return store.Golden(
+                case=golden.case, outputs=golden.outputs, inputs=golden.inputs, origin="live"
+            )
+        self._bench.enter(Phase.CHECK)
+        if not self._golden_path.exists():
+            if launch.reference is None:
+                return None
+            raise self._bad_golden(Status.NO_GOLDEN, "is missing")
+        try:
+            golden = store.read(self._golden_path)
+        except store.DamagedGoldenError as error:
+            raise self._bad_golden(Status.NO_GOLDEN, f"cannot be read: {error}") from None
+        if golden.inputs != store.inputs_digest(launch) or golden.case != self._case.id:
+            raise self._bad_golden(
+                Status.STALE_GOLDEN, "was made for other inputs, shapes or dtypes"
+            )
+        return golden
+
+    @property
+    def _golden_path(self) -> Path:
+        return store.path_of(self._bench.root, self._case.id)
+
+    def _bad_golden(self, status: Status, problem: str) -> CaseError:
+        finding = Finding(
+            kind=Kind.BAD_GOLDEN,
+            message=f"the golden {problem}",
+            hint=f"pto-harness goldens update {shlex.quote(self._case.file)}",
+            detail=str(self._golden_path.relative_to(self._bench.root)),
+            source=self._case.place,
+        )
+        return CaseError(status, finding)
+
+    def _fingerprint(self, launch: Launch, golden: store.Golden, software: object) -> str:
+        device = (self._spec.kind, self._spec.arch, software, _own_digest())
+        parts = (self._facts, golden.inputs, launch.grid, self._case.known, device)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def guard_all(
+    launch: Launch, args: Sequence[Argument], expected: Mapping[str, Array]
+) -> list[DeviceArgument]:
+    """An output that is passed twice is one buffer."""
+    operands = dict.fromkeys(arg for arg in args if isinstance(arg, Operand))
+    buffers = {
+        operand: guard(
+            operand,
+            number,
+            expected.get(operand.name),
+            launch.tolerances.get(operand.name, Exact()),
+        )
+        for number, operand in enumerate(operands)
+    }
+    return [buffers[arg] if isinstance(arg, Operand) else arg for arg in args]
+
+
+def _tolerance_text(launch: Launch) -> str:
+    texts = {name: repr(tolerance) for name, tolerance in launch.tolerances.items()}
+    if len(set(texts.values())) == 1:
+        return next(iter(texts.values()))
+    return "; ".join(f"{name}: {text}" for name, text in texts.items())
+
+
+@cache
+def _own_digest() -> str:
+    """Of the harness itself: its simulator and its checks decide verdicts too."""
+    files = sorted(Path(harness.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,84 @@
+"""Read the guarded buffers after a launch: overruns, changed inputs, missing and wrong values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.catalog.arrays import Array, describe
+from harness.catalog.tolerance import Tolerance
+from harness.devices.guarded import Guarded
+from harness.devices.protocol import Execution
+from harness.goldens import compare
+from harness.results import Finding, Kind
+
+
+def judge(
+    execution: Execution,
+    buffers: Sequence[Guarded],
+    expected: Mapping[str, Array],
+    tolerances: Mapping[str, Tolerance],
+) -> list[Finding]:
+    findings = list(execution.findings)
+    # The simulator names the op too, so its word on a buffer stands alone.
+    said = {(finding.kind, finding.buffer) for finding in findings}
+    for buffer in buffers if execution.completed else ():
+        name = buffer.operand.name
+        for finding in _inspect(buffer, expected.get(name), tolerances.get(name)):
+            if finding.map is not None:
+                finding = replace(finding, map=replace(finding.map, tile=execution.tiles.get(name)))
+            if (finding.kind, name) not in said:
+                findings.append(finding)
+    return findings
+
+
+def _inspect(
+    buffer: Guarded, expected: Array | None, tolerance: Tolerance | None
+) -> Iterator[Finding]:
+    name, data = buffer.operand.name, buffer.data
+    if buffer.operand.role == "in":
+        yield from _overrun(buffer, np.zeros(data.shape, bool))
+        if (changed := buffer.changed()).any():
+            yield _marked(Kind.INPUT_MODIFIED, name, changed, "were changed, but it is an input")
+        return
+    unwritten = ~buffer.changed() if buffer.operand.role == "out" else np.zeros(data.shape, bool)
+    wrong = unwritten
+    if expected is not None and tolerance is not None:
+        wrong = ~tolerance.accepts(data, expected)
+    # Of wrong single bytes, one in 256 equals the poison by chance.
+    if data.itemsize == 1 and np.count_nonzero(unwritten) * 32 < np.count_nonzero(wrong):
+        unwritten = np.zeros(data.shape, bool)
+    yield from _overrun(buffer, wrong)
+    if unwritten.any():
+        yield _marked(Kind.UNWRITTEN_OUTPUT, name, unwritten, "were never written")
+    if expected is not None and tolerance is not None and (wrong := wrong & ~unwritten).any():
+        yield compare.mismatch(name, data, expected, wrong, tolerance)
+
+
+def _overrun(buffer: Guarded, wrong: Array) -> Iterator[Finding]:
+    before, after = buffer.overrun()
+    sides = [
+        f"{len(hit):,} elements {side} (flat indices {hit[0]} to {hit[-1]})"
+        for hit, side in ((before, "before its start"), (after, "past its end"))
+        if len(hit)
+    ]
+    if sides:
+        name = buffer.operand.name
+        drawn = compare.error_map(wrong) if wrong.size else None
+        yield Finding(
+            kind=Kind.OUT_OF_BOUNDS,
+            message=f"{name} is {describe(buffer.data)}, but the kernel wrote {' and '.join(sides)}",
+            hint="a store that takes the whole tile, not its valid shape, does this",
+            buffer=name,
+            map=drawn and replace(drawn, before=len(before), after=len(after)),
+        )
+
+
+def _marked(kind: Kind, name: str, marked: Array, what: str) -> Finding:
+    first = compare.element(name, compare.first_places(marked)[0])
+    return Finding(
+        kind=kind,
+        message=f"{compare.share(name, marked)} {what}, {compare.extent(marked)}; first {first}",
+        buffer=name,
+        map=compare.error_map(marked),
+    )

@@ -1,0 +1,50 @@
+"""What travels to a worker. Cases go by id; their tensors never leave it."""
+
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness.catalog.listing import CaseInfo
+
+SIM_ONLY = "sim-only"  # the tag of a case that would fault a card, or whose fault no card shows
+NONDETERMINISTIC = "nondeterministic"  # the tag of a case whose outputs may vary within tolerance
+
+
+class Phase(StrEnum):
+    START = "start-up"  # the worker, imports, opening the device
+    SETUP = "set-up"  # the case function and its reference
+    COMPILE = "compile"
+    RUN = "run"
+    CHECK = "check"
+
+
+class Workspace(Struct, frozen=True):
+    """A project and the toolchain for it. Each gets a warm parent process of its own."""
+
+    root: Path
+    toolchain: Path | None = None
+
+
+class Deadlines(Struct, frozen=True, kw_only=True):
+    """In seconds. They are separate, so that a slow start is not a hang."""
+
+    start: float = 300
+    compile: float = 300
+    setup: float = 60
+    run: float = 60
+
+    def of(self, phase: Phase) -> float:
+        own = {Phase.COMPILE: self.compile, Phase.SETUP: self.setup, Phase.RUN: self.run}
+        return own.get(phase, self.start)
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    case: CaseInfo
+    workspace: Workspace
+    deadlines: Deadlines = Deadlines()
+    repeat: int = 1
+    live: bool = False
+    compile_only: bool = False
+    include_sim_only: bool = False
+    passed_before: str = ""  # a fingerprint: if the case still has it, it need not run

@@ -1,0 +1,213 @@
+"""Tasks in, results out, on whatever devices a run has."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from harness.devices.spec import DeviceRequest, DeviceSpec
+from harness.errors import CannotJudgeError
+from harness.execute.task import Task
+from harness.execute.verdict import not_run
+from harness.fleet.lane import Lane, LaneLostError, Observer
+from harness.fleet.pool import Pool
+from harness.fleet.ray_head import RayHead, private_environment
+from harness.fleet.runner import ClosedError, Runner
+from harness.fleet.scheduler import Scheduler
+from harness.fleet.supervisor import Duty, Supervisor
+from harness.fleet.ticket import Ticket
+from harness.results import DeviceEvent, DeviceInfo, Result, Status
+
+if TYPE_CHECKING:
+    from harness.fleet.ray_lanes import Host
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """Where a run's devices are."""
+
+    request: DeviceRequest
+    arch: str | None = None
+    ray_address: str = ""
+    wait: float = 0.0
+
+
+class Fleet:
+    """Nothing starts before the first `submit`, and everything ends with `close`.
+
+    `specs` may be shortened before that. A single local device needs no Ray, and takes over
+    `runner`, which is likely warm.
+    """
+
+    def __init__(
+        self, site: Site, duty: Duty, observer: Observer, runner: Runner | None = None
+    ) -> None:
+        self._site, self._duty, self._observer, self._runner = site, duty, observer, runner
+        self._began = time.monotonic()
+        self._cleanup = ExitStack()
+        self._changing = threading.RLock()
+        self._closed = False
+        self._head: RayHead | None = None
+        self._scheduler: Scheduler | None = None
+        self._hosts: dict[str, Host] = {}
+        self._problem = ""
+        try:
+            self.specs = self._join() if site.ray_address else site.request.resolve(site.arch)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def simulated(self) -> bool:
+        return self.specs[0].simulated
+
+    @property
+    def devices(self) -> tuple[DeviceInfo, ...]:
+        """Those that have opened."""
+        opened = self._scheduler.devices if self._scheduler else {}
+        return tuple(opened[spec.name] for spec in self.specs if spec.name in opened)
+
+    @property
+    def events(self) -> tuple[DeviceEvent, ...]:
+        return tuple(self._scheduler.events) if self._scheduler else ()
+
+    @property
+    def problem(self) -> str:
+        return self._problem or (self._scheduler.problem if self._scheduler else "")
+
+    def clock(self) -> float:
+        return time.monotonic() - self._began
+
+    def warm_up(self) -> None:
+        """Start Ray now, if these devices will need it."""
+        with self._changing:
+            if len(self.specs) > 1 and not (self._head or self._hosts or self._closed):
+                self._head = RayHead(len(self.specs))
+                self._cleanup.callback(self._head.stop)
+
+    def submit(
+        self, tasks: Sequence[Task], seconds: Callable[[str], float] = lambda id: 0.0
+    ) -> list[Future[Result]]:
+        """`seconds` says how long a case took before. No future ever raises."""
+        tickets = [Ticket(task) for task in tasks]
+        if tickets:
+            threading.Thread(target=self._admit, args=[tickets, seconds], daemon=True).start()
+        return [ticket.future for ticket in tickets]
+
+    def close(self) -> None:
+        """Futures that are not done by now never will be."""
+        self._closed = True
+        with self._changing:
+            self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _admit(self, tickets: list[Ticket], seconds: Callable[[str], float]) -> None:
+        try:
+            if not self.simulated or tickets[0].task.compile_only:
+                tickets = self._compile(tickets)
+            if tickets:
+                self._started().add(tickets, seconds)
+        except Exception as error:
+            if not self._closed:
+                self._problem = str(error) or repr(error)
+                for ticket in tickets:
+                    if not ticket.future.done():
+                        ticket.future.set_result(not_run(ticket.task.case, self._problem))
+
+    def _compile(self, tickets: list[Ticket]) -> list[Ticket]:
+        """On CPUs, before a card is taken. Gives the tickets that go on to a device."""
+        self._observer.note(f"compiling {len(tickets):,} cases for {self.specs[0].arch}")
+        tasks, ready = [ticket.task for ticket in tickets], []
+        with Pool(len(self.specs) if self.simulated else None) as pool:
+            self._on_close(pool.close)
+            results = (
+                self._compile_on_hosts(tasks) if self._hosts else pool.compile(tasks, self.specs[0])
+            )
+            for ticket, result in zip(tickets, results, strict=True):
+                # A worker that was killed or hung outside the compiler gets its chance on a device.
+                final = result.status not in (Status.SKIPPED, Status.CRASH)
+                if final or ticket.task.compile_only:
+                    ticket.future.set_result(result)
+                else:
+                    ready.append(ticket)
+        return ready
+
+    def _compile_on_hosts(self, tasks: Sequence[Task]) -> Iterable[Result]:
+        """Each host has a cache of its own."""
+        devices = {spec.host: spec for spec in self.specs}
+        with ThreadPoolExecutor(len(devices)) as threads:
+            jobs = [
+                threads.submit(self._hosts[name].compile, tasks, d) for name, d in devices.items()
+            ]
+        for job in jobs:
+            with suppress(LaneLostError):
+                return job.result()
+        raise CannotJudgeError("every host of the cluster was lost")
+
+    def _started(self) -> Scheduler:
+        with self._changing:
+            if self._closed:
+                raise ClosedError
+            if self._scheduler is None:
+                lanes = self._lanes()
+                for lane in lanes:
+                    self._cleanup.callback(lane.close)
+                self._scheduler = Scheduler(lanes, self._observer, self.clock, self._site.wait)
+                self._cleanup.callback(self._scheduler.close)
+            return self._scheduler
+
+    def _lanes(self) -> Sequence[Lane]:
+        if len(self.specs) == 1 and not self._hosts:
+            return [Supervisor(self.specs[0], self._duty, self._runner)]
+        self._observer.note(f"starting {len(self.specs)} devices")
+        if self._runner is not None:
+            self._runner.close()
+        self.warm_up()
+        if self._head is not None:
+            os.environ.update(private_environment())
+        from harness.fleet import ray_lanes
+
+        if self._head is not None:
+            ray_lanes.connect(self._head.address())
+            self._cleanup.callback(ray_lanes.disconnect)
+        return [
+            ray_lanes.RayLane(spec, self._duty, self._hosts.get(spec.host)) for spec in self.specs
+        ]
+
+    def _join(self) -> list[DeviceSpec]:
+        """The devices of every host. Hosts without NPUs are left out if any host has some."""
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        from harness.fleet import ray_lanes
+
+        ray_lanes.connect(self._site.ray_address)
+        self._cleanup.callback(ray_lanes.disconnect)
+        specs, problems = [], []
+        for host in ray_lanes.hosts():
+            self._hosts[host.name] = host
+            try:
+                specs += host.devices(self._site.request, self._site.arch)
+            except Exception as error:
+                problems.append(f"{host.name}: {error}")
+        cards = [spec for spec in specs if not spec.simulated]
+        if problems and not cards:
+            raise CannotJudgeError("; ".join(problems))
+        for problem in problems:
+            self._observer.note(f"left out {problem}")
+        if len(archs := {spec.arch for spec in cards}) > 1:
+            raise CannotJudgeError(f"the cluster mixes {' and '.join(sorted(archs))}: pass --arch")
+        return cards or specs
+
+    def _on_close(self, callback: Callable[[], None]) -> None:
+        with self._changing:
+            if self._closed:
+                raise ClosedError
+            self._cleanup.callback(callback)

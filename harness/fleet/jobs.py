@@ -1,0 +1,62 @@
+"""What a worker can be asked to do. A job is pickled, so it imports the heavy parts when run."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from harness.catalog.listing import CaseInfo
+from harness.compiler import toolchain
+from harness.devices.spec import DeviceSpec
+from harness.execute.task import Phase, Task
+from harness.results import Result
+
+if TYPE_CHECKING:
+    from harness.execute.bench import Bench
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Job(Protocol[T_co]):
+    def __call__(self, bench: "Bench") -> T_co: ...
+
+
+@dataclass(frozen=True)
+class ListCases:
+    file: str
+
+    def __call__(self, bench: "Bench") -> list[CaseInfo]:
+        from harness.catalog.loading import cases_in
+
+        return [case.info for case in cases_in(bench.root, self.file).values()]
+
+
+@dataclass(frozen=True)
+class DescribeToolchain:
+    def __call__(self, bench: "Bench") -> tuple[str, str]:
+        return toolchain.version(), toolchain.digest()
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Open the device and run its canary. Gives the versions of its software."""
+
+    device: DeviceSpec
+
+    def __call__(self, bench: "Bench") -> dict[str, str]:
+        software = bench.open(self.device)
+        bench.enter(Phase.RUN)
+        bench.device(self.device).probe()
+        return software
+
+
+@dataclass(frozen=True)
+class RunCase:
+    """Gives the result, and on hardware the kernel's seconds."""
+
+    task: Task
+    device: DeviceSpec
+
+    def __call__(self, bench: "Bench") -> tuple[Result, float | None]:
+        from harness.execute.attempt import CaseAttempt
+
+        attempt = CaseAttempt(bench, self.task, self.device)
+        return attempt.result(), attempt.kernel_seconds

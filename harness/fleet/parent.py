@@ -1,0 +1,102 @@
+"""The warm parent: imports the toolchain once, then forks a worker whenever one is needed.
+
+When its runner goes away, for whatever reason, it kills everything below it and ends.
+"""
+
+import gc
+import os
+import socket
+import sys
+from contextlib import suppress
+from importlib import import_module
+from importlib.machinery import FileFinder, SourceFileLoader
+from multiprocessing.connection import Connection
+from pathlib import Path
+from types import CodeType
+
+from harness.compiler import toolchain
+from harness.execute.task import Workspace
+from harness.fleet import family
+from harness.fleet.messages import Fork, Preload, Reap, Reaped
+
+_KILL_PATIENCE = 15.0
+
+
+class _SourceOnly(SourceFileLoader):
+    """A .pyc is trusted if its source has the same size and second, which a quick edit or
+    checkout can leave. For the code under test that would be a wrong verdict."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _import_from_source(folders: list[Path]) -> None:
+    usual = sys.path_hooks[-1]
+    ours = Path(__file__).parents[1]
+
+    def hook(entry: str) -> FileFinder:
+        path = Path(entry)
+        installed = "site-packages" in path.parts or path.is_relative_to(ours)
+        if installed or not any(path.is_relative_to(folder) for folder in folders):
+            raise ImportError
+        finder = usual(entry)
+        finder._loaders.insert(0, (".py", _SourceOnly))  # type: ignore[attr-defined]
+        return finder  # type: ignore[return-value]
+
+    sys.path_hooks.insert(0, hook)
+
+
+def _warm_up(workspace: Workspace) -> None:
+    gc.disable()
+    _import_from_source([path for path in (workspace.root, workspace.toolchain) if path])
+    toolchain.activate(workspace.toolchain)
+    for module in ("ptodsl.pto", "harness.fleet.worker", "harness.execute.attempt"):
+        import_module(module)
+    toolchain.digest()
+    sys.path.insert(0, str(workspace.root))
+    sys.path_importer_cache.pop(str(workspace.root), None)
+    gc.freeze()  # a collection in a worker would copy every shared page
+    gc.enable()
+
+
+def _fork(workspace: Workspace, control: Connection) -> int:
+    from harness.fleet.worker import serve
+
+    with socket.socket(fileno=os.dup(control.fileno())) as carrier:
+        _, (channel, output), _, _ = socket.recv_fds(carrier, 1, 2)
+    parent = os.getpid()
+    if (pid := os.fork()) == 0:
+        control.close()
+        serve(workspace, Connection(channel), output, parent)
+    os.close(channel)
+    os.close(output)
+    return pid
+
+
+def main(control: Connection) -> None:
+    family.adopt_orphans()
+    workspace, worker = control.recv(), 0
+    _warm_up(workspace)
+    try:
+        while True:
+            match control.recv():
+                case Fork():
+                    worker = _fork(workspace, control)
+                    control.send(worker)
+                case Reap():
+                    family.kill_group(worker)
+                    codes, gone = family.kill_descendants(_KILL_PATIENCE, grace=0.05)
+                    control.send(Reaped(codes.get(worker), gone))
+                case Preload(module):
+                    with suppress(Exception):  # then the workers import it themselves
+                        import_module(module)
+                        gc.freeze()
+    except (EOFError, ConnectionError):
+        pass
+    finally:
+        family.kill_descendants(_KILL_PATIENCE)
+    os._exit(0)  # taking the interpreter apart would only keep the runner waiting
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))

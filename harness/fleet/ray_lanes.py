@@ -1,0 +1,147 @@
+"""One Ray actor for each device, on a private cluster or on the user's."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ray
+from msgspec.structs import replace
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from harness.devices.spec import DeviceRequest, DeviceSpec
+from harness.errors import CannotJudgeError
+from harness.execute.task import Phase, Task, Workspace
+from harness.fleet import shipping
+from harness.fleet.lane import LaneLostError
+from harness.fleet.pool import Pool
+from harness.fleet.supervisor import Duty, Happening, Supervisor, Visit
+from harness.results import DeviceInfo, Result
+
+
+def connect(address: str) -> None:
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except Exception as error:
+        raise CannotJudgeError(f"cannot join Ray at {address}: {error}") from None
+
+
+def disconnect() -> None:
+    ray.shutdown()
+
+
+class Host:
+    """A node of the user's cluster. It shares no files with us, so it gets copies."""
+
+    def __init__(self, name: str, node: str) -> None:
+        self.name = name
+        self.placement = NodeAffinitySchedulingStrategy(node, soft=False)
+        self._copies: dict[Workspace, Workspace] = {}
+        self._shipping = threading.Lock()
+
+    def call(self, function: Callable[..., Any], *args: object) -> Any:
+        remote = ray.remote(function).options(num_cpus=0, scheduling_strategy=self.placement)
+        return _get(remote.remote(*args), None)
+
+    def devices(self, request: DeviceRequest, arch: str | None) -> list[DeviceSpec]:
+        found = self.call(_resolve, request, arch)
+        return [DeviceSpec(kind=d.kind, index=d.index, arch=d.arch, host=self.name) for d in found]
+
+    def moved(self, task: Task) -> Task:
+        return replace(task, workspace=self.copy_of(task.workspace))
+
+    def compile(self, tasks: Sequence[Task], device: DeviceSpec) -> list[Result]:
+        results: list[Result] = self.call(_compile, [self.moved(task) for task in tasks], device)
+        return results
+
+    def copy_of(self, workspace: Workspace) -> Workspace:
+        with self._shipping:
+            if workspace not in self._copies:
+                self._copies[workspace] = self._ship(workspace)
+            return self._copies[workspace]
+
+    def _ship(self, workspace: Workspace) -> Workspace:
+        root, toolchain = workspace.root, workspace.toolchain
+        return Workspace(
+            self.call(shipping.unpack, shipping.pack_project(root)),
+            toolchain and self.call(shipping.unpack, shipping.pack_toolchain(toolchain)),
+        )
+
+
+def hosts() -> list[Host]:
+    nodes = sorted(
+        (node["NodeManagerHostname"], node["NodeID"]) for node in ray.nodes() if node["Alive"]
+    )
+    shared = Counter(name for name, _ in nodes)
+    return [Host(name if shared[name] == 1 else f"{name}-{id[:6]}", id) for name, id in nodes]
+
+
+def _resolve(request: DeviceRequest, arch: str | None) -> list[DeviceSpec]:
+    return request.resolve(arch)
+
+
+def _compile(tasks: Sequence[Task], device: DeviceSpec) -> list[Result]:
+    with Pool() as pool:
+        return list(pool.compile(tasks, device))
+
+
+_Actor = ray.remote(num_cpus=0)(Supervisor)
+
+
+class RayLane:
+    """Ray neither restarts the actor nor picks its card: it could come back on another one."""
+
+    def __init__(self, device: DeviceSpec, duty: Duty, host: Host | None = None) -> None:
+        self.device = device
+        self._duty, self._host = duty, host
+        self._actor: Any = None
+        self._closed = False
+
+    def open(self) -> tuple[DeviceInfo, tuple[Happening, ...]]:
+        if self._actor is None and not self._closed:
+            duty, placement = self._duty, None
+            if self._host is not None:
+                duty = replace(duty, workspace=self._host.copy_of(duty.workspace))
+                placement = self._host.placement
+            self._actor = _Actor.options(scheduling_strategy=placement).remote(self.device, duty)
+        opened: tuple[DeviceInfo, tuple[Happening, ...]] = self._call("open", (), 0)
+        return opened
+
+    def run(self, task: Task) -> Visit:
+        task = self._host.moved(task) if self._host else task
+        visit: Visit = self._call("run", (task,), sum(map(task.deadlines.of, Phase)))
+        return visit
+
+    def close(self) -> None:
+        self._closed = True
+        self._kill()
+
+    def _call(self, method: str, args: tuple[object, ...], seconds: float) -> Any:
+        if (actor := self._actor) is None:
+            raise LaneLostError("its actor is gone")
+        # The actor keeps the real deadlines. This one is for an actor that has itself frozen.
+        limit = seconds + 4 * self._duty.deadlines.start
+        try:
+            return _get(getattr(actor, method).remote(*args), limit)
+        except LaneLostError:
+            self._kill()
+            raise
+
+    def _kill(self) -> None:
+        """Its warm parent notices, and ends the worker."""
+        actor, self._actor = self._actor, None
+        if actor is not None:
+            ray.kill(actor)
+
+
+def _get(reference: Any, limit: float | None) -> Any:
+    try:
+        return ray.get(reference, timeout=limit)
+    except RayTaskError as error:
+        raise error.cause from None
+    except GetTimeoutError:
+        raise LaneLostError(f"no answer from Ray in {limit:g} s") from None
+    except RayError as error:
+        raise LaneLostError(f"Ray lost the actor or its host ({type(error).__name__})") from None

@@ -1,0 +1,299 @@
+"""Run jobs in a disposable worker, under deadlines."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, TypeVar
+
+from harness.errors import CannotJudgeError
+from harness.execute.task import Deadlines, Phase, Workspace
+from harness.fleet import family
+from harness.fleet.jobs import Job
+from harness.fleet.messages import Done, Fork, Preload, Raised, Reap, Reaped
+from harness.results import Finding, Kind
+
+T = TypeVar("T")
+
+_OUTPUT_BYTES = 8192
+_STACK_PATIENCE = 0.5
+_ALLOWED_GROWTH = {False: 96 << 20, True: 2 << 30}  # a worker on a card is slow to replace
+_WORKER_ENVIRONMENT = {
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # or torch fails to import where CANN is missing
+    "OPENBLAS_NUM_THREADS": "1",  # there is a worker for each core already
+    "OMP_NUM_THREADS": "1",
+    "PYTHONHASHSEED": "0",  # the order of a set must not change ids or IR between workers
+}
+
+
+@dataclass
+class JobError(Exception):
+    """The job raised, hung or took its worker down. The next job gets a new worker."""
+
+    phase: Phase
+    finding: Finding
+    killed: bool = False  # by a SIGKILL that we did not send
+
+
+class ClosedError(Exception):
+    """The runner was closed, perhaps by another thread."""
+
+
+class _Output:
+    """The end of what some processes print. A flood costs no memory."""
+
+    def __init__(self) -> None:
+        self.source, self.sink = os.pipe()
+        self._file = os.fdopen(self.source, "rb", buffering=0)
+        os.set_blocking(self.source, False)
+        self._tail = b""
+
+    def read(self) -> bool:
+        """Take in what has come, and tell whether anything had."""
+        chunk = self._file.read(1 << 20) or b""
+        self._tail = (self._tail + chunk)[-_OUTPUT_BYTES:]
+        return bool(chunk)
+
+    def take(self) -> str:
+        self.read()
+        text, self._tail = self._tail.decode(errors="replace"), b""
+        return text
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@dataclass
+class _Parent:
+    workspace: Workspace
+    process: subprocess.Popen[bytes]
+    control: Connection
+    carrier: socket.socket  # the same socket, for descriptors and for hanging up
+    preloaded: set[str] = field(default_factory=set)
+    used: bool = False
+
+
+@dataclass
+class _Worker:
+    pid: int
+    channel: Connection
+    baseline: int = 0  # its memory after the first job
+
+
+class Runner:
+    """One job at a time. Only `close` may be called from a second thread."""
+
+    def __init__(self) -> None:
+        self.on_card = False
+        self.output = ""  # what the last job printed
+        self.launched = False  # the last job got as far as the device
+        self.stuck = False  # a worker could not be killed
+        self._parent: _Parent | None = None
+        self._worker: _Worker | None = None
+        self._printed: _Output | None = None
+        self._busy = threading.Lock()
+        self._closed = False
+
+    def warm(self, workspace: Workspace) -> _Parent:
+        """Start the parent, without waiting for its imports."""
+        if self._parent is not None and self._parent.workspace != workspace:
+            self._stop()
+        if self._parent is None:
+            self._printed = _Output()
+            self._parent = _start_parent(workspace, self._printed.sink)
+        if self._closed:
+            raise ClosedError
+        return self._parent
+
+    def call(self, workspace: Workspace, job: Job[T], deadlines: Deadlines) -> T:
+        """Raises `JobError`, or `CannotJudgeError` if the toolchain does not even import."""
+        with self._busy:
+            if self._closed:
+                raise ClosedError
+            self.launched, self.output = False, ""
+            parent = self.warm(workspace)
+            # An idle worker says nothing, so if its channel is readable it has died.
+            if self._worker is not None and self._worker.channel.poll():
+                self.replace_worker()
+            worker = self._worker = self._worker or self._fork(workspace, deadlines.start)
+            done = self._watch(worker, job, deadlines)
+            self._tidy(self._parent or parent, worker, done)
+            value: T = done.value
+            return value
+
+    def replace_worker(self) -> int | None:
+        """Kill the worker and its children, and give its exit code. The next job forks another."""
+        if self._worker is None or self._parent is None:
+            return None
+        worker, self._worker = self._worker, None
+        try:
+            self._parent.control.send(Reap())
+            reaped = self._parent.control.recv()
+        except (EOFError, OSError):  # the parent was killed, and took the worker along
+            family.kill_group(worker.pid)
+            reaped = Reaped(-signal.SIGKILL, True)
+        worker.channel.close()
+        self.stuck = not reaped.gone
+        code: int | None = reaped.code
+        return code
+
+    def close(self) -> None:
+        self._closed = True
+        if parent := self._parent:
+            with suppress(OSError):
+                parent.carrier.shutdown(socket.SHUT_RDWR)  # ends a job in progress too
+        with self._busy:
+            self._stop()
+
+    def _stop(self) -> None:
+        parent, self._parent = self._parent, None
+        if parent is not None and self._printed is not None:
+            parent.control.close()
+            parent.carrier.close()
+            if not parent.used:  # it has nothing to clear up, and may be deep in imports
+                parent.process.kill()
+            if self._worker is not None:
+                self._worker.channel.close()
+            parent.process.wait()
+            os.close(self._printed.sink)
+            self._printed.close()
+        self._worker = None
+
+    def _fork(self, workspace: Workspace, patience: float) -> _Worker:
+        for _ in range(3):  # a parent that someone killed is no fault of the toolchain's
+            parent = self.warm(workspace)
+            assert self._printed is not None
+            ours, theirs = Pipe()
+            with theirs, suppress(EOFError, OSError):
+                parent.control.send(Fork())
+                socket.send_fds(parent.carrier, [b"."], [theirs.fileno(), self._printed.sink])
+                if not self._wait(parent.control, time.monotonic() + patience):
+                    raise CannotJudgeError(f"the compiler did not load within {patience:g} s")
+                parent.used = True
+                return _Worker(parent.control.recv(), ours)
+            if self._closed:
+                raise ClosedError
+            code, printed = parent.process.wait(), self._printed.take().strip()
+            self._stop()
+            if code != -signal.SIGKILL:
+                break
+        cause = "\n".join(printed.splitlines()[-4:]) or _ending(code)
+        raise CannotJudgeError(f"the compiler does not load:\n{cause}")
+
+    def _wait(self, channel: Connection, deadline: float) -> bool:
+        """Gather output until `channel` has something, or its other end is gone."""
+        assert self._printed is not None
+        poller = select.poll()
+        poller.register(channel, select.POLLIN)
+        poller.register(self._printed.source, select.POLLIN)
+        while True:
+            left = min(max(deadline - time.monotonic(), 0), 3600)
+            ready = dict(poller.poll(left * 1000))
+            if channel.fileno() in ready:
+                return True
+            if not left:
+                return False
+            self._printed.read()
+
+    def _watch(self, worker: _Worker, job: Job[Any], deadlines: Deadlines) -> Done:
+        assert self._printed is not None
+        message: Phase | Done | Raised = Phase.START
+        try:
+            phase = Phase.START
+            worker.channel.send(job)
+            while isinstance(message, Phase):
+                phase = message
+                self.launched |= phase is Phase.RUN
+                if not self._wait(worker.channel, time.monotonic() + deadlines.of(phase)):
+                    raise self._hung(worker, phase, deadlines.of(phase))
+                message = worker.channel.recv()
+        except (EOFError, OSError):
+            raise self._died(phase) from None
+        self.output = self._printed.take()
+        if isinstance(message, Raised):
+            self.replace_worker()
+            finding = Finding(kind=Kind.CRASH, message=message.message, detail=message.stack)
+            raise JobError(phase, finding)
+        return message
+
+    def _hung(self, worker: _Worker, phase: Phase, seconds: float) -> JobError:
+        assert self._printed is not None
+        self.output = self._printed.take()
+        with suppress(ProcessLookupError):
+            os.kill(worker.pid, signal.SIGUSR1)
+            os.kill(worker.pid, signal.SIGCONT)
+        stack = _stack_dump(self._printed)
+        self.replace_worker()
+        self._printed.take()
+        message = f"no end after {seconds:g} s in the {phase} phase"
+        return JobError(phase, Finding(kind=Kind.TIMEOUT, message=message, detail=stack))
+
+    def _died(self, phase: Phase) -> Exception:
+        assert self._printed is not None
+        code = self.replace_worker()
+        if self._closed:
+            return ClosedError()
+        self.output = self._printed.take()
+        killed = code == -signal.SIGKILL
+        finding = Finding(
+            kind=Kind.CRASH,
+            message=f"the worker {_ending(code)} in the {phase} phase",
+            hint="the system sends SIGKILL when memory runs out" if killed else "",
+        )
+        return JobError(phase, finding, killed)
+
+    def _tidy(self, parent: _Parent, worker: _Worker, done: Done) -> None:
+        # Nobody has shown that CANN survives a fork after its import.
+        for module in set() if self.on_card else set(done.slow_imports) - parent.preloaded:
+            parent.preloaded.add(module)
+            worker.baseline = 0
+            with suppress(OSError):
+                parent.control.send(Preload(module))
+        worker.baseline = worker.baseline or done.resident
+        if done.resident - worker.baseline > _ALLOWED_GROWTH[self.on_card]:
+            self.replace_worker()
+
+
+def _start_parent(workspace: Workspace, output: int) -> _Parent:
+    ours, theirs = socket.socketpair()
+    environment = _WORKER_ENVIRONMENT | dict(os.environ)
+    environment.pop("RAY_AUTH_TOKEN", None)
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", "harness.fleet.parent", str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is for the front end, which then ends us in order
+        )
+    control = Connection(os.dup(ours.fileno()))
+    control.send(workspace)
+    return _Parent(workspace, process, control, ours)
+
+
+def _stack_dump(printed: _Output) -> str:
+    """What faulthandler prints on SIGUSR1, without the worker's own frames."""
+    text, end = "", time.monotonic() + _STACK_PATIENCE
+    while "_run_module_as_main" not in text and (left := end - time.monotonic()) > 0:
+        select.select([printed.source], [], [], left)
+        text += printed.take()
+    lines = [line for line in text.splitlines() if line.startswith(("  File ", "Thread 0x"))]
+    own = ("harness/fleet/", "<frozen runpy>")
+    return "\n".join([line for line in lines if not any(part in line for part in own)][:40])
+
+
+def _ending(code: int | None) -> str:
+    if code is None:
+        return "stopped answering"
+    if code < 0:
+        return f"died of {signal.Signals(-code).name}"
+    return f"exited with code {code}"

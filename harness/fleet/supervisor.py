@@ -1,0 +1,181 @@
+"""One device: hold its lock, run cases on it, and tell a bad card from a bad kernel."""
+
+import shlex
+import socket
+import subprocess
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.devices.spec import DeviceSpec
+from harness.errors import CannotJudgeError
+from harness.execute.task import Deadlines, Phase, Task, Workspace
+from harness.execute.verdict import not_run, result_of, settle, status_of
+from harness.fleet.jobs import Probe, RunCase
+from harness.fleet.runner import JobError, Runner
+from harness.results import DeviceInfo, Kind, Result, Status
+
+if TYPE_CHECKING:
+    from filelock import FileLock
+
+Happening = tuple[Literal["restart", "reset"], str]
+
+# The runtime's own op timeout should fire before we kill: a kill can leave a card stuck.
+_KILL_GRACE = 5.0
+_CANARY_SECONDS = 30.0
+
+
+class UnusableError(Exception):
+    """The device cannot be trusted with a case. The argument says why."""
+
+
+class Duty(Struct, frozen=True, kw_only=True):
+    """What every supervisor of a run is told."""
+
+    workspace: Workspace  # in which the canary runs
+    deadlines: Deadlines
+    holder: str = ""  # shown to others who want the card
+    reset_command: str = ""
+
+
+class Visit(NamedTuple):
+    """How one stay of a case on a device went."""
+
+    result: Result
+    kernel_seconds: float | None = None
+    launched: bool = False  # the kernel reached the device
+    disturbed: bool = False  # by a kill from outside, or a worker that was unsound already
+    card_failed: bool = False  # its canary afterwards, so the result says little of the case
+    unusable: str = ""  # why the device must take no more cases
+    happenings: tuple[Happening, ...] = ()
+
+
+def run_task(runner: Runner, task: Task, device: DeviceSpec) -> Visit:
+    """Whatever happens to the worker, the case gets a result."""
+    deadlines = task.deadlines
+    if not device.simulated:
+        deadlines = replace(deadlines, run=deadlines.run + min(deadlines.run, _KILL_GRACE))
+    try:
+        visit = Visit(*runner.call(task.workspace, RunCase(task, device), deadlines))
+    except CannotJudgeError as error:
+        return Visit(not_run(task.case, str(error)))
+    except JobError as error:
+        restart: Happening = ("restart", f"{task.case.id}: {error.finding.message}")
+        visit = Visit(_lost(task, error), disturbed=error.killed, happenings=(restart,))
+    if not visit.result.status.well:
+        visit = visit._replace(result=replace(visit.result, output=runner.output))
+    return visit._replace(launched=runner.launched)
+
+
+def _lost(task: Task, error: JobError) -> Result:
+    finding = replace(error.finding, source=task.case.place)
+    if error.phase is Phase.COMPILE:
+        return settle(task.case, Status.COMPILE_ERROR, finding)
+    # Only the kernel's own hang or crash can be a known one.
+    conclude = settle if error.phase is Phase.RUN else result_of
+    return conclude(task.case, status_of([finding]), finding)
+
+
+class Supervisor:
+    """Never runs a kernel itself. Ray wraps it as an actor; a lone local device uses it as is."""
+
+    def __init__(self, device: DeviceSpec, duty: Duty, runner: Runner | None = None) -> None:
+        self.device = device
+        self._duty = duty
+        self._runner = runner or Runner()
+        self._runner.on_card = not device.simulated
+        self._lock: FileLock | None = None
+        self._may_reset = bool(duty.reset_command)  # once a run
+
+    def open(self) -> tuple[DeviceInfo, tuple[Happening, ...]]:
+        """Raises `BusyError` if another run has the card, and `UnusableError` if it is bad."""
+        device, happenings = self.device, list[Happening]()
+        if not device.simulated and self._lock is None:
+            from harness.devices import locks
+
+            self._lock = locks.claim(device, self._duty.holder)
+        try:
+            software = self._canary(self._duty.workspace)
+        except UnusableError as error:
+            software = self._reset(error, self._duty.workspace, happenings)
+        info = DeviceInfo(
+            name=device.name,
+            simulated=device.simulated,
+            arch=device.arch,
+            host=socket.gethostname(),
+            software=software,
+        )
+        return info, tuple(happenings)
+
+    def run(self, task: Task) -> Visit:
+        visit = run_task(self._runner, task, self.device)
+        if not self._runner.stuck and self._runner.on_card and visit.launched:
+            visit = self._after_fault(task, visit) if visit.result.findings else visit
+        if self._runner.stuck:
+            return visit._replace(card_failed=True, unusable="its worker cannot be killed")
+        return visit
+
+    def close(self) -> None:
+        self._runner.close()
+        if self._lock is not None:
+            self._lock.release()
+
+    def _after_fault(self, task: Task, visit: Visit) -> Visit:
+        happenings = list(visit.happenings)
+        kinds = {finding.kind for finding in visit.result.findings}
+        if kinds.isdisjoint((Kind.DEVICE_ERROR, Kind.TIMEOUT, Kind.CRASH)):
+            try:
+                self._canary(task.workspace)
+                return visit
+            except UnusableError as error:  # perhaps only this process's context is spoilt
+                happenings.append(("restart", str(error)))
+                visit = visit._replace(disturbed=True)
+        elif not happenings:
+            happenings.append(("restart", f"{task.case.id}: {visit.result.findings[0].message}"))
+        self._runner.replace_worker()
+        try:
+            self._canary(task.workspace)
+        except UnusableError as error:
+            visit = visit._replace(card_failed=True)
+            try:
+                self._reset(error, task.workspace, happenings)
+            except UnusableError as lasting:
+                visit = visit._replace(unusable=str(lasting))
+        return visit._replace(happenings=tuple(happenings))
+
+    def _canary(self, workspace: Workspace, tries: int = 3) -> dict[str, str]:
+        if self._runner.stuck:
+            raise UnusableError("its worker cannot be killed")
+        deadlines = replace(
+            self._duty.deadlines, run=min(self._duty.deadlines.start, _CANARY_SECONDS)
+        )
+        try:
+            return self._runner.call(workspace, Probe(self.device), deadlines)
+        except CannotJudgeError as error:
+            raise UnusableError(str(error)) from None
+        except JobError as error:
+            if error.killed and tries > 1:
+                return self._canary(workspace, tries - 1)
+            stage = "the canary failed" if error.phase is Phase.RUN else "it does not open"
+            raise UnusableError(f"{stage}: {error.finding.message}") from None
+
+    def _reset(
+        self, cause: UnusableError, workspace: Workspace, happenings: list[Happening]
+    ) -> dict[str, str]:
+        """Only through the user's own command: a reset can take neighbouring cards down."""
+        if not self._may_reset or self.device.simulated or self._runner.stuck:
+            raise cause
+        self._may_reset = False
+        words = shlex.split(self._duty.reset_command)
+        command = [word.replace("{device}", str(self.device.index)) for word in words]
+        try:
+            quiet = subprocess.DEVNULL
+            limit = self._duty.deadlines.start
+            subprocess.run(
+                command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=limit, check=True
+            )
+        except (OSError, subprocess.SubprocessError) as error:
+            raise UnusableError(f"{cause}; and the reset failed: {error}") from None
+        happenings.append(("reset", f"{cause}; ran {shlex.join(command)}"))
+        return self._canary(workspace)

@@ -1,0 +1,58 @@
+"""The disposable process that imports case files and touches a device."""
+
+import faulthandler
+import os
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+
+from harness.execute.bench import Bench
+from harness.execute.task import Workspace
+from harness.fleet import family
+from harness.fleet.messages import Done, Raised
+
+
+def serve(workspace: Workspace, channel: Connection, output: int, parent: int) -> NoReturn:
+    try:
+        _settle_in(channel, output, parent)
+        bench, process = Bench(workspace, channel.send), psutil.Process()
+        while True:
+            job = channel.recv()
+            os.chdir(workspace.root)
+            try:
+                reply: Done | Raised = Done(job(bench), process.memory_info().rss, _slow_imports())
+            except Exception as error:
+                reply = Raised(f"{type(error).__name__}: {error}", traceback.format_exc())
+            sys.stdout.flush()
+            channel.send(reply)
+    except EOFError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _settle_in(channel: Connection, output: int, parent: int) -> None:
+    os.setpgid(0, 0)
+    family.die_with_parent(parent)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    # The supervisor sees our death as the end of the channel, so no child may hold it open.
+    os.set_inheritable(channel.fileno(), False)
+    os.register_at_fork(after_in_child=channel.close)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)  # it needs no GIL
+    with suppress(OSError):  # when memory runs out, the kernel should pick us
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _slow_imports() -> tuple[str, ...]:
+    return ("torch",) if "torch" in sys.modules else ()

@@ -1,0 +1,117 @@
+"""Case files as pytest collectors, and cases as items that wait for the engine's verdict."""
+
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.catalog.listing import CaseInfo, is_case_file, project_root
+from harness.errors import HarnessError
+from harness.plugin.engine import Engine
+from harness.results import Result, Status
+
+_CONDITIONAL_MARKS = ("skip", "skipif", "xfail")
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, case: CaseInfo, engine: Engine, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.case, self._engine = case, engine
+        self.result: Result | None = None
+        self.extra_keyword_matches.add(case.id)
+        for tag in case.tags:
+            self.add_marker(tag)
+
+    def runtest(self) -> None:
+        result = self.result = self._engine.result(self.case.id)
+        self.user_properties += [("status", str(result.status)), ("device", result.device)]
+        if result.status is Status.KNOWN:
+            pytest.xfail(f"known: {result.reason}")
+        if result.status is Status.SKIPPED:
+            raise pytest.skip.Exception(result.reason, _use_item_location=True)
+        if result.status is not Status.PASSED:
+            from harness.reports.terminal import failure_text
+
+            pytest.fail(failure_text(result), pytrace=False)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, HarnessError | pytest.fail.Exception):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.case.line - 1, self.name
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, root: Path, engine: Engine, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._root, self._engine = root, engine
+
+    def collect(self) -> Iterator[CaseItem]:
+        try:
+            cases = self._engine.cases_in(self._root, self.path.relative_to(self._root).as_posix())
+        except HarnessError as error:
+            raise self.CollectError(str(error)) from None
+        for tag in {tag for case in cases for tag in case.tags}:
+            self.config.addinivalue_line("markers", f"{tag}: a tag of cases")
+        # A file that does not import is a failing item: a collection error would stop the others.
+        for case in cases:
+            yield CaseItem.from_parent(
+                self, name=case.name or "import", case=case, engine=self._engine
+            )
+
+
+class Collection:
+    """The hooks of a process that collects and runs items."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+        others = yield
+        root = project_root(file_path.parent) if "cases" in file_path.parts else None
+        if root is None or not is_case_file(file_path, root):
+            return others
+        # Ours alone, or pytest would also import a file that the command line names.
+        ours = CaseFile.from_parent(parent, path=file_path, root=root, engine=self._engine)
+        return [ours]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        broken = [item for item in items if isinstance(item, CaseItem) and not item.case.name]
+        yield
+        items += [item for item in broken if item not in items]  # it may hide cases that -k wants
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        option = session.config.option
+        if option.collectonly or option.setuponly or session.testsfailed:
+            return
+        # Whether a marked item runs is for pytest to say, when its turn comes.
+        ids = [
+            item.case.id
+            for item in session.items
+            if isinstance(item, CaseItem)
+            and not any(mark.name in _CONDITIONAL_MARKS for mark in item.iter_markers())
+        ]
+        with suppress(HarnessError):  # each item then fails with it
+            self._engine.plan(ids)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem) and item.result is not None and call.when == "call":
+            report.duration = item.result.seconds  # not how long the item waited
+        return report
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item) -> bool | None:
+        """Keeps pytest-timeout off an item that only waits: the supervisor has the deadline."""
+        return isinstance(item, CaseItem) or None

@@ -1,0 +1,87 @@
+"""The hooks of the one pytest process that owns the fleet, the reports and the exit code."""
+
+import signal
+from collections import Counter
+from typing import Any
+
+import pytest
+
+from harness.plugin.engine import LocalEngine
+from harness.plugin.remote import EngineServer
+from harness.results import Run
+from harness.session.options import Options
+
+_WORKER_DEATHS = 3  # during one item
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, options: Options) -> None:
+        option = config.option
+        narrowed = option.keyword or option.markexpr or any("::" in arg for arg in config.args)
+        self.engine = LocalEngine(options, expect_many=not (narrowed or option.collectonly))
+        self._config = config
+        self._server: EngineServer | None = None
+        self._run: Run | None = None
+        self._deaths: Counter[str] = Counter()
+        self._interrupted = False
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the report is written
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        self._server = self._server or EngineServer(self.engine)
+        node.workerinput["pto_harness"] = self._server.address
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
+        """An xdist worker only waits for a case, so its death is not the case's fault."""
+        self._deaths[crashitem] += 1
+        if (
+            self.engine.has(self._config.rootpath, crashitem)
+            and self._deaths[crashitem] <= _WORKER_DEATHS
+        ):
+            sched.mark_test_pending(crashitem)
+            report.outcome = "rerun"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
+        return ("rerun", "R", "RERUN") if report.outcome == "rerun" else None
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interrupted = excinfo.type is KeyboardInterrupt  # xdist raises a subclass for -x
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        option = self._config.option
+        early = session.exitstatus == pytest.ExitCode.INTERRUPTED or session.shouldfail
+        stopped = "the run was interrupted" if self._interrupted else ""
+        stopped = stopped or ("pytest stopped early" if early else "")
+        run = self.engine.finish(self._config.args, option.keyword, option.markexpr, stopped)
+        if run is None or option.collectonly:
+            return
+        if not run.cases and session.testscollected and self.engine.error is None:
+            return  # only other tests were selected
+        self._run = run
+        if self.engine.options.report is not None:
+            from harness.reports.files import write_reports
+
+            write_reports(run, self.engine.options.report)
+        if self._interrupted:
+            session.exitstatus = 130
+        elif self.engine.error is not None:
+            session.exitstatus = self.engine.error.exit_code
+        elif run.exit_code:
+            session.exitstatus = run.exit_code
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._run is not None:
+            from harness.reports.terminal import closing_lines
+
+            terminalreporter.section("pto-harness")
+            for line in closing_lines(self._run):
+                terminalreporter.line(line)
+
+    def pytest_unconfigure(self) -> None:
+        self.engine.finish((), "", "", "pytest failed")  # if the session never finished
+        if self._server is not None:
+            self._server.close()

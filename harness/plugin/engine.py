@@ -1,0 +1,86 @@
+"""The session as pytest's items use it. There is one, however many xdist workers there are."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from harness.catalog.listing import CaseInfo
+from harness.errors import HarnessError, UsageError
+from harness.results import Result, Run
+from harness.session.options import Options
+from harness.session.session import Session
+
+
+class Engine(Protocol):
+    """Each method may raise `HarnessError`."""
+
+    def cases_in(self, root: Path, file: str) -> list[CaseInfo]: ...
+
+    def plan(self, ids: Sequence[str]) -> None:
+        """Start these now, so that every device is busy whatever `-n` is."""
+
+    def result(self, id: str) -> Result:
+        """Wait for it."""
+
+
+class LocalEngine:
+    """Starts nothing until a case file is collected, so other tests pay nothing for it."""
+
+    def __init__(self, options: Options, *, expect_many: bool) -> None:
+        self.options = options
+        self.error: HarnessError | None = None
+        self._expect_many = expect_many
+        self._session: Session | None = None
+        self._cases: dict[str, CaseInfo] = {}
+        self._lock = threading.Lock()
+
+    def cases_in(self, root: Path, file: str) -> list[CaseInfo]:
+        with self._lock, self._noting_errors():
+            if self._session is None:
+                self._session = Session(root, self.options)
+                if self._expect_many:
+                    self._session.expect_many()
+            if (first := self._session.collector.workspace.root) != root:
+                raise UsageError(f"a run takes one project, not {first} and {root}")
+            cases = self._session.collector.cases_in(file)
+            self._cases.update((case.id, case) for case in cases)
+            return cases
+
+    def plan(self, ids: Sequence[str]) -> None:
+        if self._session is not None:
+            with self._noting_errors():
+                self._session.submit([self._cases[id] for id in ids])
+
+    def result(self, id: str) -> Result:
+        assert self._session is not None
+        with self._noting_errors():
+            [future] = self._session.submit([self._cases[id]])
+        return future.result()
+
+    def has(self, rootdir: Path, nodeid: str) -> bool:
+        file, _, name = nodeid.partition("::")
+        root = self._session and self._session.collector.workspace.root
+        return (
+            root is not None and f"{os.path.relpath(rootdir / file, root)}::{name}" in self._cases
+        )
+
+    def finish(self, paths: Sequence[str], keyword: str, tags: str, stopped: str) -> Run | None:
+        """None if no case file was collected."""
+        session, self._session = self._session, None
+        problem = str(self.error or "")
+        return session and session.finish(
+            paths=paths, keyword=keyword, tags=tags, stopped=stopped, problem=problem
+        )
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        if self.error is not None:
+            raise self.error
+        try:
+            yield
+        except HarnessError as error:
+            self.error = error
+            raise

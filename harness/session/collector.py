@@ -1,0 +1,45 @@
+"""List a project's cases, in a worker: the front ends import no case file."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from harness.catalog.listing import CaseInfo, Selection
+from harness.execute.task import Deadlines, Workspace
+from harness.fleet.jobs import ListCases
+from harness.fleet.runner import JobError, Runner
+from harness.results import Kind
+
+
+class Collector:
+    def __init__(self, workspace: Workspace, deadlines: Deadlines) -> None:
+        self.workspace = workspace
+        self.runner = Runner()
+        self._deadlines = deadlines
+        self._listed: dict[str, list[CaseInfo]] = {}
+        self.runner.warm(workspace)
+
+    def cases_in(self, file: str) -> list[CaseInfo]:
+        if file not in self._listed:
+            try:
+                self._listed[file] = self.runner.call(
+                    self.workspace, ListCases(file), self._deadlines
+                )
+            except JobError as error:
+                problem = replace(
+                    error.finding,
+                    kind=Kind.BAD_CASE,
+                    message=f"{file} failed to import: {error.finding.message}",
+                    detail=error.finding.detail or self.runner.output,
+                    source=file,
+                )
+                self._listed[file] = [CaseInfo(file=file, name="", problem=problem)]
+        return self._listed[file]
+
+    def collect(self, selection: Selection, wanted: Callable[[CaseInfo], bool]) -> list[CaseInfo]:
+        cases = [case for file in selection.files for case in self.cases_in(file)]
+        selection.check_names(cases)
+        return [case for case in cases if selection.includes(case) and wanted(case)]
+
+    def close(self) -> None:
+        self.runner.close()
