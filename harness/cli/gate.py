@@ -52,7 +52,7 @@ def command(
         allow_sim=allow_sim,
         today=datetime.now(UTC).date(),
     )
-    print_verdict(verdict, Console())
     if report:
         write_verdict(verdict, report)
+    print_verdict(verdict, Console())
     raise click.exceptions.Exit(0 if verdict.go else 1)

@@ -31,6 +31,6 @@ def command(results: Path, folder: Path | None) -> None:
         named = results.with_name(f"{results.stem}-report")
         folder = results.parent if results.name == RESULTS else named
     console = Console()
-    print_summary(run, console)
     write_views(run, folder)
+    print_summary(run, console)
     print_lines([say(f"Wrote {folder / 'report.html'}")._replace(prose=False)], console)

@@ -41,7 +41,7 @@ class Evidence:
     @property
     def skipped(self) -> bool:
         """On purpose. Any other case that did not run was meant to."""
-        return self.worst.status is Status.SKIPPED and not self.worst.unchanged
+        return self.worst.status is Status.SKIPPED
 
     @property
     def flaky(self) -> bool:
@@ -78,7 +78,7 @@ def gather(sources: Iterable[Source]) -> dict[Key, Evidence]:
             evidence = found[result.id, arch_of.get(result.device, usual)]
             if ran(result, run):
                 (evidence.hardware if on_hardware else evidence.simulated).append(result)
-            elif result.status in (Status.SKIPPED, Status.NOT_RUN):
+            elif wording.state(result, run) in (Status.SKIPPED, Status.NOT_RUN):
                 evidence.unrun.append(result)
             else:
                 why = "left out by --changed" if result.unchanged else "compiled only"
@@ -96,5 +96,5 @@ def proven_devices(run: Run) -> Iterator[DeviceInfo]:
     return (device for device in run.devices if device.name in names)
 
 
-def _rank(result: Result) -> tuple[bool, bool, bool]:
-    return result.status.well, not result.unchanged, result.status is not Status.KNOWN
+def _rank(result: Result) -> tuple[bool, bool]:
+    return result.status.well, result.status is not Status.KNOWN

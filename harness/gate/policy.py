@@ -65,6 +65,8 @@ def read_policy(path: Path) -> Policy:
 
 
 def _parse(text: str) -> Policy:
+    if not text.strip():  # a failed download must not switch the requirements off
+        raise ValueError("the file is empty")
     try:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -264,14 +264,8 @@ def _outcomes(facts: _Facts) -> Iterator[Point]:
 def _caveats(facts: _Facts) -> Iterator[Point]:
     runs = [source.run for source in facts.sources]
     yield from _about("Runs with uncommitted changes", facts.files(lambda r: r.provenance.dirty))
-    yield from _about(
-        "Runs narrowed by -k",
-        (
-            f"{s.name}: {s.run.provenance.keyword}"
-            for s in facts.sources
-            if s.run.provenance.keyword
-        ),
-    )
+    filters = ((source.name, wording.filters(source.run.provenance)) for source in facts.sources)
+    yield from _about("Runs of selected cases only", (f"{n}: {by}" for n, by in filters if by))
     yield from _about(
         "Devices quarantined or lost",
         (wording.event_line(e) for r in runs for e in r.events if e.kind in ("quarantine", "lost")),

@@ -36,8 +36,7 @@ def sort(
 
 def _unrun(now: Evidence, old: Evidence | None) -> tuple[Category, str]:
     if not now.skipped:
-        why = "left out by --changed" if now.worst.unchanged else causes.message(now.worst)
-        return Category.NOT_RUN, why
+        return Category.NOT_RUN, causes.message(now.worst)
     if old and not old.skipped:
         return Category.MISSING, f"now skipped: {now.worst.reason or 'no reason given'}"
     return Category.SKIPPED, ""

@@ -23,7 +23,7 @@ def of_run(run: Run) -> str:
     notes = wording.notes(run.cases)
     return _render(
         results=run.cases,
-        rows=[_row(c, "unchanged" if c.unchanged else c.status, _tone(c)) for c in run.cases],
+        rows=[_row(case, wording.state(case, run), _tone(case)) for case in run.cases],
         sources=[Source("", run)],
         baseline=[],
         kind="Run",

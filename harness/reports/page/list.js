@@ -10,7 +10,7 @@ const shareBar = (members) => [...groupBy(members, (one) => one.tone)].map(
 
 const caseRow = (one) => el("button", { class: `row ${one.tone}`, click: () => openCase(one) },
   el("span", { class: "pill" }, one.state),
-  el("span", {}, el("code", {}, one.id), el("small", {}, joined(one.message, one.remark))),
+  el("span", {}, el("code", {}, one.id), el("small", {}, joined(...new Set([one.message, one.remark])))),
   el("small", {}, joined(manyArchs && one.arch, one.device, one.seconds && duration(one.seconds))));
 
 function familyRow([name, members]) {

@@ -1,0 +1,1 @@
+"""Being here, this file puts the modules that tests share on sys.path."""
