@@ -84,7 +84,7 @@ def of_run(cases: Sequence[Result]) -> list[Cause]:
 
 def _key(result: Result) -> tuple[str, ...]:
     if result.status in _NEVER_JUDGED:
-        return (result.status,)
+        return (result.status, _NUMBER.sub("#", message(result)))
     if not result.findings:
         return (result.status, result.family)
     first = result.findings[0]

@@ -187,8 +187,9 @@ def _finding(finding: Finding, indent: int, detail: int) -> Iterator[Line]:
 
 
 def _place(finding: Finding) -> str:
-    lines = " and ".join(map(str, finding.ir_lines))
-    parts = (finding.source, finding.op, lines and f"lowered IR line {lines}")
+    lines = listed([str(line) for line in finding.ir_lines])
+    noun = "line" if len(finding.ir_lines) == 1 else "lines"
+    parts = (finding.source, finding.op, lines and f"lowered IR {noun} {lines}")
     return ", ".join(filter(None, parts))
 
 

@@ -16,7 +16,8 @@ function commandBox(command) {
 }
 
 function findingView(finding) {
-  const lines = finding.ir_lines && `lowered IR line ${finding.ir_lines.join(" and ")}`;
+  const lines = finding.ir_lines &&
+    `lowered IR line${finding.ir_lines.length > 1 ? "s" : ""} ${finding.ir_lines.join(", ")}`;
   const place = joined(finding.source, finding.op, lines);
   return el("div", { class: "finding" },
     el("dl", {},
