@@ -1,0 +1,128 @@
+"""Synchronisation between cores: inside a block, and across the grid."""
+
+from collections.abc import Callable
+
+from harness.sim.core import Core
+from harness.sim.faults import UnsupportedError
+from harness.sim.ir import Op
+from harness.sim.ops.sync import drain_all, pipe_name
+from harness.sim.pipes import Pipe, Signal
+from harness.sim.registry import Run, op
+
+_IDS = 16  # semaphores of a vector core; the cube reaches those of the second as 16 to 31
+_SYNC_ALL = -1  # the semaphore of pto.syncall
+Member = tuple[int, str, int]  # block, kind of core, sub-block
+
+
+def _signal(table: dict[object, Signal], key: object, name: str) -> Signal:
+    return table.get(key) or table.setdefault(key, Signal(name))
+
+
+def _with_id(op: Op, run: Callable[[Core, Pipe, int], None]) -> Run:
+    name, fixed = pipe_name(op, "pipe"), op.attributes.get("event_id", 0)
+    return lambda core, number=fixed: run(core, core.pipe_named(name), number)
+
+
+def _semaphore(core: Core, number: int, to_cube: bool) -> Signal:
+    half, number = divmod(core.field("event id", number, 5), _IDS)
+    subblock = half if core.kind == "cube" else core.subblock
+    ends = ("the cube core", f"vector core {subblock}")
+    name = f"semaphore {number} from {ends[to_cube]} to {ends[not to_cube]}"
+    return _signal(core.cluster.signals, (to_cube, subblock, number), name)
+
+
+@op("pto.set_intra_block", role="sync", batch=False)
+def set_intra_block(op: Op) -> Run:
+    def run(core: Core, pipe: Pipe, number: int) -> None:
+        semaphore = _semaphore(core, number, to_cube=core.kind != "cube")
+        semaphore.surplus += 1
+        pipe.post(semaphore)
+
+    return _with_id(op, run)
+
+
+@op("pto.wait_intra_block", role="sync", batch=False)
+def wait_intra_block(op: Op) -> Run:
+    def run(core: Core, pipe: Pipe, number: int) -> None:
+        semaphore = _semaphore(core, number, to_cube=core.kind == "cube")
+        semaphore.surplus -= 1
+        pipe.wait(op, semaphore)
+
+    return _with_id(op, run)
+
+
+def _members(core: Core, blocks: range, *kinds: str) -> tuple[Member, ...]:
+    counts = {kind: core.cluster.vector_cores if kind == "vector" else 1 for kind in kinds}
+    return tuple((b, kind, n) for b in blocks for kind in kinds for n in range(counts[kind]))
+
+
+def _inbox(core: Core, member: Member, number: int) -> Signal:
+    name = "the other cores" if number == _SYNC_ALL else f"cross-core flag {number}"
+    return _signal(core.launch.signals, (member, number), name)
+
+
+def _arrive(
+    core: Core, pipe: Pipe, number: int, senders: tuple[Member, ...], receivers: tuple[Member, ...]
+) -> None:
+    """Once every sender has arrived, every receiver gets one signal."""
+    signals, group = core.launch.signals, (number, senders[0], senders[-1], receivers[0])
+    own = _signal(signals, (group, (core.block, core.kind, core.subblock)), "")
+    if not own.surplus:  # the first of this round sets up the meeting, as work of its own pipe
+        meeting = Pipe("FFTS", "")
+        for sender in senders:
+            arrival = _signal(signals, (group, sender), "")
+            arrival.surplus -= 1
+            meeting.wait(core.op, arrival)
+        for receiver in receivers:
+            meeting.post(_inbox(core, receiver, number))
+    own.surplus += 1
+    pipe.post(own)
+
+
+def _await(core: Core, number: int) -> None:
+    """Stalls the whole core."""
+    inbox = _inbox(core, (core.block, core.kind, core.subblock), number)
+    inbox.surplus = -1
+    core.scalar.wait(core.op, inbox)
+
+
+@op("pto.sync.set", "pto.set_cross_block", role="sync", batch=False, variants="modes 0, 1 and 2")
+def set_cross_core(op: Op) -> Run:
+    mode = op.attributes.get("ffts_mode", 2 if op.name == "pto.sync.set" else 0)
+    if mode not in (0, 1, 2):
+        raise UnsupportedError(f"ffts_mode={mode}")
+
+    def run(core: Core, pipe: Pipe, number: int) -> None:
+        blocks = range(core.launch.grid) if mode == 0 else range(core.block, core.block + 1)
+        senders = _members(core, blocks, core.kind)
+        other = "vector" if core.kind == "cube" else "cube"
+        receivers = _members(core, blocks, other) if mode == 2 else senders
+        _arrive(core, pipe, core.field("event id", number, 4), senders, receivers)
+
+    return _with_id(op, run)
+
+
+@op("pto.sync.wait", "pto.wait_cross_block", role="sync", batch=False)
+def wait_cross_core(op: Op) -> Run:
+    return _with_id(op, lambda core, pipe, number: _await(core, core.field("event id", number, 4)))
+
+
+@op("pto.syncall", role="sync", batch=False, variants="hard")
+def syncall(op: Op) -> Run:
+    if op.operands:
+        raise UnsupportedError("in soft mode")
+    mixed = op.attributes["core_type"].lower() == "mix"
+
+    def run(core: Core) -> None:
+        kinds = ("cube", "vector") if mixed else (core.kind,)
+        members = _members(core, range(core.launch.grid), *kinds)
+        drain_all(core, op)
+        _arrive(core, core.scalar, _SYNC_ALL, members, members)
+        _await(core, _SYNC_ALL)
+
+    return run
+
+
+@op("pto.set_ffts", variants="no effect")
+def set_ffts(op: Op) -> Run:
+    return lambda core, address: None
