@@ -10,7 +10,7 @@ from harness.results import Kind
 from harness.sim.faults import FaultError
 from harness.sim.findings import Origin, finding
 from harness.sim.ir import Op
-from harness.sim.layout import Layout, extent, grid, packed, strided
+from harness.sim.layout import Layout, as_layout, extent, grid, packed, strided
 from harness.sim.memory import UNWRITTEN, Memory, at_every_byte
 from harness.sim.pipes import Pipe, Signal
 from harness.sim.places import overrun, place
@@ -46,6 +46,7 @@ class Core:
     def __init__(self, cluster: Cluster, entry: Op, subblock: int, name: str) -> None:
         self.cluster = cluster
         self.launch = cluster.launch
+        self.entry = entry
         self.kind = entry.core_kind
         self.block: Scalar = cluster.index
         self.subblock = subblock
@@ -162,11 +163,11 @@ class Core:
     def _touch(self, memory: Memory, address: int, layout: Layout | int, mode: Mode) -> None:
         low, high = (0, layout) if isinstance(layout, int) else extent(layout)
         if address + low < 0 or address + high > memory.size:
-            message, hint = overrun(memory, address, _layout(layout), mode)
+            message, hint = overrun(memory, address, as_layout(layout), mode)
             raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, memory.name)
         self.touched[self.op, memory, mode, layout].append(address)
         if memory.buffer is not None and mode != "reads":
-            self._check_store(memory, address, _layout(layout), mode)
+            self._check_store(memory, address, as_layout(layout), mode)
 
     def _check_store(self, memory: Memory, address: int, layout: Layout, mode: Mode) -> None:
         assert memory.buffer is not None
@@ -190,12 +191,12 @@ class Core:
         return Data(data.values, np.where(undef == UNWRITTEN, origin, undef).view(data.undef.dtype))
 
     def _mark_racy(self, data: Data, address: int, layout: Layout | int, offsets: Array) -> Data:
-        marks = self._suspects.get((self.op, address, _layout(layout)))
+        marks = self._suspects.get((self.op, address, as_layout(layout)))
         if marks is None:
             return data
-        low = extent(_layout(layout))[0]
-        racy = Data(data.values, at_every_byte(marks, data.shadow.dtype)[offsets - low])
-        undef = np.maximum(racy.view(_BYTE).shadow, data.view(_BYTE).shadow)
+        low = extent(as_layout(layout))[0]
+        racy = at_every_byte(marks, data.shadow.dtype)[offsets - low].view(_BYTE)
+        undef = np.maximum(racy, data.view(_BYTE).shadow)
         return Data(data.values, undef.view(data.shadow.dtype))
 
     # Checks
@@ -297,8 +298,8 @@ class Core:
         pipe.stamp += 1
         for (op, memory, mode, layout), addresses in touched.items():
             launch.races.check(pipe, memory, access(op, mode, layout, tuple(addresses)))
-            if memory.buffer is not None and mode != "reads" and pipe.name in ("MTE3", "FIX"):
-                launch.stores[memory, _layout(layout)] += 1
+            if memory.buffer is not None:
+                launch.count_stores(pipe.name, memory, mode, as_layout(layout), 1)
         if launch.transfers is not None and touched and pipe.name not in ("S", "V", "M"):
             launch.transfers.append(_transfer(self.name, touched))
 
@@ -323,15 +324,11 @@ def doubt(data: Data, where: Data) -> tuple[Data, Array]:
     return Data.of(data.values, merge(data.origins, where.undef)), active
 
 
-def _layout(layout: Layout | int) -> Layout:
-    return Layout(layout) if isinstance(layout, int) else layout
-
-
 def _transfer(core: str, touched: Touched) -> Transfer:
     regions: dict[bool, list[Region]] = {True: [], False: []}
     for (_, memory, mode, layout), addresses in touched.items():
         regions[mode == "reads"] += [
-            Region(memory.name, memory.space, address, _layout(layout)) for address in addresses
+            Region(memory.name, memory.space, address, as_layout(layout)) for address in addresses
         ]
     op = next(iter(touched))[0]
     return Transfer(op.name, op.line, core, tuple(regions[True]), tuple(regions[False]))

@@ -2,11 +2,14 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from harness.results import Finding, Kind
+from harness.sim.batch.loops import run_blocks
+from harness.sim.batch.plan import FEWEST
 from harness.sim.core import Core
 from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.findings import Findings, finding
@@ -30,6 +33,7 @@ class Outcome:
     completed: bool  # False if a fault stopped the run, so the outputs mean nothing
     transfers: tuple[Transfer, ...] = ()
     tiles: dict[str, tuple[int, int]] = field(default_factory=dict)  # the usual store of each
+    batched: int = 0  # loop iterations and blocks that ran on the fast path
 
 
 class _StoppedError(Exception):
@@ -65,7 +69,8 @@ def run(
     # The commonest store shape comes last, and so it stays.
     stores = reversed(launch.stores.most_common())
     tiles = {memory.name: tile_shape(memory, layout) for (memory, layout), _ in stores}
-    return Outcome(launch.findings.all(), completed, tuple(launch.transfers or ()), tiles)
+    transfers = tuple(launch.transfers or ())
+    return Outcome(launch.findings.all(), completed, transfers, tiles, launch.batched)
 
 
 def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:
@@ -75,9 +80,14 @@ def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:
     values = [_argument(launch, a, p.type) for a, p in zip(args, parameters, strict=True)]
     running: Running = {}
     try:
-        for block in range(launch.grid):
-            cores = _start(program, launch, block, values)
-            running |= _advance(launch, cores)
+        blocks = range(launch.grid)
+        while blocks:
+            cores = _cores(program, launch, blocks[0])
+            code = {core: program.body(core.entry, Mode())(core, *values) for core in cores}
+            running |= _advance(launch, code)
+            blocks = blocks[1:]
+            if launch.fast and len(cores) == 1 and not running:
+                blocks = _batch_blocks(program, cores[0], values, blocks)
         if running := _advance(launch, running):
             launch.findings.add(_deadlock(running))
             return False
@@ -98,18 +108,30 @@ def _argument(launch: Launch, argument: Argument, expected: Type) -> Any:
     return expected.dtype.type(argument)
 
 
-def _start(program: Program, launch: Launch, block: int, values: list[Any]) -> Running:
-    assert program.code is not None
+def _cores(program: Program, launch: Launch, block: int) -> list[Core]:
     mixed = len(program.entries) > 1
     cluster = Cluster(launch, block, vector_cores=2 if mixed else 1)
-    cores: Running = {}
+    cores = []
     for entry in program.entries:
         for subblock in range(cluster.vector_cores if entry.core_kind == "vector" else 1):
             names = [f"vector core {subblock}" if entry.core_kind == "vector" else "the cube core"]
             names = names * mixed + [f"block {block}"] * (launch.grid > 1)
-            core = Core(cluster, entry, subblock, " of ".join(names))
-            cores[core] = program.code.compiled(entry, Mode())(core, *values)
+            cores.append(Core(cluster, entry, subblock, " of ".join(names)))
     return cores
+
+
+def _batch_blocks(program: Program, last: Core, values: list[Any], blocks: range) -> range:
+    """Runs blocks in batches for as long as that works, and gives those that are left."""
+
+    def start(block: int) -> Core:
+        return _cores(program, last.launch, block)[0]
+
+    body = partial(program.body, last.entry, Mode(batch=True))
+    while len(blocks) >= max(last.widest_batch, FEWEST):
+        if not (done := run_blocks(start, body, values, blocks)):
+            break
+        blocks = blocks[done:]
+    return blocks
 
 
 def _advance(launch: Launch, cores: Running) -> Running:
@@ -119,8 +141,7 @@ def _advance(launch: Launch, cores: Running) -> Running:
             cores[core] = _turn(launch, core, cores[core])
     waiting = {core for core in cores if any(pipe.queue for pipe in core.pipes.values())}
     for cluster in {core.cluster for core in cores} - {core.cluster for core in waiting}:
-        for memory in cluster.memories.values():
-            launch.races.local.pop(memory, None)
+        launch.races.forget(cluster.memories.values())
     return {core: code for core, code in cores.items() if core in waiting}
 
 

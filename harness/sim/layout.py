@@ -36,6 +36,12 @@ class Layout(NamedTuple):
         return False
 
 
+def as_layout(layout: Layout | int) -> Layout:
+    """The commonest accesses give just their size, which is quicker."""
+    return Layout(layout) if isinstance(layout, int) else layout
+
+
+@lru_cache(maxsize=64)
 def grid(counts: tuple[int, ...], strides: tuple[int, ...]) -> Array:
     offsets: Array = np.zeros((), np.int64)
     for count, stride in zip(counts, strides, strict=True):
@@ -75,7 +81,7 @@ def extent(layout: Layout) -> tuple[int, int]:
 def windows(array: Array, size: int) -> Array:
     """Row N is the `size` items from N on, along the last axis. Indexing it moves whole runs."""
     shape = (*array.shape[:-1], array.shape[-1] - size + 1, size)
-    return np.lib.stride_tricks.as_strided(array, shape, (*array.strides, array.itemsize))
+    return np.ndarray(shape, array.dtype, array, 0, (*array.strides, array.itemsize))
 
 
 class Footprint(NamedTuple):

@@ -44,6 +44,7 @@ class Memory:
         self.size = len(data)
         self.origin = origin  # of the bytes that were never written
         self.buffer: Buffer | None = None
+        self.detached = False
         self.base = 0  # its address as an integer
         # A bytearray compares a short range some twenty times faster than NumPy does.
         self._origins = bytearray([origin]) * self.size
@@ -69,8 +70,8 @@ class Memory:
 
     def detach(self) -> None:
         """From now on, writes no longer reach the caller's array."""
-        if self.data.base is not None:
-            self.data = self.data.copy()
+        if not self.detached:
+            self.data, self.detached = self.data.copy(), True
 
     def defined(self, low: int, high: int) -> bool:
         if high - low <= len(_ZEROS):

@@ -6,6 +6,7 @@ from harness.results import Finding, Kind
 from harness.sim import ir
 from harness.sim.faults import UnsupportedError
 from harness.sim.findings import finding
+from harness.sim.registry import Run
 from harness.sim.translate import Mode, Translation
 
 _HINT = "run this case on hardware, or add the op: docs/simulator-internals.md"
@@ -16,6 +17,10 @@ class Program:
     entries: tuple[ir.Op, ...] = ()  # a mixed kernel has one for each kind of core
     code: Translation | None = None
     unsupported: tuple[Finding, ...] = ()
+
+    def body(self, entry: ir.Op, mode: Mode) -> Run:
+        assert self.code is not None
+        return self.code.compiled(entry, mode)
 
 
 def load(text: str, entry: str) -> Program:

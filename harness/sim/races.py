@@ -1,6 +1,7 @@
 """Races: two accesses to one byte, one of them a write, with no order between them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from harness.results import Finding, Kind
 from harness.sim.findings import RACES, Findings, finding
 from harness.sim.ir import Op
-from harness.sim.layout import Footprint, Layout, shared, windows
+from harness.sim.layout import Footprint, Layout, as_layout, shared, windows
 from harness.sim.memory import Memory
 from harness.sim.pipes import Pipe
 from harness.sim.places import place
@@ -36,7 +37,7 @@ class Access:
 @lru_cache(maxsize=1 << 14)
 def access(op: Op, mode: Mode, layout: Layout | int, addresses: tuple[int, ...]) -> Access:
     """One object for equal accesses, so that a loop does not pile them up."""
-    footprint = Footprint(Layout(layout) if isinstance(layout, int) else layout, addresses)
+    footprint = Footprint(as_layout(layout), addresses)
     return Access(op, mode, footprint, *footprint.hull())
 
 
@@ -66,11 +67,16 @@ class Shadow:
 
     def cells(self, starts: Array, size: int) -> tuple[Array, int]:
         """The first cell of each run, and the cells in a run."""
-        bits = int(np.bitwise_or.reduce(starts)) | size | self.cell
+        bits = int(np.bitwise_or.reduce(starts, axis=None)) | size | self.cell
         if (cell := bits & -bits) < self.cell:
             self.layers = {k: np.repeat(v, self.cell // cell) for k, v in self.layers.items()}
             self.cell = cell
         return starts // self.cell, size // self.cell
+
+    def any(self, starts: Array, size: int) -> bool:
+        """Whether any of these runs has been touched."""
+        cells, width = self.cells(starts, size)
+        return any(windows(layer, width)[cells].any() for layer in self.layers.values())
 
     def layer(self, mode: Mode, name: str) -> Array:
         if (mode, name) not in self.layers:
@@ -102,6 +108,11 @@ class Races:
             self._check_local(pipe, memory, new)
         elif memory.buffer.role != "in":
             self._check_global(Side(pipe, new.op, new.mode), memory, new.footprint)
+
+    def forget(self, memories: Iterable[Memory]) -> None:
+        """Of the local memories of a block that has ended."""
+        for memory in memories:
+            self.local.pop(memory, None)
 
     def _check_local(self, pipe: Pipe, memory: Memory, new: Access) -> None:
         histories = self.local.setdefault(memory, {})

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from harness.sim.findings import Findings, Origin
 from harness.sim.layout import Layout
 from harness.sim.memory import Memory
 from harness.sim.pipes import Signal
 from harness.sim.races import Races
-from harness.sim.values import Pointer, Scalar, uniform
+from harness.sim.values import Array, Pointer, Scalar, uniform
 
 BUFFER_SPACING = 1 << 40  # between buffers, as integers: far enough to tell whose an address is
 
@@ -51,7 +52,13 @@ class Launch:
     transfers: list[Transfer] | None
     stores: Counter[tuple[Memory, Layout]] = field(default_factory=Counter)
     signals: dict[object, Signal] = field(default_factory=dict)
-    failed_batches: Counter[object] = field(default_factory=Counter)
+    plans: dict[object, Any] = field(default_factory=dict)  # for the batches of each loop
+    spare: dict[str, Array] = field(default_factory=dict)  # memory that batches pass on
+    batched: int = 0
+
+    def count_stores(self, pipe: str, memory: Memory, mode: str, layout: Layout, n: int) -> None:
+        if mode != "reads" and pipe in ("MTE3", "FIX"):
+            self.stores[memory, layout] += n
 
     def pointer(self, address: Scalar) -> Pointer:
         """The buffer that an integer address belongs to."""

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from harness.sim import registry, runtime
+from harness.sim.batch.loops import Loop
 from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Block, Op, Value
-from harness.sim.loops import Loop
 from harness.sim.registry import Definition, Run
 
 _SCOPES = ("pto.vecscope", "pto.strict_vecscope")

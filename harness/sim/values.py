@@ -4,7 +4,7 @@ Any of these may carry one leading batch axis, which holds many iterations of a 
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -153,7 +153,7 @@ def select(condition: Data, chosen: Data, other: Data | None = None) -> Data:
     """`chosen` where the condition holds, else `other` or zero."""
     if other is None:
         other = Data(np.zeros(chosen.values.shape[-1], chosen.values.dtype))
-    picked = move(lambda a, b: np.where(condition.values, a, b), chosen, other)
+    picked = move(partial(np.where, condition.values), chosen, other)
     if condition.undef is None:
         return picked
     return Data.of(picked.values, merge(picked.origins, condition.undef))

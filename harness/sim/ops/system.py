@@ -1,5 +1,7 @@
 """Pointers, scalar access to memory, the place in the grid, and control registers."""
 
+from typing import NoReturn
+
 from harness.results import Kind
 from harness.sim.core import Core
 from harness.sim.faults import FaultError, UnsupportedError
@@ -32,7 +34,7 @@ def addptr(op: Op) -> Run:
 
 
 def _element(core: Core, base: Pointer, offset: Scalar, size: int) -> Pointer:
-    pointer = base + defined(core, core.op, "the address", offset) * size
+    pointer: Pointer = base + defined(core, core.op, "the address", offset) * size
     core.align(pointer, size)
     return pointer
 
@@ -113,5 +115,5 @@ def check(op: Op) -> Run:
     return lambda core, holds: holds or _fail(f"fails: {message}")
 
 
-def _fail(message: str) -> None:
+def _fail(message: str) -> NoReturn:
     raise FaultError(Kind.DEVICE_ERROR, message)

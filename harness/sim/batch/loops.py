@@ -1,0 +1,162 @@
+"""Loops of the scalar pipe, and the grid, in batches where that is sound."""
+
+from collections import deque
+from collections.abc import Callable, Generator
+from typing import Any
+
+import numpy as np
+
+from harness.sim.batch import commit
+from harness.sim.batch.core import BatchCore
+from harness.sim.batch.plan import FEWEST, Plan
+from harness.sim.core import Core
+from harness.sim.faults import CannotBatchError, DivergedError
+from harness.sim.ir import Op
+from harness.sim.pipes import Pipe
+from harness.sim.registry import Run
+from harness.sim.values import Pointer, Scalar, signed
+
+Values = tuple[Any, ...]
+_LONGEST_PERIOD = 4
+
+
+class Loop:
+    def __init__(self, op: Op, batch_body: Callable[[], Run]) -> None:
+        self.op = op
+        self.batch_body = batch_body
+
+    def run(
+        self, core: Core, body: Run, steps: range, carried: Values, captures: Values
+    ) -> Generator[Pipe, None, Values]:
+        if len(steps) <= FEWEST or not core.launch.fast:
+            for index in steps:
+                carried = yield from body(core, index, *carried, *captures)
+            return carried
+        plan = core.launch.plans.setdefault(self, Plan(_LONGEST_PERIOD))
+        history = deque([carried], _LONGEST_PERIOD + 1)  # the carried values, by iteration
+        widest = inner = 0
+        outer, core.widest_batch = core.widest_batch, 0
+        while steps:
+            # Where an inner loop runs in wider batches than this one could, that is the better.
+            ready = len(history) > plan.period and inner <= len(steps) and _idle(core)
+            if ready and plan.due(len(steps)):
+                done = _Attempt(self, core, plan, steps, history, captures).run()
+                steps, widest = steps[done:], max(widest, done)
+                if done:
+                    continue
+            history.append((yield from body(core, steps[0], *history[-1], *captures)))
+            steps, inner = steps[1:], core.widest_batch
+        core.widest_batch = max(outer, inner, widest)
+        return history[-1]
+
+
+def _idle(core: Core) -> bool:
+    return not any(pipe.queue for pipe in core.pipes.values())
+
+
+class _Attempt:
+    """Guesses that each carried number goes on as it did, and checks the guess afterwards."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        core: Core,
+        plan: Plan,
+        steps: range,
+        history: deque[Values],
+        captures: Values,
+    ) -> None:
+        self.loop, self.core, self.plan = loop, core, plan
+        self.steps, self.history, self.captures = steps, history, captures
+        self.quiet = False
+
+    def run(self) -> int:
+        """How many iterations are done."""
+        core = self.core
+        if core.touched:
+            core.check_races()
+        batch = self.plan.attempt(len(self.steps), self._speculate)
+        if batch is None:
+            return 0
+        for private in batch.private.values():
+            private.commit()
+        commit.replay_loop(batch, core, self.quiet)
+        # Only these two are known, and the next guess needs no others.
+        before, last = self._guess(batch.batch - 1), self._guess(batch.batch)
+        self.history.clear()
+        self.history.extend([before] * self.plan.period + [last])
+        return batch.batch * self.plan.period
+
+    def _guess(self, items: Scalar) -> Values:
+        pairs = zip(self.history[-1 - self.plan.period], self.history[-1], strict=True)
+        types = self.loop.op.results
+        return tuple(_extend(*pair, items, t.bits) for pair, t in zip(pairs, types, strict=True))
+
+    def _speculate(self, width: int) -> BatchCore:
+        core, period, steps = self.core, self.plan.period, self.steps
+        batch, items = BatchCore(core, width, self.plan.carried), np.arange(width)
+        carried, body = self._guess(items), self.loop.batch_body()
+        for index in steps[:period]:
+            carried = body(batch, index + items * (period * steps.step), *carried, *self.captures)
+        if batch.touched:
+            batch.check_races()
+        for found, guessed in zip(carried, self._guess(items + 1), strict=True):
+            _confirm(found, guessed)
+        if batch.registers != core.registers or _pending(batch) != _pending(core):
+            raise DivergedError(0)
+        self.plan.check_memories(batch)
+        self.quiet = commit.store(batch)
+        return batch
+
+
+def _pending(core: Core) -> set[object]:
+    return {key for key, flag in core.flags.items() if flag.surplus}
+
+
+def _extend(before: Any, last: Any, items: Scalar, bits: int) -> Any:
+    if type(last) is Pointer and before.memory is last.memory:
+        return Pointer(last.memory, _extend(before.address, last.address, items, 64))
+    if type(before) is type(last) is int and before != last:
+        return signed(last + items * (last - before), bits)
+    return last
+
+
+def _confirm(found: Any, guessed: Any) -> None:
+    if type(found) is Pointer and found.memory is guessed.memory:
+        found, guessed = found.address, guessed.address
+    if found is guessed:
+        return
+    if np.asarray(found).dtype != np.int64:
+        raise CannotBatchError
+    if np.any(wrong := found != guessed):
+        raise DivergedError(int(np.argmax(wrong)))
+
+
+def run_blocks(
+    start: Callable[[int], Core], body: Callable[[], Run], values: list[Any], blocks: range
+) -> int:
+    """Tries the first of `blocks` as one batch, and tells how many are done."""
+    core = start(blocks[0])
+    launch = core.launch
+    plan = launch.plans.setdefault("grid", Plan(longest_period=1))
+    quiet = False
+
+    def speculate(width: int) -> BatchCore:
+        nonlocal quiet
+        batch = BatchCore(core, width, {})  # each block starts with local memories of its own
+        batch.block = np.array(blocks[:width])
+        body()(batch, *values)
+        batch.check_races()
+        quiet = commit.store(batch)
+        return batch
+
+    batch = plan.attempt(len(blocks), speculate) if plan.due(len(blocks)) else None
+    if batch is None:
+        return 0
+    cores = [start(block) for block in blocks[: batch.batch]]
+    for index, each in enumerate(cores[:1] if quiet else cores):
+        commit.replay(batch, each, index, with_gm=not quiet)
+        launch.races.forget(batch.private)
+    if quiet:
+        commit.mark(batch, np.arange(batch.batch), lambda p, _: [(c.pipes[p], 1) for c in cores])
+    return batch.batch

@@ -1,0 +1,76 @@
+"""When to try a batch and how large, learnt from the attempts so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from harness.sim.batch.core import BatchCore
+from harness.sim.faults import CannotBatchError, DivergedError, FaultError, UnsupportedError
+from harness.sim.memory import Memory
+from harness.sim.values import Array
+
+FEWEST = 8  # iterations that make a batch worth its overhead
+_PROBE, _MOST = 16, 1024
+_BUDGET = 16 << 20  # bytes of private memory
+# An op may also trip over the batch axis. If the fault is real, plain execution meets it again.
+_MISHAPS = (FaultError, UnsupportedError, ArithmeticError, LookupError, TypeError, ValueError)
+
+
+class UnforeseenError(CannotBatchError):
+    """The plan has learnt more of what the loop writes, so another attempt may do."""
+
+
+@dataclass
+class Plan:
+    longest_period: int
+    period: int = 1  # iterations in one item of the batch: 2 for double buffering
+    width: int = _PROBE
+    pause: int = 0  # iterations to run plainly before the next attempt
+    failures: int = 0
+    carried: dict[Memory, Array] = field(default_factory=dict)
+
+    def due(self, remaining: int) -> bool:
+        self.pause -= 1
+        return self.pause < 0 and remaining >= FEWEST * self.period
+
+    def attempt(self, remaining: int, run: Callable[[int], BatchCore]) -> BatchCore | None:
+        """`run(width)` runs a batch up to the point of no return, or raises."""
+        width = remaining // self.period
+        width = width if width < self.width + self.width // 2 else self.width
+        while width >= FEWEST:
+            try:
+                batch = run(width)
+            except UnforeseenError:
+                continue
+            except DivergedError as error:
+                width = min(error.agreeing, width - 1)
+                if width < FEWEST and self.period < self.longest_period:
+                    self.period, self.carried = self.period + 1, {}
+                    return None
+            except (CannotBatchError, *_MISHAPS):
+                break
+            else:
+                self._widen(batch)
+                return batch
+        self.failures += 1
+        self.period, self.width, self.carried = 1, _PROBE, {}
+        self.pause = 4**self.failures  # so failed attempts cost a vanishing share
+        return None
+
+    def _widen(self, batch: BatchCore) -> None:
+        size = sum(private.rows.shape[1] for private in batch.private.values())
+        self.width = min(max(_BUDGET // (size + 1), _PROBE), _MOST)
+        batch.launch.batched += batch.batch * self.period
+        for memory, private in batch.private.items():
+            batch.launch.spare[memory.space] = private.spare
+
+    def check_memories(self, batch: BatchCore) -> None:
+        """No iteration may depend on what another left in local memory."""
+        unforeseen = [private for private in batch.private.values() if private.unforeseen()]
+        for private in unforeseen:
+            self.carried[private.memory] = self.carried.get(private.memory, False) | (
+                private.written != 0
+            )
+        if unforeseen:
+            raise UnforeseenError
+        for private in batch.private.values():
+            private.verify()
