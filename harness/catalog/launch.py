@@ -120,7 +120,9 @@ def _outputs(args: Sequence[Argument]) -> dict[str, Operand]:
 
 
 def _tolerances(given: object, names: list[str]) -> dict[str, Tolerance]:
-    by_name = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
+    by_name: Mapping[str, Any] = (
+        given if isinstance(given, Mapping) else dict.fromkeys(names, given)
+    )
     for name, tolerance in by_name.items():
         if name not in names:
             raise ValueError(f"a tolerance is given for {name!r}, but the outputs are {names}")

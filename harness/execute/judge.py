@@ -59,7 +59,7 @@ def _overrun(buffer: Guarded, wrong: Array) -> Iterator[Finding]:
     before, after = buffer.overrun()
     sides = [
         f"{len(hit):,} elements {side} (flat indices {hit[0]} to {hit[-1]})"
-        for hit, side in ((before, "before its start"), (after, "past its end"))
+        for hit, side in ((before, "before the start"), (after, "past the end"))
         if len(hit)
     ]
     if sides:
@@ -67,7 +67,7 @@ def _overrun(buffer: Guarded, wrong: Array) -> Iterator[Finding]:
         drawn = compare.error_map(wrong) if wrong.size else None
         yield Finding(
             kind=Kind.OUT_OF_BOUNDS,
-            message=f"{name} is {describe(buffer.data)}, but the kernel wrote {' and '.join(sides)}",
+            message=f"the kernel wrote {' and '.join(sides)}: {name} is {describe(buffer.data)}",
             hint="a store that takes the whole tile, not its valid shape, does this",
             buffer=name,
             map=drawn and replace(drawn, before=len(before), after=len(after)),

@@ -287,7 +287,7 @@ def _stack_dump(printed: _Output) -> str:
         select.select([printed.source], [], [], left)
         text += printed.take()
     lines = [line for line in text.splitlines() if line.startswith(("  File ", "Thread 0x"))]
-    own = ("harness/fleet/", "<frozen runpy>")
+    own = ("/harness/fleet/", "/harness/execute/", "<frozen runpy>")
     return "\n".join([line for line in lines if not any(part in line for part in own)][:40])
 
 

@@ -18,7 +18,7 @@ from harness.results import Attempt, DeviceEvent, DeviceInfo, Finding, Kind, Sta
 
 EventKind = Literal["restart", "quarantine", "reset", "lost", "waiting"]
 
-_STRAGGLER_SECONDS = 10.0  # the first devices wait this long for the rest, to share the work
+_STRAGGLER_SECONDS = 10.0  # open devices wait this long for the next, so that all get work
 _OWN_LOCK_SECONDS = 10.0  # a dead supervisor's lock may take a moment to go
 _OPEN_TRIES = 3
 
@@ -38,7 +38,7 @@ class Scheduler:
         self._left = {lane.device.name for lane in lanes}  # not retired
         self._opening = set(self._left)
         self._live: set[str] = set()
-        self._first_open: float | None = None
+        self._last_open = 0.0
         self._causes: dict[str, list[str]] = {}
         self._closed = threading.Event()
         for lane in lanes:
@@ -98,13 +98,13 @@ class Scheduler:
             if info is not None:
                 self.devices[name] = info
                 self._live.add(name)
-                self._first_open = self._first_open or time.monotonic()
+                self._last_open = time.monotonic()
             self._changed.notify_all()
 
     def _take(self, name: str) -> Ticket | None:
         with self._changed:
             while not self._closed.is_set():
-                pause = (self._first_open or 0) + _STRAGGLER_SECONDS - time.monotonic()
+                pause = self._last_open + _STRAGGLER_SECONDS - time.monotonic()
                 if self._opening and pause > 0:
                     self._changed.wait(pause)
                 elif ticket := self._backlog.take(name, self._live):

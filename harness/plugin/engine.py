@@ -62,7 +62,7 @@ class LocalEngine:
 
     def has(self, rootdir: Path, nodeid: str) -> bool:
         file, _, name = nodeid.partition("::")
-        root = self._session and self._session.collector.workspace.root
+        root = self._session.collector.workspace.root if self._session else None
         return (
             root is not None and f"{os.path.relpath(rootdir / file, root)}::{name}" in self._cases
         )
@@ -70,8 +70,10 @@ class LocalEngine:
     def finish(self, paths: Sequence[str], keyword: str, tags: str, stopped: str) -> Run | None:
         """None if no case file was collected."""
         session, self._session = self._session, None
+        if session is None:
+            return None
         problem = str(self.error or "")
-        return session and session.finish(
+        return session.finish(
             paths=paths, keyword=keyword, tags=tags, stopped=stopped, problem=problem
         )
 
