@@ -22,7 +22,7 @@ Suspects = dict[tuple[Op, int, Layout], Array]  # for a load at an address, an o
 # These pipes read whole vectors or fractals, past their data, and drop the rest later. So a race
 # with such a read is a suspicion: a second run marks those bytes undefined, and sees whether they
 # reach anything.
-_OVER_READERS = ("V", "MTE1", "M")
+_OVER_READERS = ("V", "MTE1", "M", "FIX")
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -57,12 +57,13 @@ def _bursts(
     core: Core, way: str, count: int, length: int, gm_stride: int, ub_stride: int
 ) -> tuple[Shape, Shape, Shape]:
     """The shape of a transfer in bytes, with its strides in GM and in UB."""
+    local = "L1" if way.endswith("l1") else "UB"
     shape = [
         core.field("n_burst", count, _COUNT_BITS),
         core.field("len_burst", length, _COUNT_BITS),
     ]
     gm = [core.field("GM stride", gm_stride, _GM_STRIDE_BITS), 1]
-    ub = [core.field("UB stride", ub_stride, _UB_STRIDE_BITS), 1]
+    ub = [core.field(f"{local} stride", ub_stride, _UB_STRIDE_BITS), 1]
     outer, inner = core.registers.get(f"loop_size_{way}", (1, 1))
     for level, repeats in ((1, inner), (2, outer)):
         if repeats != 1:
@@ -71,8 +72,8 @@ def _bursts(
     for axis, (repeats, stride) in enumerate(zip(shape[:-1], ub, strict=False)):
         compact = axis == len(shape) - 2 and stride == length  # rows with no gap count as one
         if repeats > 1 and stride % BLOCK_BYTES and not compact:
-            message = f"steps {stride} bytes from row to row in UB, which is no multiple of 32"
-            raise FaultError(Kind.MISALIGNED, message, "pad the tile's rows to 32 bytes", "UB")
+            message = f"steps {stride} bytes from row to row in {local}, which is no multiple of 32"
+            raise FaultError(Kind.MISALIGNED, message, "pad the tile's rows to 32 bytes", local)
     return tuple(shape), tuple(gm), tuple(ub)
 
 
@@ -82,22 +83,37 @@ def copy_gm_to_ubuf(op: Op) -> Run:
 
     def run(core: Core, source: Pointer, target: Pointer, *fields: int) -> None:
         _, count, length, left, right, padded, _, gm_stride, ub_stride = fields
-        shape, gm, ub = _bursts(core, "outtoub", count, length, gm_stride, ub_stride)
-        left = core.field("left padding", left, _PADDING_BITS) * size
-        right = core.field("right padding", right, _PADDING_BITS) * size
-        if 0 in shape:
-            return
-        core.align(target)
-        rows = core.read(source, _BYTE, shape, gm)
-        if count > 1 and ub_stride % BLOCK_BYTES:
-            rows, length = rows.reshape(2, 1, count * length), count * length
-        right += -(left + length + right) % BLOCK_BYTES
-        if left or right:
-            before, after = (_filler(core, rows, n, size, padded) for n in (left, right))
-            rows = move(lambda *parts: np.concatenate(parts, axis=-1), before, rows, after)
-        core.write(target, rows, ub)
+        bursts = count, length, gm_stride, ub_stride
+        load_bursts(core, "outtoub", size, source, target, bursts, (left, right, padded))
 
     return run
+
+
+def load_bursts(
+    core: Core,
+    way: str,
+    size: int,
+    source: Pointer,
+    target: Pointer,
+    bursts: Shape,
+    padding: Shape = (0, 0, 0),
+) -> None:
+    """From GM into UB or L1, in whole blocks. `size` is that of an element."""
+    (count, length, _, stride), (left, right, padded) = bursts, padding
+    shape, gm, local = _bursts(core, way, *bursts)
+    left = core.field("left padding", left, _PADDING_BITS) * size
+    right = core.field("right padding", right, _PADDING_BITS) * size
+    if 0 in shape:
+        return
+    core.align(target)
+    rows = core.read(source, _BYTE, shape, gm)
+    if count > 1 and stride % BLOCK_BYTES:
+        rows, length = rows.reshape(2, 1, count * length), count * length
+    right += -(left + length + right) % BLOCK_BYTES
+    if left or right:
+        before, after = (_filler(core, rows, n, size, padded) for n in (left, right))
+        rows = move(lambda *parts: np.concatenate(parts, axis=-1), before, rows, after)
+    core.write(target, rows, local)
 
 
 def _filler(core: Core, rows: Data, length: int, size: int, padded: int) -> Data:
