@@ -1,0 +1,172 @@
+"""The accumulator on its way to L1 and UB, and quantised on its way to GM."""
+
+import numpy as np
+
+from cases._matrices import around, needs_a5, placed, result_in, small, strips, times
+from harness import InOut, Launch, case, positions
+from kernels.cube_explicit import Drain, drained, quantised_store
+
+QUANTISED = [
+    (dtype, result)
+    for dtype, results in [
+        ("float16", ["float16", "bfloat16", "float32", "si8", "uint8"]),
+        ("int8", ["float16", "bfloat16", "si8", "uint8"]),
+    ]
+    for result in results
+]
+CONVERTED = [
+    ("float16", "float32"),
+    ("float16", "float16"),
+    ("float16", "bfloat16"),
+    ("int8", "int32"),
+]
+MODES = ["single_mode_vec1", "dual_mode_split_m", "dual_mode_split_n"]
+TAGS = ["matmul", "fixpipe"]
+
+
+def numpy_type(result):
+    return np.dtype("int8" if result == "si8" else result)
+
+
+def quantise(rng, c, result):
+    """Each channel's parameters, and what they make of `c`."""
+    kind, channels = numpy_type(result), c.shape[1]
+    scales = rng.choice([0.25, 0.5, 1, 2, -1], channels).astype(np.float32)
+    words, scaled = scales.view(np.uint32).astype(np.uint64), c * scales
+    if kind.kind in "iu":
+        offsets = rng.randint(0, 20, channels)
+        words |= offsets.astype(np.uint64) << 37 | np.uint64(kind.kind == "i") << 46
+        limits = np.iinfo(kind)
+        scaled = (np.rint(scaled).clip(-256, 255) + offsets).clip(limits.min, limits.max)
+    return words.view(np.float32), scaled
+
+
+def parts(c, mode):
+    """What each of the two vector cores gets."""
+    if mode in MODES[1:]:
+        return np.split(c, 2, axis=int(mode.endswith("split_n")))
+    return (c[:0], c) if mode == MODES[0] else (c, c[:0])
+
+
+def launch(rng, arch, **options):
+    needs_a5(arch, "micro-ops")
+    drain = Drain(**options)
+    (m, k, n), kind = drain.sizes, numpy_type(drain.result)
+    a, b = small(rng, (m, k), drain.dtype), small(rng, (k, n), drain.dtype)
+    c = times(a, b)[: drain.rows]
+    scales, quantised = quantise(rng, c, drain.result)
+    before = positions((2, *drain.shape), kind)
+
+    def in_memory(tiles):
+        width = 32 // kind.itemsize if drain.layout == "nz" else drain.shape[1]
+        return np.stack([strips(tile, width) for tile in tiles])
+
+    def reference():
+        after, (row, col) = before.copy(), drain.at
+        made = parts((quantised if drain.scaled else c)[:, : drain.moved[1]], drain.mode)
+        for tile, part in zip(after, made, strict=True):
+            tile[row : row + len(part), col : col + part.shape[1]] = part
+        return in_memory(after)
+
+    output = InOut("c", in_memory(before))
+    return Launch(drained(drain), a, b, scales, output, reference=reference)
+
+
+@case(params={"result": ["float16", "bfloat16"], "rows": [48, 5]}, tags=TAGS)
+def quantised_store_to_gm(rng, arch, result, rows):
+    needs_a5(arch, "micro-ops")
+    a, b = small(rng, (48, 16), "float16"), small(rng, (16, 32), "float16")
+    scales, c = quantise(rng, times(a, b)[:rows], result)
+    target = around((48, 32), margin=(1, 3))
+    kernel = quantised_store(result, (48, 16, 32), rows, target)
+    output = result_in(target, result)
+    return Launch(kernel, a, b, scales, output, reference=lambda: placed(c, target, result))
+
+
+@case(params={"dtypes": [CONVERTED[0], CONVERTED[3]], "rows": [48, 9]}, tags=TAGS)
+def move_to_ub(rng, arch, dtypes, rows):
+    types = {"dtype": dtypes[0], "result": dtypes[1], "sizes": (48, 32, 32), "rows": rows}
+    return launch(rng, arch, op="mov", space="vec", layout="nd", shape=(48, 40), **types)
+
+
+@case(params={"result": ["float16", "bfloat16"], "rows": [48, 9]}, tags=TAGS)
+def quantised_move_to_l1(rng, arch, result, rows):
+    options = {"result": result, "sizes": (48, 32, 32), "rows": rows, "scaled": True}
+    return launch(rng, arch, op="mov", space="mat", layout="nd", shape=(48, 64), **options)
+
+
+@case(params={"dtypes": QUANTISED}, tags=TAGS)
+def quantised_extract_of_one_strip(rng, arch, dtypes):
+    types = {"dtype": dtypes[0], "result": dtypes[1], "sizes": (48, 32, 32), "rows": 9}
+    target = {"space": "mat", "layout": "nz", "shape": (16, 32 // numpy_type(dtypes[1]).itemsize)}
+    return launch(rng, arch, op="extract", scaled=True, **target, **types)
+
+
+@case(
+    params={"op": ["mov", "extract"]},
+    tags=TAGS,
+    known=("mismatch", "the template writes rows (nz2nd) into an NZ tile"),
+)
+def quantised_move_to_nz_tile(rng, arch, op):
+    target = {"space": "mat", "layout": "nz", "shape": (32, 32), "result": "float16"}
+    return launch(rng, arch, op=op, scaled=True, **target)
+
+
+@case(
+    tags=[*TAGS, "sim-only"],
+    known=("out-of-bounds", "tmov gives the scales' length in elements, where 64-byte units count"),
+)
+def quantised_move_of_many_channels(rng, arch):
+    target = {"space": "mat", "layout": "nd", "shape": (32, 64), "result": "float16"}
+    return launch(rng, arch, op="mov", scaled=True, sizes=(32, 32, 64), **target)
+
+
+def inserted(rng, arch, dtypes, space, layout, **options):
+    options = {"shape": (48, 96), "at": (16, 32), **options}
+    types = {"dtype": dtypes[0], "result": dtypes[1]}
+    return launch(rng, arch, op="insert", space=space, layout=layout, **types, **options)
+
+
+@case(params={"dtypes": CONVERTED, "rows": [32, 20]}, tags=TAGS)
+def insert_into_ub(rng, arch, dtypes, rows):
+    return inserted(rng, arch, dtypes, "vec", "nd", rows=rows, shape=(40, 64), at=(3, 16))
+
+
+@case(params={"mode": MODES}, tags=TAGS)
+def insert_into_both_ubs(rng, arch, mode):
+    return inserted(rng, arch, CONVERTED[0], "vec", "nd", mode=mode, shape=(40, 48), at=(3, 8))
+
+
+@case(params={"dtypes": [*QUANTISED, ("float16", "float8_e4m3fn")]}, tags=TAGS)
+def quantised_insert_into_ub(rng, arch, dtypes):
+    return inserted(
+        rng, arch, dtypes, "vec", "nd", rows=20, shape=(24, 64), at=(3, 32), scaled=True
+    )
+
+
+@case(params={"result": ["float16", "bfloat16"], "rows": [32, 20]}, tags=TAGS)
+def insert_one_strip_into_nz_ub(rng, arch, result, rows):
+    return inserted(rng, arch, ("float16", result), "vec", "nz", sizes=(32, 32, 16), rows=rows)
+
+
+@case(
+    tags=[*TAGS, "sim-only"],
+    known=("uninitialised-read", "tinsert multiplies both NZ strides by the size of an element"),
+)
+def insert_into_nz_ub(rng, arch):
+    return inserted(rng, arch, ("float16", "float16"), "vec", "nz", at=(16, 0))
+
+
+@case(params={"scaled": [False, True], "rows": [32, 9], "at": [(0, 0), (16, 24)]}, tags=TAGS)
+def insert_into_l1(rng, arch, scaled, rows, at):
+    options = {"shape": (48, 56), "at": at, "rows": rows, "scaled": scaled}
+    return inserted(rng, arch, CONVERTED[0], "mat", "nz", **options)
+
+
+@case(
+    params={"scaled": [False, True]},
+    tags=TAGS,
+    known=("mismatch", "tinsert writes rows (nz2nd) into an NZ tile of any type but float32"),
+)
+def insert_float16_into_l1(rng, arch, scaled):
+    return inserted(rng, arch, ("float16", "float16"), "mat", "nz", scaled=scaled)

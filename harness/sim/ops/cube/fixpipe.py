@@ -1,0 +1,141 @@
+"""From the accumulator to GM, L1 and UB."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from harness.results import Kind
+from harness.sim.core import Core
+from harness.sim.faults import FaultError, UnsupportedError
+from harness.sim.ir import Op
+from harness.sim.ops.cube.fractals import ACC_BYTES, bits, ceil_div, check_unused, read_strips
+from harness.sim.ops.cube.quantise import convert
+from harness.sim.ops.cube.staging import setting
+from harness.sim.ops.cube.unit_flags import fractals_of, unit_flag
+from harness.sim.registry import Run, op
+from harness.sim.types import DType
+from harness.sim.values import BLOCK_BYTES, Array, Data, Pointer, move
+
+_SPLIT_CHANNELS, _TO_ROWS, _TO_COLUMNS = 42, 43, 62  # bits of the second packed operand
+_ATOMIC_TYPES = dict(enumerate(["float32", "float16", "int16", "int32", "int8", "bfloat16"], 1))
+_ATOMIC_OPS = (np.add, np.maximum, np.minimum)
+
+
+@op(
+    "pto.copy_matrix_cc_to_gm",
+    "pto.copy_matrix_cc_to_cbuf",
+    "pto.copy_matrix_cc_to_ub",
+    pipe="FIX",
+    role="sync",
+    batch=False,
+    variants="nz2nd, nz2dn, nz2nz; quantised to floats and bytes; ReLU, clip, atomics, unit flags",
+)
+def store_accumulator(op: Op) -> Run:
+    store = _store(op)
+
+    def run(core: Core, source: Pointer, target: Pointer, sizes: int, modes: int) -> None:
+        check_unused(modes, 20, 9, "source stride")
+        if not (flag := bits(modes, 32, 2)):
+            core.issue("FIX", op, store, source, target, sizes, modes)
+            return
+        rows, strips = bits(sizes, 16, 16), ceil_div(bits(sizes, 4, 12), 16)
+        fractals = {
+            fractal
+            for start, _ in _matrices(core, modes)
+            for fractal in fractals_of(source.address + start, rows, strips, bits(modes, 0, 16))
+        }
+        with unit_flag(core, "FIX", flag, fractals):
+            core.issue("FIX", op, store, source, target, sizes, modes)
+
+    return run
+
+
+def _store(op: Op) -> Run:
+    dtype, result = op.operands[0].dtype, op.operands[1]
+
+    def run(core: Core, source: Pointer, target: Pointer, sizes: int, modes: int) -> None:
+        cols, rows, stride = bits(sizes, 4, 12), bits(sizes, 16, 16), bits(sizes, 32, 32)
+        check_unused(sizes, 63, 1, "m, n or destination stride")
+        if not rows or not cols:
+            return
+        for start, offset in _matrices(core, modes):
+            acc = _read(core, source + start, dtype, (rows, cols), modes)
+            data = convert(core, acc, result, modes)
+            for place, part in _shares(core, target + offset * result.size, data, modes):
+                _write(core, place, part, stride * result.size, modes)
+
+    return run
+
+
+def _matrices(core: Core, modes: int) -> list[tuple[int, int]]:
+    """Where each matrix starts: in bytes of L0C, and in elements of the target.
+
+    ptoas's manual counts the first in 32 bytes, but it has the unit of the source stride.
+    """
+    if not (bits(modes, _TO_ROWS) or bits(modes, _TO_COLUMNS)):
+        return [(0, 0)]
+    loop = setting(core, "loop3_para")
+    steps = bits(loop, 16, 16) * ACC_BYTES, bits(loop, 32, 32)
+    return [(index * steps[0], index * steps[1]) for index in range(bits(loop, 0, 16))]
+
+
+def _read(core: Core, source: Pointer, dtype: DType, shape: tuple[int, int], modes: int) -> Data:
+    rows, cols = shape
+    step = bits(setting(core, "channel_para"), 48, 16) if bits(modes, _TO_COLUMNS) else 1
+    if not step:
+        raise UnsupportedError("nz2dn with a loop0 stride of 0")
+    core.align(source, ACC_BYTES)
+    stride, strips = bits(modes, 0, 16) * ACC_BYTES, ceil_div(cols, 16)
+    raw = read_strips(
+        core, source, rows, strips, stride, width=ACC_BYTES, row_stride=step * ACC_BYTES
+    )
+    return raw.view(dtype)[:, :cols]
+
+
+def _shares(core: Core, target: Pointer, data: Data, modes: int) -> list[tuple[Pointer, Data]]:
+    """In UB, the result goes to one vector core or half of it to each."""
+    if target.memory.space != "ub":
+        return [(target, data)]
+    ubs = [core.pointer("ub", target.address, subblock) for subblock in (0, 1)]
+    if not (split := bits(modes, 16, 2)):
+        return [(ubs[bits(modes, 18)], data)]
+    if split == 3:
+        raise UnsupportedError("dual destination mode 3")
+    name, unit = ("m", 2) if split == 1 else ("n", 32)
+    if (size := data.values.shape[split - 1]) % unit:
+        message = (
+            f"splits {name} = {size} between the vector cores, but it is no multiple of {unit}"
+        )
+        raise FaultError(Kind.BAD_FIELD, message, "round it up, in a tile with room for that")
+    halves = [np.s_[: size // 2], np.s_[size // 2 :]]
+    return [(ub, data[h] if split == 1 else data[:, h]) for ub, h in zip(ubs, halves, strict=True)]
+
+
+def _write(core: Core, target: Pointer, data: Data, stride: int, modes: int) -> None:
+    size, local = data.values.itemsize, target.memory.space != "gm"
+    if bits(modes, _TO_COLUMNS):
+        data = move(np.transpose, data)
+    elif not bits(modes, _TO_ROWS):
+        data = _strips(data, 8 if bits(modes, _SPLIT_CHANNELS) else max(16, BLOCK_BYTES // size))
+    core.align(target, BLOCK_BYTES if local else size)
+    if local and len(data.values) > 1:
+        core.align(target + stride)
+    core.write(target, data, (stride, size), atomic=None if local else _atomic(core, size))
+
+
+def _strips(data: Data, width: int) -> Data:
+    """A row for each strip of `width` columns."""
+    rows, cols = data.values.shape
+    if cols % width or (width == 8 and data.values.itemsize != 4):
+        raise UnsupportedError(f"nz2nz of {cols} columns in strips of {width}")
+    return move(lambda a: a.reshape(rows, -1, width).swapaxes(0, 1).reshape(-1, rows * width), data)
+
+
+def _atomic(core: Core, size: int) -> Callable[[Array, Array], Array] | None:
+    ctrl = core.registers.get("ctrl", 0)
+    if not (kind := bits(ctrl, 6, 3)):
+        return None
+    dtype, index = np.dtype(_ATOMIC_TYPES.get(kind, "u8")), bits(ctrl, 9, 2)
+    if dtype.itemsize != size or index >= len(_ATOMIC_OPS):
+        raise UnsupportedError(f"atomic op {index} of type {kind} on {size}-byte elements")
+    return lambda old, new: _ATOMIC_OPS[index](old.view(dtype), new.view(dtype)).view(new.dtype)

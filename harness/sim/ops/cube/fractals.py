@@ -1,0 +1,71 @@
+"""What the cube's ops share: packed operands, and matrices in NZ order.
+
+An NZ matrix is a row of strips. A strip holds 32 bytes of each row (64 in L0C), one row after
+another, and 16 rows of a strip are a fractal.
+"""
+
+from harness.results import Kind
+from harness.sim.core import Core
+from harness.sim.faults import FaultError
+from harness.sim.types import UNSIGNED
+from harness.sim.values import BLOCK_BYTES, Data, Pointer, move
+
+ROWS = 16
+FRACTAL_BYTES = ROWS * BLOCK_BYTES
+ACC_BYTES = 2 * BLOCK_BYTES  # one row of a strip in L0C
+BYTE = UNSIGNED[1]
+_WORD = UNSIGNED[8]  # NumPy copies short runs quickest in its widest type
+
+
+def bits(packed: int, low: int, width: int = 1) -> int:
+    return packed >> low & (1 << width) - 1
+
+
+def ceil_div(value: int, unit: int) -> int:
+    return -(-value // unit)
+
+
+def check_unused(packed: int, low: int, width: int, fields: str) -> None:
+    """ptoas packs fields without masking them, so one that does not fit spills over."""
+    if bits(packed, low, width):
+        message = f"has a negative or too large {fields}: it spills over in {packed % 2**64:#x}"
+        raise FaultError(Kind.BAD_FIELD, message, "clamp the extent, or split the matrix")
+
+
+def positive(name: str, value: int) -> int:
+    if not value:
+        hint = "skip the op when its tile is empty; a size too large for its field also wraps to 0"
+        raise FaultError(Kind.BAD_FIELD, f"has {name} = 0", hint)
+    return value
+
+
+def read_strips(
+    core: Core,
+    source: Pointer,
+    rows: int,
+    strips: int,
+    stride: int,
+    *,
+    width: int = BLOCK_BYTES,
+    row_stride: int = 0,
+) -> Data:
+    """The bytes of a matrix, [rows, strips * width], from strips that start `stride` apart."""
+    words = width // _WORD.itemsize
+    if row_stride in (0, width):
+        data = core.read(source, _WORD, (strips, rows * words), (stride, _WORD.itemsize))
+    else:
+        data = core.read(source, _WORD, (strips, rows, words), (stride, row_stride, _WORD.itemsize))
+    return move(lambda a: a.reshape(-1, rows, words).swapaxes(0, 1).reshape(rows, -1), data).view(
+        BYTE
+    )
+
+
+def write_strips(
+    core: Core, target: Pointer, matrix: Data, stride: int, width: int = BLOCK_BYTES
+) -> None:
+    rows, words = len(matrix.values), width // _WORD.itemsize
+    data = move(
+        lambda a: a.reshape(rows, -1, words).swapaxes(0, 1).reshape(-1, rows * words),
+        matrix.view(_WORD),
+    )
+    core.write(target, data, (stride, _WORD.itemsize))

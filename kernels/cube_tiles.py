@@ -1,0 +1,131 @@
+"""What the cube kernels share: where a matrix lies in GM, and its tiles on the way to the cube."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ptoas.mlir.dialects import arith
+from ptoas.mlir.ir import IndexType
+from ptodsl import pto
+
+Shape = tuple[int, int]
+Sizes = tuple[int, int, int]  # m, k, n
+
+ELEMENTS = {
+    "float32": pto.f32,
+    "float16": pto.f16,
+    "bfloat16": pto.bf16,
+    "float8_e4m3fn": pto.f8e4m3,
+    "float8_e5m2": pto.f8e5m2,
+    "hif8": pto.hif8,
+    "f4e1m2": pto.f4e1m2x2,
+    "f4e2m1": pto.f4e2m1x2,
+    "int32": pto.i32,
+    "int8": pto.i8,
+    "si8": pto.si8,
+    "uint8": pto.ui8,
+}
+# The order of a tile's fractals, and of the elements within one.
+LAYOUTS = {
+    "nd": ("RowMajor", "NoneBox"),
+    "nz": ("ColMajor", "RowMajor"),
+    "zn": ("RowMajor", "ColMajor"),
+    "zz": ("RowMajor", "RowMajor"),
+    "nn": ("ColMajor", "ColMajor"),
+}
+
+
+def gm(dtype: str) -> Any:
+    return pto.ptr(ELEMENTS[dtype], "gm")
+
+
+def accumulator_of(dtype: str) -> str:
+    return "int32" if dtype == "int8" else "float32"
+
+
+def cube_kernel(arch: str, **options: Any) -> Callable[[Any], Any]:
+    backend = "vpto" if arch == "a5" else "emitc"
+    return pto.jit(target=arch, backend=backend, kernel_kind="cube", **options)
+
+
+def tile(space: str, shape: Shape, dtype: str, layout: str = "nz", **options: Any) -> Any:
+    outer, inner = LAYOUTS[layout]
+    options.setdefault("fractal_size", 1024 if space == "acc" else 512)
+    return pto.alloc_tile(
+        shape=list(shape),
+        dtype=ELEMENTS[dtype],
+        memory_space=space,
+        blayout=outer,
+        slayout=inner,
+        **options,
+    )
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A matrix in GM, by rows ("nd") or by columns ("dn"), and the corner of the part in use."""
+
+    shape: Shape
+    order: str = "nd"
+    corner: Shape = (0, 0)
+
+    def window(self, pointer: Any, size: Sequence[Any], at: Sequence[Any] = (0, 0)) -> Any:
+        # L1 loads take only views of rank 5.
+        rows, cols = self.shape
+        inner = [cols, 1] if self.order == "nd" else [1, rows]
+        view = pto.make_tensor_view(
+            pointer,
+            shape=[1, 1, 1, rows, cols],
+            strides=[rows * cols] * 3 + inner,
+            layout=self.order.upper(),
+        )
+        offsets = [start + step for start, step in zip(self.corner, at, strict=True)]
+        return pto.partition_view(view, offsets=[0, 0, 0, *offsets], sizes=[1, 1, 1, *size])
+
+
+def fractal_view(pointer: Any, shape: Shape, width: int, height: int = 0, groups: int = 1) -> Any:
+    """The top rows of an NZ matrix in GM, whose strips are `width` wide and `height` high."""
+    rows, cols = shape
+    strips, strip = cols // width // groups, (height or rows) * width
+    view = pto.make_tensor_view(
+        pointer,
+        shape=_constants(groups, strips, (height or rows) // 16, 16, width),
+        strides=_constants(strips * strip, strip, 16 * width, width, 1),
+        layout="NZ",
+    )
+    sizes = _constants(groups, strips, rows // 16, 16, width)
+    return pto.partition_view(view, offsets=_constants(0, 0, 0, 0, 0), sizes=sizes)
+
+
+def _constants(*values: int) -> list[Any]:
+    # The verifier of NZ views does not take PTODSL's own constants for constants.
+    return [arith.ConstantOp(IndexType.get(), value).result for value in values]
+
+
+class Operands:
+    """The L1 and L0 tiles of both sides of a product."""
+
+    def __init__(
+        self, arch: str, dtypes: tuple[str, str], sizes: Sizes, valid: Sequence[Any] | None = None
+    ) -> None:
+        (m, k, n), (rows, depth, cols) = sizes, valid or sizes
+        a, b = {"valid_shape": [rows, depth]}, {"valid_shape": [depth, cols]}
+        self.a = tile("mat", (m, k), dtypes[0], **a)
+        self.b = tile("mat", (k, n), dtypes[1], **b)
+        self.left = tile("left", (m, k), dtypes[0], "nz" if arch == "a5" else "zz", **a)
+        self.right = tile("right", (k, n), dtypes[1], "zn", **b)
+
+    def fetch(self, a: Any, b: Any) -> tuple[Any, Any]:
+        pto.tile.load(a, self.a)
+        pto.tile.load(b, self.b)
+        pto.tile.mov(self.a, self.left)
+        pto.tile.mov(self.b, self.right)
+        return self.left, self.right
+
+
+def bias_tile(pointer: Any, cols: int, dtype: str) -> Any:
+    staged = tile("mat", (1, cols), dtype)
+    bias = tile("bias", (1, cols), "int32" if dtype == "int32" else "float32", "nd")
+    pto.tile.load(Tensor((1, cols)).window(pointer, (1, cols)), staged)
+    pto.tile.mov(staged, bias)
+    return bias
