@@ -12,10 +12,10 @@ import numpy as np
 from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.ops.vector.formats import fused_multiply_add
-from harness.sim.ops.vector.lanes import bits, computed, illegal, lanewise, numbers
+from harness.sim.ops.vector.lanes import Compute, bits, computed, illegal, lanewise, numbers
 from harness.sim.registry import Run, op
-from harness.sim.types import Type
-from harness.sim.values import Array
+from harness.sim.types import UNSIGNED, Type
+from harness.sim.values import Array, Data, merge
 
 Function = Callable[..., Array]
 
@@ -64,9 +64,34 @@ def _table(function: Function, held: Type) -> Array:
     return _rounded(function, held)(np.arange(1 << 16, dtype=np.uint16).view(held.dtype))
 
 
+def _wrapping(function: Function) -> Compute:
+    """Carries only move up, so a byte of the result depends on no higher byte of an operand.
+
+    TileOps counts on that when it multiplies pairs of bytes as 16-bit integers.
+    """
+
+    def compute(*operands: Data) -> Data:
+        values = function(*[operand.values for operand in operands])
+        undef = merge(*[_by_byte(each.undef) for each in operands if each.undef is not None])
+        if undef is None:
+            return Data(values)
+        undef = np.broadcast_to(undef, (*values.shape, values.itemsize)).copy()
+        for byte in range(1, values.itemsize):
+            np.maximum(undef[..., byte], undef[..., byte - 1], out=undef[..., byte])
+        return Data(values, undef.view(UNSIGNED[values.itemsize])[..., 0])
+
+    return compute
+
+
+def _by_byte(undef: Array) -> Array:
+    return undef[..., None].view(np.uint8)
+
+
 def _run(op: Op, function: Function) -> Run:
     held = op.results[0]
     scalar = None if op.operands[-2].kind == "vreg" else held.dtype
+    if held.is_integer and function in (np.add, np.subtract, np.multiply, np.negative):
+        return lanewise(op, _wrapping(function), scalar)
     if len(op.operands) == 2 and held.is_float and held.size == 2:
         return lanewise(op, computed(lambda x: _table(function, held).take(bits(x), mode="wrap")))
     return lanewise(op, computed(_rounded(function, held)), scalar)
