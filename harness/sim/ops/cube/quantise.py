@@ -100,7 +100,8 @@ def _integers(values: Array, words: Array) -> Array:
     offsets = ((words >> 37 & 0x1FF).astype(np.int32) ^ 256) - 256
     lowest = np.where(words >> 46 & 1, -128, 0)
     whole = np.rint(np.nan_to_num(values)).clip(-256, 255).astype(np.int32)
-    return np.clip(whole + offsets, lowest, lowest + 255)
+    saturated: Array = np.clip(whole + offsets, lowest, lowest + 255)
+    return saturated
 
 
 def _clipped(values: Array, result: str, limit: int) -> Array:

@@ -105,7 +105,7 @@ def _write_fractals(core: Core, target: Pointer, matrices: Data, layout: int) ->
         matrices = move(lambda a: np.concatenate([a, zeros], axis=-1), matrices)
     data = move(lambda a: a.reshape(count, rows, -1, 4).swapaxes(1, 2), matrices.view(UNSIGNED[8]))
     row, strip, matrix = (bits(layout, low, 16) * BLOCK_BYTES for low in (16, 32, 48))
-    strides = (matrix, strip, row, 8)
+    strides: tuple[int, ...] = (matrix, strip, row, 8)
     if row == BLOCK_BYTES:  # so a strip is one run
         data, strides = data.reshape(2, -1), (matrix, strip, 8)
     core.align(target)
