@@ -33,10 +33,10 @@ def set_loop_size(op: Op) -> Run:
 
 @op(*(f"pto.set_loop{n}_stride_{way}" for n in (1, 2) for way in ("outtoub", "ubtoout")))
 def set_loop_stride(op: Op) -> Run:
+    """The GM stride comes first in both directions, as ptoas emits and packs it."""
     name = op.name.removeprefix("pto.set_")
 
-    def run(core: Core, source: int, destination: int) -> None:
-        gm, ub = (source, destination) if name.endswith("outtoub") else (destination, source)
+    def run(core: Core, gm: int, ub: int) -> None:
         gm = core.field("GM stride", gm, _GM_STRIDE_BITS)
         core.registers[name] = gm, core.field("UB stride", ub, _UB_STRIDE_BITS)
 
