@@ -31,7 +31,8 @@ def positions(shape: int | Sequence[int], dtype: Any) -> Array:
     count = math.prod(np.atleast_1d(shape).tolist())
     exact = 2 ** (ml_dtypes.finfo(kind).nmant + 1) if is_float(kind) else np.iinfo(kind).max
     period = count if count <= exact else _prime_up_to(int(exact))
-    return (np.arange(count) % max(period, 1) + 1).astype(kind).reshape(shape)
+    counted: Array = np.arange(count) % max(period, 1) + 1
+    return counted.astype(kind).reshape(shape)
 
 
 def hostile(rng: np.random.RandomState, shape: int | Sequence[int], dtype: Any) -> Array:
@@ -41,7 +42,7 @@ def hostile(rng: np.random.RandomState, shape: int | Sequence[int], dtype: Any) 
         limits = ml_dtypes.finfo(kind)
         top, tiny = float(limits.max), float(limits.tiny)
         special = np.array([0.0, -0.0, top, -top, tiny, -tiny, np.inf, -np.inf, np.nan])
-        ordinary = rng.uniform(-4, 4, shape)
+        ordinary: Array = rng.uniform(-4, 4, shape)
     else:
         low, high = np.iinfo(kind).min, np.iinfo(kind).max
         special = np.array([0, 1, low, low + 1, high - 1, high], kind)

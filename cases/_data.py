@@ -1,0 +1,62 @@
+"""Element types and data for the vector cases."""
+
+import numpy as np
+
+from harness import hostile
+
+FLOATS = ["float32", "float16"]
+SIGNED = ["int32", "int16", "int8"]
+UNSIGNED = ["uint32", "uint16", "uint8"]
+NUMBERS = [*FLOATS, "bfloat16", *SIGNED, *UNSIGNED]
+EACH_SIZE = ["float32", "float16", "int8"]
+
+_HELD_AS = {"si8": "int8", "si16": "int16", "si32": "int32", "si64": "int64"}
+_HELD_AS |= dict.fromkeys(["hif8", "f4e1m2", "f4e2m1"], "uint8")
+
+
+def numpy_type(dtype):
+    return np.dtype(_HELD_AS.get(dtype, dtype))
+
+
+def is_float(dtype):
+    return "float" in str(dtype)
+
+
+def block(dtype):
+    """Elements in 32 bytes, the unit of UB."""
+    return 32 // numpy_type(dtype).itemsize
+
+
+def lanes(dtype):
+    """Elements in a vector register."""
+    return 8 * block(dtype)
+
+
+def round_up(size, unit):
+    return -(-size // unit) * unit
+
+
+def values(rng, shape, dtype, kind="plain"):
+    """Any integers, or floats between -8 and 8; or those of another `kind`."""
+    held = numpy_type(dtype)
+    if kind == "hostile":
+        return hostile(rng, shape, held)
+    if is_float(dtype):
+        low, high = {"plain": (-8, 8), "negative": (-9, -1), "positive": (0.25, 8.25)}[kind]
+        return rng.uniform(low, high, shape).astype(held)
+    limits = np.iinfo(held)
+    low = 1 if kind == "positive" else limits.min
+    return rng.randint(low, -1 if kind == "negative" else limits.max, shape, held)
+
+
+def exact(x):
+    """In a type that is wide enough to compute a reference in, and to round it once."""
+    return x.astype(np.float64 if is_float(x.dtype) else np.int64)
+
+
+def pasted(before, part, at=None):
+    """A copy of `before` with `part` at a corner."""
+    after = before.copy()
+    corner = zip(at or [0] * part.ndim, part.shape, strict=True)
+    after[tuple(slice(start, start + size) for start, size in corner)] = part
+    return after

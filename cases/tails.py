@@ -1,0 +1,169 @@
+"""Tiles that are only partly valid, on their way between GM and UB."""
+
+import math
+
+import numpy as np
+
+from cases._data import EACH_SIZE, NUMBERS, block, lanes, numpy_type, pasted, round_up
+from cases._matrices import needs_a5
+from cases._ops import Source, Window, apply, highest, lowest, result, tail_shapes
+from harness import InOut, Launch, Out, case, edge_sizes, positions
+from kernels import tails
+
+TAGS = ["tail"]
+MATRICES = [
+    {"dtype": dtype, "layout": layout, "size": size if layout == "nd" else size[::-1]}
+    for dtype in EACH_SIZE
+    for layout in ("nd", "dn")
+    for size in tail_shapes(dtype)
+]
+SIZES = [(19,), (1, 19), (5, 19), (2, 3, 19), (2, 3, 4, 19), (2, 3, 2, 4, 19), (3, 1, 2, 1, 19)]
+TENSORS = [
+    *({"dtype": "float16", "layout": "nd", "size": size} for size in SIZES),
+    *({"dtype": "float32", "layout": "dn", "size": size} for size in [(5, 3), (11, 1)]),
+    {"dtype": "float16", "layout": "dn", "size": (2, 3, 2, 11, 4)},
+    {"dtype": "int8", "layout": "nd", "size": (3, 2, 2, 3, 33)},
+    {"dtype": "float32", "layout": "nd", "size": (2, 2, 3, 2, 9)},
+    {"dtype": "int64", "layout": "nd", "size": (3, 5)},
+]
+
+
+def assembled(arch, batch, length, trimmed):
+    x = positions((batch, 128, round_up(length, 8), 64), "float16")
+    y = Out("y", (batch, 128, length, 64), "float16")
+    kernel = tails.assemble(arch, batch, length, trimmed)
+    return Launch(kernel, x, y, length, reference=lambda: x[:, :, :length])
+
+
+@case(
+    params=[{"B": 1, "S": 2}, {"B": 2, "S": 2}],
+    tags=[*TAGS, "founding", "sim-only"],
+    known=("out-of-bounds", "the store takes all 8 rows of the tile, where 2 are valid"),
+)
+def whole_tile_store(arch, B, S):
+    return assembled(arch, B, S, trimmed=False)
+
+
+@case(params=[{"B": 1, "S": 16}], tags=[*TAGS, "founding"])
+def whole_tile_store_that_fits(arch, B, S):
+    return assembled(arch, B, S, trimmed=False)
+
+
+@case(params=[{"B": 2, "S": 2}, {"B": 1, "S": 9}], tags=[*TAGS, "founding"])
+def valid_shape_store(arch, B, S):
+    return assembled(arch, B, S, trimmed=True)
+
+
+@case(
+    params=[
+        {"dtype": dtype, "rows": rows, "cols": cols}
+        for dtype in ["float32", "float16", "int16"]
+        for rows, cols in zip(
+            [1, 3, 4, 5, 8, 9, 2], edge_sizes(dtype, lanes(dtype) + 1), strict=True
+        )
+    ],
+    tags=TAGS,
+)
+def walk_in_tiles(arch, dtype, rows, cols):
+    x = positions((rows + 1, lanes(dtype) + 3), dtype) // 2
+    kernel = tails.add_one(arch, dtype, (4, lanes(dtype)), pitch=x.shape[1])
+    part = x[:rows, :cols]
+    return Launch(kernel, x, InOut("y", -x), rows, cols, reference=lambda: pasted(-x, part + 1))
+
+
+@case(
+    tags=TAGS,
+    known=("unwritten-output", "tload and tstore take a row stride that is not static for 0"),
+)
+def walk_with_a_run_time_stride(arch):
+    x, kernel = positions((5, 70), "float32"), tails.add_one(arch, "float32", (4, 64), pitch=None)
+    needs_a5(arch, "TileOps templates")
+    return Launch(kernel, x, Out("y", x.shape, x.dtype), *x.shape, reference=lambda: x + 1)
+
+
+@case(params={"pitches": [(1, 8), (8, 1)]}, tags=TAGS)
+def one_tile_stored_at_two_pitches(arch, pitches):
+    x = positions((3, 8), "uint32")
+    before = {name: np.zeros((3, n), "uint32") for name, n in zip("ab", pitches, strict=True)}
+    return Launch(
+        tails.two_pitches(arch, pitches),
+        x,
+        *(InOut(name, zeros) for name, zeros in before.items()),
+        reference=lambda: {name: pasted(zeros, x[:, :1]) for name, zeros in before.items()},
+    )
+
+
+def window_and_tile(dtype, layout, size, room, written=False):
+    """A window of a tensor that is larger on every axis, and a tile for windows up to `room`."""
+    at = tuple(axis % 2 for axis in range(1, len(size) + 1))
+    tensor = positions([n + 1 for n in room], numpy_type(dtype))
+    window = Window(tensor, at, size, dtype, layout, tuple(range(len(size))[-2:]), written)
+    along = room[-1] if layout == "nd" else room[-2]
+    shape = math.prod(room) // along + 1, round_up(along, block(dtype)) + block(dtype)
+    return window, {"shape": shape if layout == "nd" else shape[::-1], "layout": layout}
+
+
+def lines(data, layout):
+    """The rows, or for "dn" the columns, of all the outer axes."""
+    data = data if layout == "nd" else data.swapaxes(-1, -2)
+    return data.reshape(-1, data.shape[-1])
+
+
+def load(arch, dtype, layout, size, room, form, pad="Zero"):
+    window, tile = window_and_tile(dtype, layout, size, room)
+    data, turn = lines(window.data, layout), np.transpose if layout == "dn" else np.asarray
+    # A load fills the last block of each line with the pad value.
+    filler = {"Zero": 0, "Max": highest(dtype), "Min": lowest(dtype)}[pad]
+    blocks = np.full((len(data), round_up(data.shape[1], block(dtype))), filler, data.dtype)
+    target = result(turn(data).shape, dtype, pad=pad, **tile)
+    return apply(
+        arch, "load", window, target, form=form, reference=lambda: turn(pasted(blocks, data))
+    )
+
+
+def store(arch, dtype, layout, size, room, form):
+    window, tile = window_and_tile(dtype, layout, size, room, written=True)
+    data = -positions(size, numpy_type(dtype))
+    held = lines(data, layout) if layout == "nd" else lines(data, layout).T
+    return apply(
+        arch, "store", Source(held, dtype, **tile), window, form=form, reference=lambda: data
+    )
+
+
+def room_for_tails(dtype, layout):
+    return (3, 2 * lanes(dtype)) if layout == "nd" else (2 * lanes(dtype), 3)
+
+
+@case(params=MATRICES, tags=TAGS)
+def dynamic_load(arch, dtype, layout, size):
+    return load(arch, dtype, layout, size, room_for_tails(dtype, layout), "dynamic")
+
+
+@case(params=MATRICES, tags=TAGS)
+def dynamic_store(arch, dtype, layout, size):
+    return store(arch, dtype, layout, size, room_for_tails(dtype, layout), "dynamic")
+
+
+@case(params=TENSORS, tags=TAGS)
+def static_load(arch, dtype, layout, size):
+    return load(arch, dtype, layout, size, size, "static")
+
+
+@case(params=TENSORS, tags=TAGS)
+def static_store(arch, dtype, layout, size):
+    return store(arch, dtype, layout, size, size, "static")
+
+
+@case(
+    params={"move": [load, store]},
+    tags=TAGS,
+    known=("compile-error", "with outer axes, tload and tstore take only a static count of rows"),
+)
+def dynamic_rows_under_outer_axes(arch, move):
+    needs_a5(arch, "TileOps templates")
+    return move(arch, "float16", "nd", (2, 2, 19), (2, 3, 19), "dynamic")
+
+
+@case(params={"dtype": NUMBERS, "pad": ["Zero", "Max", "Min"]}, tags=[*TAGS, "burst"])
+def load_with_a_pad_value(arch, dtype, pad):
+    return load(arch, dtype, "nd", (2, 3), (2, 3), "static", pad)
