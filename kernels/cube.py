@@ -13,9 +13,8 @@ from kernels.cube_tiles import (
     bias_tile,
     cube_kernel,
     fractal_view,
-    gm,
-    tile,
 )
+from kernels.tiles import gm, tile
 
 Tensors = tuple[Tensor, Tensor, Tensor]  # of a, b and c
 

@@ -12,7 +12,8 @@ from ptoas.mlir.ir import Attribute
 from ptodsl import pto
 
 from harness.catalog.arrays import as_dtype
-from kernels.cube_tiles import ELEMENTS, Shape, Sizes, Tensor, accumulator_of, gm, tile
+from kernels.cube_tiles import Sizes, Tensor, accumulator_of
+from kernels.tiles import ELEMENTS, Shape, gm, tile
 
 # Places in L1, far enough apart for the templates that read past a tile.
 A, B, A_SCALE, B_SCALE, PARAMETERS, IMAGE = range(0, 6 << 16, 1 << 16)

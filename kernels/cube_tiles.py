@@ -8,35 +8,9 @@ from ptoas.mlir.dialects import arith
 from ptoas.mlir.ir import IndexType
 from ptodsl import pto
 
-Shape = tuple[int, int]
+from kernels.tiles import Shape, jit, tile
+
 Sizes = tuple[int, int, int]  # m, k, n
-
-ELEMENTS = {
-    "float32": pto.f32,
-    "float16": pto.f16,
-    "bfloat16": pto.bf16,
-    "float8_e4m3fn": pto.f8e4m3,
-    "float8_e5m2": pto.f8e5m2,
-    "hif8": pto.hif8,
-    "f4e1m2": pto.f4e1m2x2,
-    "f4e2m1": pto.f4e2m1x2,
-    "int32": pto.i32,
-    "int8": pto.i8,
-    "si8": pto.si8,
-    "uint8": pto.ui8,
-}
-# The order of a tile's fractals, and of the elements within one.
-LAYOUTS = {
-    "nd": ("RowMajor", "NoneBox"),
-    "nz": ("ColMajor", "RowMajor"),
-    "zn": ("RowMajor", "ColMajor"),
-    "zz": ("RowMajor", "RowMajor"),
-    "nn": ("ColMajor", "ColMajor"),
-}
-
-
-def gm(dtype: str) -> Any:
-    return pto.ptr(ELEMENTS[dtype], "gm")
 
 
 def accumulator_of(dtype: str) -> str:
@@ -44,21 +18,7 @@ def accumulator_of(dtype: str) -> str:
 
 
 def cube_kernel(arch: str, **options: Any) -> Callable[[Any], Any]:
-    backend = "vpto" if arch == "a5" else "emitc"
-    return pto.jit(target=arch, backend=backend, kernel_kind="cube", **options)
-
-
-def tile(space: str, shape: Shape, dtype: str, layout: str = "nz", **options: Any) -> Any:
-    outer, inner = LAYOUTS[layout]
-    options.setdefault("fractal_size", 1024 if space == "acc" else 512)
-    return pto.alloc_tile(
-        shape=list(shape),
-        dtype=ELEMENTS[dtype],
-        memory_space=space,
-        blayout=outer,
-        slayout=inner,
-        **options,
-    )
+    return jit(arch, kernel_kind="cube", **options)
 
 
 @dataclass(frozen=True)

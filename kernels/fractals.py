@@ -6,7 +6,8 @@ from typing import Any
 from ptodsl import pto
 
 from harness.catalog.arrays import as_dtype
-from kernels.cube_tiles import Shape, fractal_view, gm, tile
+from kernels.cube_tiles import fractal_view
+from kernels.tiles import Shape, gm, jit, tile
 
 
 @cache
@@ -14,7 +15,7 @@ def copy_fractals(arch: str, dtype: str, shape: Shape, rows: int, groups: int) -
     """The first `rows` rows of each strip, from a tensor 80 rows high to one 64 rows high."""
     width, valid = 32 // as_dtype(dtype).itemsize, (rows, shape[1])
 
-    @pto.jit(target=arch, backend="vpto" if arch == "a5" else "emitc")
+    @jit(arch)
     def copy_fractals(x: gm(dtype), y: gm(dtype)):
         held = tile("vec", shape, dtype, valid_shape=list(valid))
         pto.tile.load(fractal_view(x, valid, width, height=80, groups=groups), held)
