@@ -61,7 +61,7 @@ def _compile(source: Source, backend: str) -> str:
     try:
         parts = [_ptoas.run(unit, flags) for unit in units.split(source.text)]
     except RejectedError as error:
-        raise CaseError(Status.COMPILE_ERROR, _rejection(source, str(error))) from None
+        raise CaseError(Status.COMPILE_ERROR, rejection(source, str(error))) from None
     finally:
         if source.extra_flags:
             _ptoas.stop()  # LLVM's options are global: they must not reach the next kernel
@@ -69,12 +69,12 @@ def _compile(source: Source, backend: str) -> str:
     return f"module {{\n{joined}}}\n" if backend == "vpto" and len(parts) > 1 else joined
 
 
-def _rejection(source: Source, log: str) -> Finding:
+def rejection(source: Source, log: str, tool: str = "ptoas") -> Finding:
     lines = list(dict.fromkeys(log.splitlines()))  # one warning can repeat dozens of times
     first = next((line for line in lines if "error" in line.lower()), lines[0])
     return Finding(
         kind=Kind.COMPILE_ERROR,
-        message=f"ptoas rejects {source.entry}: {first.strip()[:400]}",
+        message=f"{tool} rejects {source.entry}: {first.strip()[:400]}",
         detail="\n".join(line[:1000] for line in lines[:_LOG_LINES]),
         source=source.place,
     )

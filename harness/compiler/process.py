@@ -31,6 +31,9 @@ class Ptoas:
         self._calls = 0
 
     def run(self, text: str, flags: Sequence[str]) -> str:
+        return self.emit(text, flags).decode()
+
+    def emit(self, text: str, flags: Sequence[str]) -> bytes:
         self._calls += 1
         if self._calls % _CALLS_PER_PROCESS == 0:
             self.stop()
@@ -46,7 +49,7 @@ class Ptoas:
             except (EOFError, ConnectionError):
                 code = self.stop() or 1
             if code == 0 and (folder / "out").exists():
-                return (folder / "out").read_text(encoding="utf-8")
+                return (folder / "out").read_bytes()
             log = (folder / "log").read_text(encoding="utf-8", errors="replace")
         if code < 0:
             log = f"error: ptoas died with {signal.Signals(-code).name}\n{log}"

@@ -13,7 +13,7 @@ from harness.paths import write_atomically
 
 def claim(device: DeviceSpec, holder: str) -> FileLock:
     """Take the card for a run, until the lock is released or dropped."""
-    lock, note = _lock(device, "run"), _folder() / f"npu-{device.index}.holder"
+    lock, note = _lock(device, "run"), _path(device, "holder")
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -31,14 +31,19 @@ def occupy(device: DeviceSpec) -> FileLock:
 
 
 def _lock(device: DeviceSpec, role: str) -> FileLock:
-    return FileLock(_folder() / f"npu-{device.index}.{role}", mode=0o666, thread_local=False)
+    return FileLock(_path(device, role), mode=0o666, thread_local=False)
 
 
-def _folder() -> Path:
+def _path(device: DeviceSpec, role: str) -> Path:
+    # By physical number, on which containers that share the folder agree.
+    return folder() / f"npu-{device.npu.physical if device.npu else device.index}.{role}"
+
+
+def folder() -> Path:
     # Not $TMPDIR, which differs between users. Not sticky either: Linux would then refuse to
     # open another user's lock file (fs.protected_regular).
-    folder = Path(os.environ.get("PTO_HARNESS_LOCKS") or "/tmp/pto-harness-locks")
+    path = Path(os.environ.get("PTO_HARNESS_LOCKS") or "/tmp/pto-harness-locks")
     with suppress(FileExistsError):
-        folder.mkdir(parents=True)
-        folder.chmod(0o777)
-    return folder
+        path.mkdir(parents=True)
+        path.chmod(0o777)
+    return path

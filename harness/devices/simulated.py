@@ -11,6 +11,7 @@ from harness.compiler.lowering import Lowered, lower
 from harness.compiler.source import Source
 from harness.devices.guarded import Guarded
 from harness.devices.protocol import DeviceArgument, Execution, Program
+from harness.devices.pypto import refusing_pretence
 from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
 
@@ -95,5 +96,6 @@ class _CpuFunction:
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
         from harness.devices.tensors import Tensors
 
-        self.function(*Tensors(args, "cpu").args)
+        with refusing_pretence(on_card=False):
+            self.function(*Tensors(args, "cpu").args)
         return Execution()

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.devices import discovery
+from harness.devices import cann, discovery
 from harness.errors import UsageError
 
 MAX_DEVICES = 256
@@ -18,6 +18,7 @@ class DeviceSpec:
     index: int  # of an NPU, the number that ASCEND_RT_VISIBLE_DEVICES takes
     arch: str
     host: str = ""  # only on a cluster
+    npu: discovery.Npu | None = None  # its other numbers
 
     @property
     def name(self) -> str:
@@ -41,10 +42,11 @@ class DeviceRequest:
 
     def resolve(self, arch: str | None = None) -> list[DeviceSpec]:
         """This host's devices. NPUs that are present or asked for never give way to simulation."""
-        cards = [] if self.simulated else discovery.granted_npus(self.npus)
-        if cards:
-            found = discovery.architecture(arch)
-            return [DeviceSpec(kind="npu", index=card, arch=found) for card in cards]
+        npus = [] if self.simulated else discovery.granted_npus(self.npus)
+        if npus:
+            found = discovery.architecture(npus, arch)
+            cann.require_runtime()
+            return [DeviceSpec(kind="npu", index=npu.logical, arch=found, npu=npu) for npu in npus]
         count = self.simulated or cores()
         return [DeviceSpec(kind="sim", index=index, arch=arch or "a5") for index in range(count)]
 

@@ -15,7 +15,19 @@ class Tensors:
     def __init__(self, args: Sequence[DeviceArgument], device: str) -> None:
         buffers = dict.fromkeys(arg for arg in args if isinstance(arg, Guarded))
         self._images = {buffer: torch.from_numpy(buffer.image).to(device) for buffer in buffers}
-        self.args = [self._view(arg) if isinstance(arg, Guarded) else arg for arg in args]
+        self._args = args
+
+    @property
+    def args(self) -> list[Any]:
+        return [self._view(arg) if isinstance(arg, Guarded) else arg for arg in self._args]
+
+    @property
+    def addresses(self) -> list[int | float]:
+        """The same for a compiled kernel, whose element types torch need not know."""
+        return [
+            self._images[arg].data_ptr() + arg.offset if isinstance(arg, Guarded) else arg
+            for arg in self._args
+        ]
 
     def _view(self, buffer: Guarded) -> Any:
         data = buffer.initial

@@ -20,7 +20,7 @@ from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.bench import Bench
 from harness.execute.judge import judge
-from harness.execute.task import SIM_ONLY, Phase, Task
+from harness.execute.task import NPU_ONLY, SIM_ONLY, Phase, Task
 from harness.execute.verdict import result_of, settle, status_of
 from harness.goldens import store
 from harness.results import Finding, Kind, Result, Status
@@ -45,6 +45,8 @@ class CaseAttempt:
         task, spec = self._task, self._spec
         if SIM_ONLY in self._case.tags and not (spec.simulated or task.include_sim_only):
             return self._skipped("it runs on a card only with --include-sim-only")
+        if NPU_ONLY in self._case.tags and spec.simulated:
+            return self._skipped("it needs an NPU")
         software = {} if task.compile_only else self._bench.open(spec)
         launch = self._bench.launch(self._case, spec.arch)
         program, args = self._bench.build(self._case, launch, spec)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from harness.catalog.listing import CaseInfo
 
 SIM_ONLY = "sim-only"  # the tag of a case that would fault a card, or whose fault no card shows
+NPU_ONLY = "npu-only"  # the tag of a case that a simulated device skips
 NONDETERMINISTIC = "nondeterministic"  # the tag of a case whose outputs may vary within tolerance
 
 
@@ -47,4 +48,5 @@ class Task(Struct, frozen=True, kw_only=True):
     live: bool = False
     compile_only: bool = False
     include_sim_only: bool = False
+    canary_first: bool = False  # so that a card which is bad already is not blamed on it
     passed_before: str = ""  # a fingerprint: if the case still has it, it need not run

@@ -1,6 +1,5 @@
 """Which case a free device takes next."""
 
-import math
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -21,8 +20,8 @@ class _Batch:
 class Backlog:
     """Repeats and retries first, then the long cases, longest first, then function by function.
 
-    On cards, a function starts on two at most and gains one with each case that does no harm,
-    so that a kernel which wedges cards cannot wedge them all at once.
+    On cards, a function starts on two at most and gains one with each case that does no harm, up
+    to three quarters of them, so that a kernel which wedges cards cannot wedge them all at once.
     """
 
     def __init__(self, *, on_cards: bool) -> None:
@@ -32,7 +31,7 @@ class Backlog:
         self._current: dict[str, _Batch] = {}  # by device
         self._running: Counter[str] = Counter()  # by family
         self._trust: Counter[str] = Counter()
-        self._first_allowance = 2 if on_cards else math.inf
+        self._on_cards = on_cards
 
     def add(self, tickets: Iterable[Ticket], seconds: Callable[[str], float]) -> None:
         batches: dict[str, _Batch] = {}
@@ -50,9 +49,13 @@ class Backlog:
         """`devices` are all that are in service."""
         # A suspect's relatives wait for its verdict, and it waits for the other cases.
         held = {ticket.family for ticket in self._again if ticket.suspect}
+
+        def allowed(family: str) -> bool:
+            return family not in held and self._room(family, len(devices))
+
         ticket = (
-            self._retry(device, devices, lambda t: t.family not in held and self._room(t.family))
-            or self._next(device, lambda family: family not in held and self._room(family))
+            self._retry(device, devices, lambda t: allowed(t.family))
+            or self._next(device, allowed)
             or self._retry(device, devices, lambda t: t.suspect and not self._running[t.family])
         )
         if ticket is not None:
@@ -82,8 +85,9 @@ class Backlog:
                 batch.tickets.clear()
         return tickets
 
-    def _room(self, family: str) -> bool:
-        return self._running[family] < self._first_allowance + self._trust[family]
+    def _room(self, family: str, devices: int) -> bool:
+        allowance = min(2 + self._trust[family], max(devices * 3 // 4, 1))
+        return not self._on_cards or self._running[family] < allowance
 
     def _retry(
         self, device: str, devices: Collection[str], allowed: Callable[[Ticket], bool]

@@ -9,7 +9,7 @@ from harness.fleet.supervisor import Visit
 from harness.fleet.ticket import Ticket
 from harness.results import Finding, Kind, Status
 
-_DISTURBANCES = 3  # a case that is killed this often is itself the cause, as by eating all memory
+DISTURBANCES = 3  # a case that is killed this often is itself the cause, as by eating all memory
 _CARDS_PER_CASE = 2  # one may have been bad already
 _CARD_KILLERS = 2  # after this many, no further suspect is given a second card
 _HANGS_CONFIRMED = 3  # of one function: each costs a card its whole timeout
@@ -31,7 +31,7 @@ class Blame:
             return self._card_failed(ticket, visit)
         if visit.disturbed:
             ticket.disturbances += 1
-            if ticket.disturbances < _DISTURBANCES * ticket.task.repeat:
+            if ticket.disturbances < DISTURBANCES * ticket.task.repeat:
                 ticket.wanted += 1
                 return False
         ticket.suspect = False

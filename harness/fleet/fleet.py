@@ -133,9 +133,7 @@ class Fleet:
                 self._compile_on_hosts(tasks) if self._hosts else pool.compile(tasks, self.specs[0])
             )
             for ticket, result in zip(tickets, results, strict=True):
-                # A worker that was killed or hung outside the compiler gets its chance on a device.
-                final = result.status not in (Status.SKIPPED, Status.CRASH)
-                if final or ticket.task.compile_only:
+                if result.status is not Status.SKIPPED or ticket.task.compile_only:
                     ticket.future.set_result(result)
                 else:
                     ready.append(ticket)

@@ -3,6 +3,7 @@
 When its runner goes away, for whatever reason, it kills everything below it and ends.
 """
 
+import ctypes
 import gc
 import os
 import socket
@@ -46,10 +47,19 @@ def _import_from_source(folders: list[Path]) -> None:
     sys.path_hooks.insert(0, hook)
 
 
+def _import_compiler_privately() -> None:
+    """ptoas makes its library's symbols global, among them the insides of std::regex. PyPTO has
+    the older C++ ABI, would bind to those, and aborts. ptoas's own modules link to it by name."""
+    usual, ctypes.RTLD_GLOBAL = ctypes.RTLD_GLOBAL, ctypes.RTLD_LOCAL  # type: ignore[misc]
+    import_module("ptoas")
+    ctypes.RTLD_GLOBAL = usual  # type: ignore[misc]
+
+
 def _warm_up(workspace: Workspace) -> None:
     gc.disable()
     _import_from_source([path for path in (workspace.root, workspace.toolchain) if path])
     toolchain.activate(workspace.toolchain)
+    _import_compiler_privately()
     for module in ("ptodsl.pto", "harness.fleet.worker", "harness.execute.attempt"):
         import_module(module)
     toolchain.digest()

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harness.devices.spec import DeviceSpec, cores
 from harness.execute.task import Deadlines, Task, Workspace
+from harness.fleet.blame import DISTURBANCES
 from harness.fleet.jobs import Job
 from harness.fleet.runner import Runner
 from harness.fleet.supervisor import run_task
@@ -38,7 +39,7 @@ class Pool:
 
         def build(task: Task) -> Future[Result]:
             only = replace(task, compile_only=True)
-            return self._lend(lambda runner: run_task(runner, only, device).result)
+            return self._lend(lambda runner: _undisturbed(runner, only, device))
 
         return (future.result() for future in [build(task) for task in tasks])
 
@@ -62,3 +63,11 @@ class Pool:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _undisturbed(runner: Runner, task: Task, device: DeviceSpec) -> Result:
+    """A worker that someone killed says nothing of the case."""
+    for _ in range(DISTURBANCES):
+        if not (visit := run_task(runner, task, device)).disturbed:
+            break
+    return visit.result

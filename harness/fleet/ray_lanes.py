@@ -1,5 +1,6 @@
 """One Ray actor for each device, on a private cluster or on the user's."""
 
+import dataclasses
 import logging
 import threading
 from collections import Counter
@@ -47,7 +48,7 @@ class Host:
 
     def devices(self, request: DeviceRequest, arch: str | None) -> list[DeviceSpec]:
         found = self.call(_resolve, request, arch)
-        return [DeviceSpec(kind=d.kind, index=d.index, arch=d.arch, host=self.name) for d in found]
+        return [dataclasses.replace(device, host=self.name) for device in found]
 
     def moved(self, task: Task) -> Task:
         return replace(task, workspace=self.copy_of(task.workspace))

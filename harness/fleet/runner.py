@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
+from harness.devices import cann
 from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Phase, Workspace
 from harness.fleet import family
@@ -26,7 +27,6 @@ _OUTPUT_BYTES = 8192
 _STACK_PATIENCE = 0.5
 _ALLOWED_GROWTH = {False: 96 << 20, True: 2 << 30}  # a worker on a card is slow to replace
 _WORKER_ENVIRONMENT = {
-    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # or torch fails to import where CANN is missing
     "OPENBLAS_NUM_THREADS": "1",  # there is a worker for each core already
     "OMP_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",  # the order of a set must not change ids or IR between workers
@@ -172,6 +172,8 @@ class Runner:
             assert self._printed is not None
             ours, theirs = Pipe()
             with theirs, suppress(EOFError, OSError):
+                if self.on_card:  # torch alone: nobody has shown that CANN survives a fork
+                    parent.control.send(Preload("torch"))
                 parent.control.send(Fork())
                 socket.send_fds(parent.carrier, [b"."], [theirs.fileno(), self._printed.sink])
                 if not self._wait(parent.control, time.monotonic() + patience):
@@ -250,8 +252,7 @@ class Runner:
         return JobError(phase, finding, killed)
 
     def _tidy(self, parent: _Parent, worker: _Worker, done: Done) -> None:
-        # Nobody has shown that CANN survives a fork after its import.
-        for module in set() if self.on_card else set(done.slow_imports) - parent.preloaded:
+        for module in set(done.slow_imports) - parent.preloaded:
             parent.preloaded.add(module)
             worker.baseline = 0
             with suppress(OSError):
@@ -263,7 +264,7 @@ class Runner:
 
 def _start_parent(workspace: Workspace, output: int) -> _Parent:
     ours, theirs = socket.socketpair()
-    environment = _WORKER_ENVIRONMENT | dict(os.environ)
+    environment = _WORKER_ENVIRONMENT | dict(os.environ) | cann.NO_CARD
     environment.pop("RAY_AUTH_TOKEN", None)
     with theirs:
         process = subprocess.Popen(

@@ -117,7 +117,7 @@ class Scheduler:
         name, start, lost = lane.device.name, self._clock(), False
         self._observer.started(name, ticket.task.case.id)
         try:
-            visit = lane.run(ticket.task)
+            visit = lane.run(replace(ticket.task, canary_first=ticket.suspect))
         except Exception as error:
             lost = True
             finding = Finding(kind=Kind.CRASH, message=f"the supervisor of {name} died: {error}")

@@ -62,7 +62,9 @@ def run_task(runner: Runner, task: Task, device: DeviceSpec) -> Visit:
         return Visit(not_run(task.case, str(error)))
     except JobError as error:
         restart: Happening = ("restart", f"{task.case.id}: {error.finding.message}")
-        visit = Visit(_lost(task, error), disturbed=error.killed, happenings=(restart,))
+        # What stops a worker from starting on a card is seldom the case.
+        disturbed = error.killed or (runner.on_card and error.phase is Phase.START)
+        visit = Visit(_lost(task, error), disturbed=disturbed, happenings=(restart,))
     if not visit.result.status.well:
         visit = visit._replace(result=replace(visit.result, output=runner.output))
     return visit._replace(launched=runner.launched)
@@ -95,6 +97,7 @@ class Supervisor:
             from harness.devices import locks
 
             self._lock = locks.claim(device, self._duty.holder)
+            self._runner.replace_worker()  # it may have loaded CANN before it was pinned
         try:
             software = self._canary(self._duty.workspace)
         except UnusableError as error:
@@ -109,9 +112,16 @@ class Supervisor:
         return info, tuple(happenings)
 
     def run(self, task: Task) -> Visit:
+        if task.canary_first:
+            try:
+                self._canary(task.workspace)
+            except UnusableError as error:
+                untried = Visit(not_run(task.case, str(error)), disturbed=True)
+                return self._renew(task, untried._replace(happenings=(("restart", str(error)),)))
         visit = run_task(self._runner, task, self.device)
-        if not self._runner.stuck and self._runner.on_card and visit.launched:
-            visit = self._after_fault(task, visit) if visit.result.findings else visit
+        troubled = visit.happenings or (visit.launched and visit.result.findings)
+        if troubled and self._runner.on_card and not self._runner.stuck:
+            visit = self._after_fault(task, visit)
         if self._runner.stuck:
             return visit._replace(card_failed=True, unusable="its worker cannot be killed")
         return visit
@@ -133,11 +143,16 @@ class Supervisor:
                 visit = visit._replace(disturbed=True)
         elif not happenings:
             happenings.append(("restart", f"{task.case.id}: {visit.result.findings[0].message}"))
+        return self._renew(task, visit._replace(happenings=tuple(happenings)))
+
+    def _renew(self, task: Task, visit: Visit) -> Visit:
+        """A new worker's canary tells whether the card itself is sound."""
+        happenings = list(visit.happenings)
         self._runner.replace_worker()
         try:
             self._canary(task.workspace)
         except UnusableError as error:
-            visit = visit._replace(card_failed=True)
+            visit = visit._replace(card_failed=visit.launched)
             try:
                 self._reset(error, task.workspace, happenings)
             except UnusableError as lasting:
@@ -167,15 +182,25 @@ class Supervisor:
         if not self._may_reset or self.device.simulated or self._runner.stuck:
             raise cause
         self._may_reset = False
-        words = shlex.split(self._duty.reset_command)
-        command = [word.replace("{device}", str(self.device.index)) for word in words]
         try:
+            command = _reset_words(self._duty.reset_command, self.device)
             quiet = subprocess.DEVNULL
             limit = self._duty.deadlines.start
             subprocess.run(
                 command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=limit, check=True
             )
-        except (OSError, subprocess.SubprocessError) as error:
+        except (OSError, LookupError, subprocess.SubprocessError) as error:
             raise UnusableError(f"{cause}; and the reset failed: {error}") from None
         happenings.append(("reset", f"{cause}; ran {shlex.join(command)}"))
         return self._canary(workspace)
+
+
+def _reset_words(command: str, device: DeviceSpec) -> list[str]:
+    """npu-smi counts cards and their chips: given our number, it would reset someone else's."""
+    npu = device.npu
+    numbers = {"device": device.index, "card": npu and npu.card, "chip": npu and npu.chip}
+    for name, number in numbers.items():
+        if number is None and f"{{{name}}}" in command:
+            raise LookupError(f"{{{name}}} is not known without npu-smi")
+        command = command.replace(f"{{{name}}}", str(number))
+    return shlex.split(command)

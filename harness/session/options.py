@@ -101,7 +101,8 @@ class Options:
     include_sim_only: bool = _option(False, "Run cases tagged sim-only on NPUs too.")
     reset_command: str = _option(
         "",
-        "Run this once for a card that fails its canary; {device} is its number.",
+        "Run this once for a card that fails its canary. {device} is its number here; {card} and "
+        "{chip} are npu-smi's -i and -c.",
         "CMD",
         _command,
     )

@@ -1,0 +1,186 @@
+"""Build a kernel's library for an NPU, by way of the cache.
+
+The steps and flags are PTODSL's own, from ptodsl/_runtime/native_build.py. Only ptoas is run
+here instead: PTODSL would take whichever is on PATH, and its cache ignores the toolchain.
+"""
+
+import ctypes
+import hashlib
+import os
+import platform
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from filelock import FileLock
+from ptoas.mlir import ir
+from ptodsl._kernel_signature import DeviceParameterSpec, RuntimeScalarParameterSpec
+from ptodsl._runtime import codegen, launch, native_build
+
+from harness.compiler import lowering
+from harness.compiler.process import Ptoas, RejectedError
+from harness.compiler.source import Source, is_ptodsl_kernel, parse, specialised
+from harness.errors import CaseError
+from harness.paths import cache_dir, write_atomically
+from harness.results import Finding, Kind, Status
+
+_SETTINGS = ("BISHENG_FLAGS", "ASCEND_DRIVER_PATH", "PTOAS_HOST_TARGET_CPU")
+_HEADER_HOMES = ("PTO_ISA_PATH", "PTO_ISA_ROOT")
+
+
+@dataclass(frozen=True)
+class Library:
+    """A kernel's place in the cache. `build` fills it."""
+
+    source: Source
+    kernel: Any
+    cann: str  # its version
+
+    @cached_property
+    def path(self) -> Path:
+        extras = self._extras
+        key = lowering.cache_key(
+            self.source,
+            "native",
+            (self.cann, _bisheng_stamp(), platform.machine(), *map(os.environ.get, _SETTINGS)),
+            (self._launcher, self._flags, self._kind, extras),
+            [file.read_bytes() for file in extras.host_sources],
+            [_folder_digest(folder) for folder in self._header_folders],
+        )
+        return cache_dir("native") / key[:2] / f"{key}.so"
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.path.read_bytes()).hexdigest()
+
+    def build(self) -> None:
+        """Starts other processes. Raises `CaseError` if ptoas or bisheng refuses."""
+        with FileLock(self.path.with_suffix(".lock")):  # many cases share a kernel
+            if not self.path.exists():
+                self._build()
+
+    def _build(self) -> None:
+        with tempfile.TemporaryDirectory(prefix="pto-harness-") as name:
+            try:
+                built = self._link(Path(name), self._kernel_object(Path(name)))
+            except RejectedError as error:
+                finding = lowering.rejection(self.source, str(error))
+            except RuntimeError as error:  # the command on one line, then what it printed
+                command, _, log = str(error).partition("\n")
+                finding = lowering.rejection(self.source, log.strip() or command, "bisheng")
+            else:
+                return write_atomically(self.path, built.read_bytes())
+        raise CaseError(Status.COMPILE_ERROR, finding)
+
+    def load(self) -> Callable[..., None]:
+        """Registers the kernel with the runtime. Takes the grid, the stream and the arguments."""
+        function = ctypes.CDLL(str(self.path))[codegen.launch_symbol_name(self.source.entry)]
+        function.argtypes, function.restype = self._argument_types, None
+        return function
+
+    def _kernel_object(self, folder: Path) -> Path:
+        ptoas, target = Ptoas(), folder / "kernel.o"
+        try:
+            output = ptoas.emit(self.source.text, self._flags)
+        finally:
+            ptoas.stop()  # a process for each kernel, as in every build that has run on a card
+        if output.startswith(b"\x7fELF"):
+            target.write_bytes(output)
+        elif self.source.backend != "emitc":
+            raise RejectedError("error: its output is no object file")
+        else:
+            (folder / "kernel.cpp").write_bytes(output)
+            native_build._compile_emitc_kernel(
+                folder / "kernel.cpp", target, kernel_kind=self._kind, target_arch=self.source.arch
+            )
+        return target
+
+    def _link(self, folder: Path, kernel_object: Path) -> Path:
+        entry, launcher = self.source.entry, folder / "launch.cpp"
+        launcher.write_text(self._launcher, encoding="utf-8")
+        native_build._compile_launch_cpp(
+            launcher,
+            folder / "launch.o",
+            kernel_kind=self._kind,
+            target_arch=self.source.arch,
+            export_macro=f"{entry}_EXPORTS",
+        )
+        native_build.link_shared_library(
+            folder / "launch.o",
+            kernel_object,
+            library := folder / f"lib{entry}.so",
+            kernel_kind=self._kind,
+            host_objects=native_build.compile_host_sources(self._extras, folder),
+            link_flags=native_build.extra_link_flags(self._extras),
+        )
+        return library
+
+    @cached_property
+    def _spec(self) -> Any:
+        """None for a `PtoFile`."""
+        return specialised(self.kernel)._module_spec if is_ptodsl_kernel(self.kernel) else None
+
+    @property
+    def _kind(self) -> str | None:
+        return self._spec.kernel_kind if self._spec else None
+
+    @property
+    def _extras(self) -> Any:
+        return native_build.native_options_of(self._spec)
+
+    @property
+    def _flags(self) -> list[str]:
+        traced = self._spec is not None and self._spec.jit_source is None
+        backend = [] if traced else [f"--pto-backend={self.source.backend}"]
+        return [*backend, *self.source.flags, "--enable-tile-op-expand"]
+
+    @property
+    def _header_folders(self) -> list[Path]:
+        homes = [Path(home) for home in map(os.environ.get, _HEADER_HOMES) if home]
+        return [*homes, *self._extras.include_dirs]
+
+    @cached_property
+    def _signature(self) -> Any:
+        """From the IR, which a `PtoFile` has too. To C linkage, all pointers are alike."""
+        context = parse("module {}").context
+        parameters = [
+            DeviceParameterSpec(f"p{index}", None)
+            if each.pointer
+            else RuntimeScalarParameterSpec(f"p{index}", ir.Type.parse(each.type, context))
+            for index, each in enumerate(self.source.parameters)
+        ]
+        return SimpleNamespace(positional_parameters=parameters)
+
+    @cached_property
+    def _argument_types(self) -> Any:
+        try:
+            return launch._launch_argtypes(self._signature)
+        except TypeError as error:  # a scalar of 16 or 64 float bits
+            finding = Finding(kind=Kind.UNSUPPORTED, message=str(error), source=self.source.place)
+            raise CaseError(Status.UNSUPPORTED, finding) from None
+
+    @cached_property
+    def _launcher(self) -> str:
+        _ = self._argument_types  # refuse now what could be built but not called
+        text: str = codegen.generate_launch_cpp(
+            ir_function_name=self.source.entry, kernel_signature=self._signature
+        )
+        return text
+
+
+def _bisheng_stamp() -> tuple[int, int]:
+    status = Path(native_build.resolve_bisheng()).stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@cache
+def _folder_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for file in sorted(folder.rglob("*")):
+        if file.suffix in (".h", ".hpp", ".inc", ".inl") and file.is_file():
+            digest.update(os.fsencode(file) + b"\0" + file.read_bytes())
+    return digest.hexdigest()
