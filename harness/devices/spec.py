@@ -20,6 +20,10 @@ class DeviceSpec:
     host: str = ""  # only on a cluster
     npu: discovery.Npu | None = None  # its other numbers
 
+    @classmethod
+    def of(cls, npu: discovery.Npu, arch: str) -> "DeviceSpec":
+        return cls(kind="npu", index=npu.logical, arch=arch, npu=npu)
+
     @property
     def name(self) -> str:
         return f"{self.host}/{self.kind}:{self.index}".removeprefix("/")
@@ -46,7 +50,7 @@ class DeviceRequest:
         if npus:
             found = discovery.architecture(npus, arch)
             cann.require_runtime()
-            return [DeviceSpec(kind="npu", index=npu.logical, arch=found, npu=npu) for npu in npus]
+            return [DeviceSpec.of(npu, found) for npu in npus]
         count = self.simulated or cores()
         return [DeviceSpec(kind="sim", index=index, arch=arch or "a5") for index in range(count)]
 

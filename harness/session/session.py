@@ -56,14 +56,17 @@ def open_fleet(
         ray_address=options.ray_address,
         wait=options.wait,
     )
+    return Fleet(site, duty_for(options, workspace), observer, runner)
+
+
+def duty_for(options: Options, workspace: Workspace) -> Duty:
     since = datetime.now().astimezone().strftime("%F %T")
-    duty = Duty(
+    return Duty(
         workspace=workspace,
         deadlines=options.deadlines(),
         holder=f"{_user()}, pid {os.getpid()}, in {workspace.root}, since {since}",
         reset_command=options.reset_command,
     )
-    return Fleet(site, duty, observer, runner)
 
 
 def task_for(case: CaseInfo, workspace: Workspace, options: Options) -> Task:
