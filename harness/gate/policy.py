@@ -40,6 +40,10 @@ class Waiver(Struct, frozen=True):
     kinds: tuple[str, ...] = ()
     arch: str = ""
 
+    @property
+    def note(self) -> str:
+        return f"{self.reason} (until {self.expires})"
+
     def names(self, case_id: str, arch: str) -> bool:
         """Only `*` is special, since ids hold brackets. A family or a file names all its cases."""
         pattern = self.case.strip().replace("[", "[[]").replace("?", "[?]")

@@ -10,7 +10,7 @@ from harness.gate import evidence, sorting, tolerances, waivers
 from harness.gate.evidence import Evidence, Key
 from harness.gate.policy import Policy, Waiver
 from harness.reports import wording
-from harness.reports.text import plural
+from harness.reports.text import listed, plural
 from harness.reports.verdict import Category, Entry, Point, Source, Verdict
 from harness.results import Result, Run, Status
 
@@ -51,7 +51,7 @@ class _Facts:
 
     def name(self, key: Key, remark: str = "") -> str:
         arch = f" on {key[1]}" if len(self.archs) > 1 else ""
-        return f"{key[0]}{arch}{remark and ': '}{remark}"
+        return f"{key[0]}{arch}{remark and ' — '}{remark}"
 
     def files(self, test: Callable[[Run], object]) -> list[str]:
         return [source.name for source in self.sources if test(source.run)]
@@ -116,7 +116,7 @@ def _about(text: str, items: Iterable[str]) -> list[Point]:
 
 
 def _waiver(waiver: Waiver) -> str:
-    return f"{waiver.case}: {waiver.reason} (until {waiver.expires})"
+    return f"{waiver.case} — {waiver.note}"
 
 
 def _evidence(facts: _Facts) -> str:
@@ -247,16 +247,18 @@ def _golden(result: Result) -> str:
 
 
 def _outcomes(facts: _Facts) -> Iterator[Point]:
-    waived, fixed, recorded = [], [], []
+    waived, fixed, recorded = defaultdict(list), [], []
     for entry in facts.entries:
         key = (entry.result.id, entry.arch)
         if entry.waiver:
-            waived.append(facts.name(key, f"{entry.category}: {entry.waiver}"))
+            waived[entry.waiver].append(facts.name(key))
         if entry.category is Category.FIXED:
             fixed.append(facts.name(key, entry.remark))
         if wording.is_recorded(entry.result):
             recorded.append(facts.name(key, entry.result.golden_origin))
-    yield from _about("Waived", waived)
+    yield from _about(
+        "Waivers in use", (f"{why} — {listed(ids, 1)}" for why, ids in waived.items())
+    )
     yield from _about("Goldens recorded from a device, not from a reference", recorded)
     yield from _about("Fixed since the baseline", fixed)
 

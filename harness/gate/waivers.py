@@ -22,7 +22,7 @@ def apply(
         for waiver in covering:
             unused.pop(waiver, None)
         if covering:
-            entry = replace(entry, waiver=f"{covering[0].reason} (until {covering[0].expires})")
+            entry = replace(entry, waiver=covering[0].note)
         waived.append(entry)
     return waived, list(unused)
 

@@ -2,25 +2,31 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from typing import TypeVar
 
 from harness.reports.parameters import separation, size
 from harness.reports.text import plural
-from harness.results import Kind, Result, Status
+from harness.results import Finding, Kind, Result, Status
 
-# These findings name their cause, whichever kernel meets it. The others are symptoms: one
-# mismatch has nothing to do with another unless they share a family.
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+# These findings name their cause, whichever kernel meets it.
 _SELF_EXPLAINING = {Kind.COMPILE_ERROR, Kind.UNSUPPORTED, Kind.CRASH, Kind.DEVICE_ERROR}
 _NEVER_JUDGED = {Status.NO_GOLDEN, Status.STALE_GOLDEN, Status.NOT_RUN}
-_NUMBER = re.compile(r"0x[0-9a-f]+|(?<!\d)\d{1,5}(?!\d)")  # six digits are a device's error code
+# Indices, addresses and counts. Six digits in a row are a device's error code, and stay.
+_NUMBER = re.compile(r"\[[\d, :]+\]|0x[0-9a-f]+|(?<!\d)\d{1,5}(?:,\d{3})*(?!\d)")
+_PATTERNS = 3
 
 
 @dataclass(frozen=True)
 class Cause:
-    cases: Sequence[Result]  # smallest first
-    passing: Sequence[Result]  # of the same family, if the cases have only one
+    cases: Sequence[Result]  # smallest first; joined families follow the widest
+    passing: Mapping[str, Sequence[Result]]  # by family
 
     @property
     def lead(self) -> Result:
@@ -31,23 +37,28 @@ class Cause:
         return label(self.lead)
 
     @cached_property
-    def families(self) -> list[str]:
-        return list(dict.fromkeys(case.family for case in self.cases))
+    def families(self) -> dict[str, list[Result]]:
+        return _grouped(self.cases, lambda case: case.family)
 
     @property
     def where(self) -> str:
         count = len(self.families)
-        families = self.families[0] if count == 1 else f"{count:,} families"
+        families = self.lead.family if count == 1 else f"{count:,} families"
         return f"{plural(len(self.cases), 'case')} in {families}"
 
     @cached_property
-    def pattern(self) -> str:
-        """Which parameters separate these cases from those that pass."""
+    def patterns(self) -> list[str]:
+        """For the largest families, which parameters separate these cases from those that pass."""
         if self.lead.status in (Status.FLAKY, *_NEVER_JUDGED):
-            return ""
-        if condition := separation(self.cases, self.passing):
-            return f"fails with {condition}; passes in {plural(len(self.passing), 'other case')}"
-        return ""
+            return []
+        found = []
+        for family in sorted(self.families, key=lambda f: -len(self.families[f]))[:_PATTERNS]:
+            passing = self.passing.get(family, ())
+            if condition := separation(self.families[family], passing):
+                name = f"{family.rpartition('::')[2]} " if len(self.families) > 1 else ""
+                others = plural(len(passing), "other case")
+                found.append(f"{name}fails with {condition}; passes in {others}")
+        return found
 
 
 def label(result: Result) -> str:
@@ -62,32 +73,50 @@ def message(result: Result) -> str:
 
 
 def group(failures: Iterable[Result], everything: Iterable[Result]) -> list[Cause]:
-    """The widest cause first; cases that were never judged last."""
-    groups = defaultdict(list)
-    for case in failures:
-        groups[_key(case)].append(case)
-    passing = defaultdict(list)
-    for case in everything:
-        if case.status is Status.PASSED:
-            passing[case.family].append(case)
-    causes = []
-    for cases in groups.values():
-        cases.sort(key=lambda case: (size(case), case.id))
-        one_family = len({case.family for case in cases}) == 1
-        causes.append(Cause(cases, passing[cases[0].family] if one_family else ()))
-    return sorted(causes, key=lambda c: (c.lead.status in _NEVER_JUDGED, -len(c.cases), c.lead.id))
+    """The widest cause of each sort first, so that many mismatches cannot bury one hang."""
+    passed = (case for case in everything if case.status is Status.PASSED)
+    passing = _grouped(passed, lambda case: case.family)
+    alike = _grouped(sorted(failures, key=_smallness), _key)
+    causes = [
+        Cause(list(chain(*sorted(parts, key=len, reverse=True))), passing)
+        for parts in _grouped(alike.values(), lambda cases: _shared_key(cases[0])).values()
+    ]
+    causes.sort(key=lambda cause: -len(cause.cases))
+    widest = {cause.label: cause for cause in reversed(causes)}
+    return sorted(causes, key=lambda c: (c is not widest[c.label], c.lead.status in _NEVER_JUDGED))
 
 
 def of_run(cases: Sequence[Result]) -> list[Cause]:
     return group((case for case in cases if not case.status.well), cases)
 
 
-def _key(result: Result) -> tuple[str, ...]:
-    if result.status in _NEVER_JUDGED:
-        return (result.status, _NUMBER.sub("#", message(result)))
-    if not result.findings:
-        return (result.status, result.family)
-    first = result.findings[0]
-    if first.kind in _SELF_EXPLAINING:
-        return (result.status, first.kind, first.op, _NUMBER.sub("#", first.message))
-    return (result.status, first.kind, first.op, result.family)
+def _key(result: Result) -> Hashable:
+    first = result.findings[0] if result.findings else Finding(kind="", message="")
+    if result.status in _NEVER_JUDGED or first.kind in _SELF_EXPLAINING:
+        return result.status, first.kind, first.op, _gist(result)
+    return result.status, first.kind, first.op, result.family
+
+
+def _shared_key(lead: Result) -> Hashable:
+    """Families share a cause if the same op is blamed in the same words.
+
+    A finding with no op is a symptom: one mismatch need have nothing to do with another.
+    """
+    if lead.findings and lead.findings[0].op:
+        return lead.status, lead.findings[0].kind, lead.findings[0].op, _gist(lead)
+    return _key(lead)
+
+
+def _gist(result: Result) -> str:
+    return _NUMBER.sub("#", message(result))
+
+
+def _smallness(result: Result) -> tuple[int, str]:
+    return size(result), result.id
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

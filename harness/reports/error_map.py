@@ -5,18 +5,14 @@ import math
 from harness.reports.text import plural
 from harness.results import ErrorMap
 
-_ROWS, _COLUMNS = 10, 64
+_ROWS, _COLUMNS = 12, 64
 
 
 def draw(errors: ErrorMap) -> list[str]:
     """A caption, then the rows, each after the index of its first row of elements."""
-    shape = "x".join(map(str, errors.shape)) or "scalar"
-    grid = _grid(errors) if any(map(any, errors.wrong)) else []
-    if not grid:
-        return []
-    lines = [f"{shape}{grid[0]}", *grid[1:]]
+    lines = _grid(errors) if any(map(any, errors.wrong)) else []
     if errors.before:
-        lines.insert(1, f"{plural(errors.before, 'element')} written before the start")
+        lines.append(f"{plural(errors.before, 'element')} written before the start")
     if errors.after:
         lines.append(f"{plural(errors.after, 'element')} written past the end")
     return lines
@@ -28,7 +24,8 @@ def _grid(errors: ErrorMap) -> list[str]:
     across = math.ceil(len(errors.wrong[0]) / _COLUMNS)
     height, width = errors.cell[0] * down, errors.cell[1] * across
     scale = f", {height}x{width} elements a mark" if height * width > 1 else ""
-    lines = [f"{scale}: █ wrong{', ▒ partly' if scale else ''}, · right"]
+    shape = "x".join(map(str, errors.shape)) or "scalar"
+    lines = [f"{shape}{scale}: █ wrong{', ▒ partly' if scale else ''}, · right"]
     for band, top in enumerate(range(0, rows, height)):
         cells = errors.wrong[band * down : (band + 1) * down]
         marks = ""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from harness.reports import causes, wording
 from harness.reports.causes import Cause
@@ -11,7 +12,7 @@ from harness.results import Run
 
 _CAUSES, _ITEMS, _EVENTS = 5, 3, 3
 _LONGEST_COMMAND = 2000  # a longer one is left out, since a cut one is no use
-_PLAIN_WORD = re.compile(r"(?:[^\W_]|[-,.;'()%=/→…])+:?")
+_PLAIN_WORD = re.compile(r"(?:[^\W_]|[-,.;'()%=/→…—])+:?")
 
 
 def of_run(run: Run) -> str:
@@ -36,8 +37,8 @@ def of_verdict(verdict: Verdict) -> str:
         "",
         f"**{_prose(verdict.evidence)}**",
         "",
-        verdict.tally().capitalize(),
-        *_points("Why", verdict.reasons),
+        verdict.tally(),
+        *_points("Why not", verdict.reasons),
         *_points("To know", verdict.notes),
     ]
     if first := next(verdict.sections(), None):
@@ -68,8 +69,7 @@ def _causes(found: Sequence[Cause]) -> Iterator[str]:
     for cause in found[:_CAUSES]:
         lead = cause.lead
         yield from ("", f"#### {_prose(cause.label, 40)}: {_prose(cause.where)}", "")
-        if cause.pattern:
-            yield f"- {_prose(cause.pattern)}"
+        yield from (f"- {_prose(pattern)}" for pattern in cause.patterns)
         yield f"- {_code(one_line(lead.id, 300))}: {_prose(causes.message(lead) or lead.status)}"
         if lead.findings and lead.findings[0].hint:
             yield f"- Hint: {_prose(lead.findings[0].hint)}"
@@ -83,8 +83,8 @@ def _causes(found: Sequence[Cause]) -> Iterator[str]:
 
 def _prose(text: str, limit: int = 400) -> str:
     """Any word that could be markup, a link or a mention goes into a code span."""
-    words = one_line(text, limit).split()
-    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _code(word) for word in words)
+    runs = groupby(one_line(text, limit).split(), lambda word: bool(_PLAIN_WORD.fullmatch(word)))
+    return " ".join(" ".join(words) if plain else _code(" ".join(words)) for plain, words in runs)
 
 
 def _code(text: str) -> str:

@@ -64,7 +64,10 @@ def _values(cases: Sequence[Result], name: str) -> set[str]:
 
 
 def _term(name: str, failing: set[str], passing: set[str]) -> str:
-    rule = _rule(failing, passing - failing)
+    others = passing - failing
+    rule = _rule(failing, others)
+    if not rule and 0 < len(others) <= min(3, len(failing) // 3):
+        return f"{name} other than {listed(sorted(others, key=natural))}"
     if not rule and len(failing) > _MOST_VALUES:
         return ""
     term = f"{name} = {listed(sorted(failing, key=natural), _MOST_VALUES)}"

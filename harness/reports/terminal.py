@@ -12,7 +12,7 @@ from harness.reports.text import cut, duration, excerpt, listed, one_line, plura
 from harness.reports.verdict import Point, Verdict
 from harness.results import Finding, Result, Run, Status
 
-_FULL_CAUSES, _BRIEF_CAUSES, _EVENTS, _ITEMS = 8, 20, 10, 5
+_FULL_CAUSES, _GATE_CAUSES, _BRIEF_CAUSES, _EVENTS, _ITEMS = 5, 3, 20, 10, 5
 
 
 class Line(NamedTuple):
@@ -116,11 +116,11 @@ def _verdict(verdict: Verdict) -> Iterator[Line]:
     if first := next(verdict.sections(), None):
         title, found = first
         yield say(title, "bold underline")
-        yield from _causes(found, _FULL_CAUSES // 2)
+        yield from _causes(found, _GATE_CAUSES)
         yield say("")
     yield from _points("To know", verdict.notes, "yellow")
     yield from _points("Why not", verdict.reasons, "red")
-    yield say(verdict.tally().capitalize())
+    yield say(verdict.tally())
     yield say(verdict.evidence, "yellow" if verdict.simulated else "")
     yield say(verdict.headline, f"bold {'green' if verdict.go else 'red'}")
 
@@ -142,12 +142,13 @@ def _cause(cause: Cause) -> Iterator[Line]:
         (one_line(cause.label), "bold red"), "  ", (one_line(cause.where), "bold")
     )
     yield Line(title)
-    if cause.pattern:
-        yield say(cause.pattern, "magenta", 2)
+    yield from (say(pattern, "magenta", 2) for pattern in cause.patterns)
     yield from _failure(cause.lead, indent=2, findings=3, detail=14)
-    if len(cause.cases) > 1:
-        prefix = cause.families[0] if len(cause.families) == 1 else ""
-        others = [case.id.removeprefix(prefix) or case.id for case in cause.cases[1:]]
+    if len(cause.families) > 1:
+        sizes = [f"{family} ({len(cases):,})" for family, cases in cause.families.items()]
+        yield say(listed(sizes, 4), "dim", 2, "in")
+    elif len(cause.cases) > 1:
+        others = [case.id.removeprefix(case.family) or case.id for case in cause.cases[1:]]
         yield say(listed(others, 3), "dim", 2, "also")
 
 

@@ -31,6 +31,10 @@ class Category(StrEnum):
     def well(self) -> bool:
         return self in _WELL
 
+    @property
+    def plural(self) -> str:
+        return self.replace("failure", "failures")
+
 
 _WELL = {Category.FIXED, Category.NEW, Category.KNOWN, Category.SKIPPED, Category.PASSED}
 FAILURES = (
@@ -91,12 +95,16 @@ class Verdict(Struct, frozen=True, kw_only=True):
             return "No-go"
         return "Go, on simulated evidence" if self.simulated else "Go"
 
-    def counts(self) -> dict[Category, int]:
-        found = Counter(entry.category for entry in self.entries)
-        return {category: found[category] for category in Category if found[category]}
-
     def tally(self) -> str:
-        return ", ".join(f"{name}: {count:,}" for name, count in self.counts().items()) or "no case"
+        counts = Counter(entry.category for entry in self.entries)
+        waived = Counter(entry.category for entry in self.entries if entry.waiver)
+        parts = [
+            f"{counts[each]:,} {each if counts[each] == 1 else each.plural}"
+            + (f" ({waived[each]:,} waived)" if waived[each] else "")
+            for each in Category
+            if counts[each]
+        ]
+        return ", ".join(parts) or "no case"
 
     def sections(self) -> Iterator[tuple[str, list[causes.Cause]]]:
         """The failures that are not waived, under a title for each category and architecture."""
@@ -108,6 +116,6 @@ class Verdict(Struct, frozen=True, kw_only=True):
         for category in (*FAILURES, Category.FLAKY):
             for arch in sorted(everything):
                 if found := failures.get((category, arch)):
-                    title = category.capitalize().replace("failure", "failures")
+                    title = category.plural.capitalize()
                     title += f" on {arch}" if len(everything) > 1 else ""
                     yield title, causes.group(found, everything[arch])

@@ -88,7 +88,7 @@ def test_cases_are_sorted_against_the_baseline():
         ([run()], "no case ran: run0"),
         ([run(OK), run(case("x", "skipped"))], "no case ran: run1"),
         ([run(OK, compile_only=True)], "Compile-only"),
-        ([run(OK), run(case("x", "skipped", program="p"), compile_only=True)], "x: compiled only"),
+        ([run(OK), run(case("x", "skipped", program="p"), compile_only=True)], "x — compiled only"),
         ([run(OK), run(case("x"), commit="d")], "different commits"),
         ([run(OK), run(case("x"), toolchain="u")], "different toolchains"),
     ],

@@ -19,10 +19,10 @@ def separate(fails, **params):
 def test_the_smallest_case_leads_and_the_parameters_are_named():
     (cause,) = causes.of_run(tails())
     assert [each.params["rows"] for each in cause.cases] == ["3", "9", "17"]
-    assert cause.pattern == (
+    assert cause.patterns == [
         "fails with rows = 3, 9, 17 (not a multiple of 8) and dtype = float16; "
         "passes in 7 other cases"
-    )
+    ]
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,7 @@ def test_the_smallest_case_leads_and_the_parameters_are_named():
         (lambda n, t: n > 3, "n = 4, 5, 6 (above 3)"),
         (lambda n, t: n % 2, "n = 1, 3, 5 (odd)"),
         (lambda n, t: n == 2, "n = 2"),
+        (lambda n, t: n != 2, "n other than 2"),
         (lambda n, t: (n % 2 == 0) == (t == "i8"), ""),
         (lambda n, t: (n, t) == (2, "i8"), ""),
         (lambda n, t: True, ""),
@@ -56,13 +57,31 @@ def test_one_compiler_error_is_one_cause_across_families_but_mismatches_are_not(
     assert found[0].where == "2 cases in 2 families"
 
 
+def test_families_share_a_cause_when_one_op_is_blamed_in_the_same_words():
+    def blamed(name, words):
+        finding = Finding(kind="uninitialised-read", message=words, op="pto.store")
+        return case(name, "failed", findings=(finding,))
+
+    cases = [
+        blamed("a", "c[1, 2] from L1"),
+        blamed("b", "c[7] from L1"),
+        blamed("c", "c[7] from UB"),
+    ]
+    assert [len(cause.cases) for cause in causes.of_run(cases)] == [2, 1]
+
+
+def test_many_mismatches_do_not_bury_a_hang():
+    cases = [case(f"f{n // 2}", "failed") for n in range(40)]
+    assert causes.of_run([*cases, case("z", "hang", kind="timeout")])[1].label == "hang"
+
+
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.integers(1, 70), st.integers(1, 200), st.data())
 def test_a_map_is_small_and_never_loses_a_wrong_element(rows, columns, data):
     row, column = data.draw(st.integers(0, rows - 1)), data.draw(st.integers(0, columns - 1))
     wrong = tuple(tuple(int((r, c) == (row, column)) for c in range(columns)) for r in range(rows))
     _, *lines = error_map.draw(ErrorMap(shape=(rows, columns), cell=(1, 1), wrong=wrong))
-    assert len(lines) <= 10
+    assert len(lines) <= 12
     assert max(map(len, lines)) <= 68
     marked = [line for line in lines if "█" in line or "▒" in line]
     assert marked == [[line for line in lines if int(line.split()[0]) <= row][-1]]

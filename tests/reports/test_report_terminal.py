@@ -77,7 +77,7 @@ def test_the_summary_says_what_the_run_is_worth(made, words):
 def test_thousands_of_failures_stay_short():
     text = summary(run(*(case(f"f{n}", "failed", output="noise\n" * 99) for n in range(3000))))
     assert len(text.splitlines()) < 200
-    assert "2,972 more cases" in text
+    assert "2,975 more cases" in text
     assert "3,000 failed" in text
 
 

@@ -72,8 +72,9 @@ offer("device", "Any device", cases.map((one) => one.device));
 byId("share").append(...shareBar(ordered));
 for (const [state, found] of groupBy(ordered, (one) => one.state)) {
   const waived = found.filter((one) => one.tone === "waived").length;
+  const name = found.length > 1 ? state.replace("failure", "failures") : state;
   byId("counts").append(el("button", { class: found[0].tone, click: () => showOnly({ state }) },
-    el("b", {}, number(found.length)), ` ${state}`, waived && ` (${number(waived)} waived)`));
+    el("b", {}, number(found.length)), ` ${name}`, waived && ` (${number(waived)} waived)`));
 }
 document.querySelector(".filters").addEventListener("input", () => {
   only = null;

@@ -25,7 +25,7 @@ function timelineView({ name, seconds, lanes, events }) {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `12px ${style.getPropertyValue("--mono")}`;
     pen.textBaseline = "middle";
-    const unit = 10 ** Math.floor(Math.log10(end / 2));
+    const unit = 10 ** Math.floor(Math.log10(end / 8));
     const step = unit * [1, 2, 5, 10, 20].find((n) => x(unit * n) - left >= 70 || n === 20);
     for (let time = 0; time <= end; time += step) {
       ink("line");
