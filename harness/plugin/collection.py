@@ -1,13 +1,16 @@
 """Case files as pytest collectors, and cases as items that wait for the engine's verdict."""
 
+import os
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from harness.catalog.listing import CaseInfo, is_case_file, project_root
+from harness.catalog.listing import CaseInfo, is_case_file, project_root, root_of
+from harness.catalog.suites import layout
 from harness.errors import HarnessError
 from harness.plugin.engine import Engine
 from harness.results import Result, Status
@@ -59,9 +62,23 @@ class CaseFile(pytest.File):
             self.config.addinivalue_line("markers", f"{tag}: a tag of cases")
         # A file that does not import is a failing item: a collection error would stop the others.
         for case in cases:
+            name = case.name or "import"
+            # pytest's own id for a name with brackets differs from the one that --lf reads back.
             yield CaseItem.from_parent(
-                self, name=case.name or "import", case=case, engine=self._engine
+                self, name=name, nodeid=f"{self.nodeid}::{name}", case=case, engine=self._engine
             )
+
+
+def _suite_root(file: Path, config: pytest.Config) -> Path:
+    here = config.invocation_params.dir
+    given = [Path(os.path.normpath(here / text.partition("::")[0])) for text in config.args]
+    return _root_of_suites(*given) or root_of([file])
+
+
+@cache
+def _root_of_suites(*given: Path) -> Path | None:
+    suites = [path for path in given if any(layout.suite_files(path))]
+    return root_of(suites) if suites else None
 
 
 class Collection:
@@ -76,8 +93,10 @@ class Collection:
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         others = yield
         root = project_root(file_path.parent) if "cases" in file_path.parts else None
-        if root is None or not is_case_file(file_path, root):
-            return others
+        if layout.is_suite_file(file_path):
+            root = _suite_root(file_path, parent.config)
+        elif root is None or not is_case_file(file_path, root):
+            return [] if layout.is_driver(file_path) else others
         # Ours alone, or pytest would also import a file that the command line names.
         ours = CaseFile.from_parent(parent, path=file_path, root=root, engine=self._engine)
         return [ours]

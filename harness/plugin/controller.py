@@ -2,6 +2,7 @@
 
 import signal
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -40,7 +41,8 @@ class Controller:
             self.engine.has(self._config.rootpath, crashitem)
             and self._deaths[crashitem] <= _WORKER_DEATHS
         ):
-            sched.mark_test_pending(crashitem)
+            with suppress(NotImplementedError):  # those schedulers queue it again by themselves
+                sched.mark_test_pending(crashitem)
             report.outcome = "rerun"
 
     @pytest.hookimpl(tryfirst=True)
@@ -70,7 +72,7 @@ class Controller:
             session.exitstatus = 130
         elif self.engine.error is not None:
             session.exitstatus = self.engine.error.exit_code
-        elif run.exit_code:
+        elif run.exit_code and session.exitstatus != pytest.ExitCode.INTERNAL_ERROR:
             session.exitstatus = run.exit_code
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

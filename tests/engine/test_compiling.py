@@ -1,0 +1,136 @@
+"""The compiler layer, on the real ptoas."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ptodsl import pto
+
+from harness.compiler import toolchain
+from harness.compiler.lowering import cache_key, lower
+from harness.compiler.source import trace
+from harness.paths import cache_dir
+
+
+def copying(cols=64, **options):
+    @pto.jit(target="a5", **options)
+    def copy(x: pto.ptr(pto.f32, "gm"), y: pto.ptr(pto.f32, "gm")):
+        tile = pto.alloc_tile(shape=[8, cols], dtype=pto.f32)
+        pto.tile.load(pto.make_tensor_view(x, shape=[8, cols], strides=[cols, 1]), tile)
+        pto.tile.store(tile, pto.make_tensor_view(y, shape=[8, cols], strides=[cols, 1]))
+
+    return trace(copy)
+
+
+def test_sync_is_inserted_although_ptoas_alone_would_insert_none(tmp_path):
+    source = copying()
+    (tmp_path / "nested.pto").write_text(source.text)
+    ptoas = Path(sys.executable).with_name("ptoas")
+    command = [ptoas, *source.flags, "--pto-backend=vpto", "--emit-vpto", tmp_path / "nested.pto"]
+    naive = subprocess.run([*command, "-o", "-"], capture_output=True, text=True, check=True).stdout
+    assert "copy_gm_to_ubuf" in naive
+    assert "wait_flag" not in naive
+    assert "wait_flag" in lower(source).text
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"mode": "explicit"}, {"insert_sync": False}, {"ptoas_flags": ("--a=b",)}]
+)
+def test_flags_are_those_of_a_hardware_build(options, monkeypatch, tmp_path):
+    from ptodsl._runtime import native_build
+
+    @pto.jit(target="a5", **options)
+    def empty(x: pto.ptr(pto.f32, "gm")):
+        pass
+
+    commands = []
+    spec = empty.compile()._module_spec
+    monkeypatch.setattr(native_build, "_run", commands.append)
+    monkeypatch.setattr(native_build, "resolve_ptoas_binary", lambda: "ptoas")
+    native_build._run_ptoas(
+        tmp_path,
+        tmp_path,
+        target_arch=spec.target_arch,
+        insert_sync=native_build._effective_insert_sync(
+            mode=spec.mode, insert_sync=spec.insert_sync
+        ),
+        pto_level=native_build._effective_pto_level(mode=spec.mode),
+        **native_build._source_ptoas_overrides(spec),
+    )
+    theirs = [word for word in commands[0] if word.startswith("--")]
+    assert [*trace(empty).flags, "--enable-tile-op-expand"] == theirs
+
+
+def test_flags_of_one_kernel_do_not_reach_the_next():
+    assert "wait_flag" in lower(copying(72)).text
+    assert "wait_flag" not in lower(copying(72, insert_sync=False)).text
+    barriers = copying(80, insert_sync=False, ptoas_flags=("--enable-inject-barrier-all-sync",))
+    assert "barrier" in lower(barriers).text
+    assert "barrier" not in lower(copying(80, insert_sync=False)).text
+
+
+def test_a_damaged_cache_entry_is_compiled_again():
+    source = copying(88)
+    whole = lower(source)
+    [entry] = cache_dir("lowered").rglob(cache_key(source, "vpto"))
+    entry.write_bytes(entry.read_bytes()[:200])
+    assert lower(source) == whole
+
+
+def test_an_edit_to_a_toolchain_shows_even_with_the_same_size_and_time(project, tmp_path):
+    project.cases("@case\ndef one():\n    return adding()")
+    copy = shutil.copytree(toolchain.package_dir("TileOps"), tmp_path / "toolchain" / "TileOps")
+    assert project.run("--live", "--toolchain", copy.parent).code == 0
+    template = copy / "a5/elementwise/tadds.py"
+    before = template.stat()
+    assert "vadds" in template.read_text()
+    template.write_text(template.read_text().replace("vadds", "vmuls"))
+    os.utime(template, ns=(before.st_atime_ns, before.st_mtime_ns))
+    outcome = project.run("--live", "--toolchain", copy.parent)
+    assert outcome.kinds("one") == ["mismatch"]
+    assert f"--toolchain {copy.parent}" in outcome.cases["one"]["command"]
+    assert project.run("--live").code == 0
+
+
+def test_a_toolchain_that_does_not_load_judges_nothing(project, tmp_path):
+    project.cases("@case\ndef one():\n    return adding()")
+    (tmp_path / "ptodsl").mkdir()
+    assert "holds none of the packages" in project.run("--toolchain", tmp_path).text
+    (tmp_path / "ptodsl/__init__.py").write_text("raise ImportError('half built')")
+    outcome = project.run("--toolchain", tmp_path)
+    assert outcome.code == 125
+    assert "half built" in outcome.text
+
+
+def test_compile_only_is_never_a_pass(project):
+    project.cases("@case\ndef one():\n    return adding(expect=5)")
+    outcome = project.run("--compile-only")
+    assert outcome.code == 0
+    assert outcome.statuses == {"one": "skipped"}
+    assert "no kernel ran" in outcome.text
+
+
+def test_changed_leaves_out_only_what_passed_and_is_the_same(project):
+    text = """
+        @case
+        def same(): return adding()
+        @case
+        def failing(): return adding(expect=2)
+        @case
+        def program(): return adding(kernel=add(cols=64, name="{name}"))
+        @case
+        def inputs(): return adding({rows})
+        @case
+        def tolerance(): return adding(tolerance=Ulps({rows}))
+    """
+    project.cases(text.format(name="old", rows=8))
+    project.run("--live")
+    project.cases(text.format(name="new", rows=16))
+    outcome = project.run("--live", "--changed")
+    assert [name for name, case in outcome.cases.items() if case["unchanged"]] == ["same"]
+    assert outcome.statuses["same"] == "skipped"
+    assert outcome.statuses["failing"] == "failed"
+    assert "left out 1 unchanged case" in outcome.text

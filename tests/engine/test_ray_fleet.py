@@ -1,0 +1,161 @@
+"""Real Ray: private by default, gone with the run, and at home on the user's cluster."""
+
+import itertools
+import re
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+
+import psutil
+import pytest
+
+from projects import has_namespaces, wait_until
+
+needs_namespace = pytest.mark.skipif(not has_namespaces(), reason="needs a network namespace")
+
+HELD = """
+@case(params={"n": range(12)})
+def step(n):
+    if n == 0 and not Path(GO).exists():
+        Path(WAITING).write_text(str(os.getpid()))
+        while not Path(GO).exists():
+            time.sleep(0.05)
+    time.sleep(0.1)
+    return adding()
+"""
+
+
+def held(project):
+    """Case 0 waits for a file. The paths are absolute, as a cluster runs a copy of the project."""
+    go, waiting = project.root.parent / "go", project.root.parent / "waiting"
+    project.cases(f"GO, WAITING = {str(go)!r}, {str(waiting)!r}\n{HELD}")
+    return go, lambda: psutil.Process(
+        int(wait_until(lambda: waiting.exists() and waiting.read_text()))
+    )
+
+
+def assert_one_case_at_a_time(run):
+    stays = defaultdict(list)
+    for attempt in (attempt for case in run["cases"] for attempt in case["attempts"]):
+        stays[attempt["device"]].append((attempt["start"], attempt["start"] + attempt["seconds"]))
+    for spans in stays.values():
+        assert all(a[1] <= b[0] for a, b in itertools.pairwise(sorted(spans)))
+
+
+def test_a_killed_actor_comes_back_on_its_device_and_blames_no_case(project):
+    go, worker = held(project)
+    process = project.start_run("--live", "--repeat=3", device="sim:3")
+    actor = worker().parent().parent()
+    assert actor.name().startswith("ray::")
+    actor.kill()
+    go.touch()
+    outcome = project.finish(process)
+    assert set(outcome.statuses.values()) == {"passed"}
+    assert [device["name"] for device in outcome.run["devices"]] == ["sim:0", "sim:1", "sim:2"]
+    assert [event["kind"] for event in outcome.run["events"]] == ["restart"]
+    for case in outcome.run["cases"]:
+        assert len({attempt["device"] for attempt in case["attempts"]}) >= 2
+    assert_one_case_at_a_time(outcome.run)
+    assert not project.processes()
+
+
+@pytest.mark.parametrize("policy", ["load", "loadfile"])
+def test_a_killed_xdist_worker_blames_no_case(project, policy):
+    go, worker = held(project)
+    process = project.start_pytest("--live", "-n2", f"--dist={policy}")
+    worker()
+    for child in psutil.Process(process.pid).children():
+        if "harness.fleet.parent" not in child.cmdline():
+            child.kill()
+    go.touch()
+    outcome = project.finish(process)
+    assert outcome.code == 0, outcome.text
+    assert "12 passed" in outcome.text
+
+
+@needs_namespace
+def test_ray_listens_on_loopback_wants_a_token_and_dies_with_a_killed_run(project):
+    _, worker = held(project)
+    process = project.start_run("--live", device="sim:2")
+    assert "RAY_AUTH_TOKEN" not in worker().environ()
+    enter = ["nsenter", "-t", str(process.pid), "-U", "-n", "--preserve-credentials"]
+    sockets = subprocess.check_output([*enter, "ss", "-Hltunp"], text=True).splitlines()
+    addresses = {line.split()[4].rpartition(":")[0] for line in sockets}
+    assert addresses <= {"127.0.0.1", "[::1]", "[::ffff:127.0.0.1]"}
+    [port] = {line.split()[4].rpartition(":")[2] for line in sockets if "gcs_server" in line}
+    ask = (
+        "from ray._raylet import GcsClient; "
+        f"print('got', GcsClient('127.0.0.1:{port}').internal_kv_keys(b'', None, timeout=5))"
+    )
+    stranger = subprocess.run([*enter, sys.executable, "-c", ask], capture_output=True, text=True)
+    answer = stranger.stdout + stranger.stderr
+    process.kill()
+    project.finish(process)
+    assert "got [" not in answer
+    assert re.search("(?i)auth", answer), answer
+    wait_until(lambda: not project.processes(), 30)
+
+
+@needs_namespace
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_ray_contacts_no_outside_address(project, tmp_path):
+    project.cases(
+        "@case(params={'n': [1, 2]})\ndef slow(n):\n    time.sleep(3)\n    return adding()"
+    )
+    log = tmp_path / "calls"
+    trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,bind", "-o", log]
+    run = [sys.executable, "-P", "-m", "harness", "run", "--live", "--device=sim:2"]
+    outcome = project.finish(project.spawn([*trace, *run]))
+    assert outcome.code == 0, outcome.text
+    calls = [line for line in log.read_text().splitlines() if "AF_INET" in line]
+    assert calls
+    assert [line for line in calls if not re.search(r'"(::1|(::ffff:)?127\.0\.0\.1)"', line)] == []
+
+
+# Two nodes, the run, and the loss of the node that has the waiting case.
+CLUSTER = """
+import os, subprocess, sys, time
+from pathlib import Path
+from harness.fleet import family, ray_head
+os.environ.update(ray_head.private_environment())
+# Ray takes a minute to miss a node otherwise.
+os.environ.update(RAY_health_check_period_ms="500", RAY_health_check_failure_threshold="6")
+family.adopt_orphans()
+import psutil
+from ray._private.node import Node
+from ray.cluster_utils import Cluster
+
+Node.start_api_server = lambda *args, **kwargs: None
+report, waiting, go = map(Path, sys.argv[1:])
+try:
+    small = dict(num_cpus=1, object_store_memory=80 << 20, include_dashboard=False)
+    cluster = Cluster()
+    nodes = [cluster.add_node(**small), cluster.add_node(**small)]
+    run = subprocess.Popen([sys.executable, "-P", "-m", "harness", "run", "--live", "--device=sim:1",
+                            f"--ray-address={cluster.address}", f"--report={report}"])
+    while run.poll() is None and not (waiting.exists() and waiting.read_text()):
+        time.sleep(0.05)
+    worker = psutil.Process(int(waiting.read_text()))
+    print("worked in", worker.cwd())
+    next(parent for parent in worker.parents() if parent.name() == "raylet").kill()
+    worker.wait()
+    go.touch()
+    print("run ended with", run.wait(), flush=True)
+finally:
+    family.kill_descendants(15)
+    os._exit(0)
+"""
+
+
+@needs_namespace
+def test_a_cluster_of_two_nodes_survives_the_loss_of_one(project, tmp_path):
+    go, _ = held(project)
+    script = [sys.executable, "-uP", "-c", CLUSTER, project.report, tmp_path / "waiting", go]
+    outcome = project.finish(project.spawn(script))
+    assert "run ended with 0" in outcome.text
+    assert re.search(r"worked in \S+/shipped/", outcome.text)
+    assert list(outcome.statuses.values()) == ["passed"] * 12
+    first, second = outcome.cases["step[n:0]"]["attempts"]
+    assert first["device"] != second["device"]
+    assert len(outcome.run["devices"]) == 2
