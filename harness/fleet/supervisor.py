@@ -173,7 +173,8 @@ class Supervisor:
             if error.killed and tries > 1:
                 return self._canary(workspace, tries - 1)
             stage = "the canary failed" if error.phase is Phase.RUN else "it does not open"
-            raise UnusableError(f"{stage}: {error.finding.message}") from None
+            cause = error.finding.message.removeprefix("RuntimeError: ")
+            raise UnusableError(f"{stage}: {cause}") from None
 
     def _reset(
         self, cause: UnusableError, workspace: Workspace, happenings: list[Happening]

@@ -1,0 +1,1 @@
+"""Check all that a run needs, and say how to mend what is wrong."""
