@@ -45,12 +45,14 @@ class PtoFile:
     """A kernel in a `.pto` file, at a path from the project's root or the case file's folder.
 
     `mode` is PTODSL's: "auto" has ptoas place tiles and insert sync, "explicit" does neither.
-    The default is "auto" if the file allocates a tile without an address.
+    The default is "auto" if the file allocates a tile without an address. Or give `flags`, which
+    are then all that ptoas is told.
     """
 
     path: str | os.PathLike[str]
     entry: str | None = None
     mode: Literal["auto", "explicit"] | None = None
+    flags: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if self.mode not in (None, "auto", "explicit"):
@@ -64,10 +66,24 @@ class PtoFile:
 
 
 Argument = Operand | int | float
+Results = Sequence[Mapping[int, Array]]  # for each launch so far, its buffers' bytes by position
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What an existing suite's own check makes of a case."""
+
+    failure: str | None
+    output: str  # what else it printed
+    read: frozenset[tuple[int, int]]  # the launch and position of each buffer that it fetched
 
 
 class Launch:
-    """One run of `kernel` on `grid` cores, with `args` in the kernel's own order."""
+    """One run of `kernel` on `grid` cores, with `args` in the kernel's own order.
+
+    `check` is for the adapters in `suites`. It stands in for the golden, and gives the verdict or
+    the case's next launch.
+    """
 
     def __init__(
         self,
@@ -76,11 +92,13 @@ class Launch:
         grid: int = 1,
         reference: Callable[[], Any] | None = None,
         tolerance: Tolerance | Mapping[str, Tolerance] | None = None,
+        check: "Callable[[Results], Launch | Verdict] | None" = None,
     ) -> None:
         self.kernel = kernel
         self.args = tuple(_argument(index, value) for index, value in enumerate(args))
         self.grid = operator.index(grid)
         self.reference = reference
+        self.check = check
         self.outputs = _outputs(self.args)
         self.tolerances = _tolerances(tolerance, list(self.outputs))
         if not 1 <= self.grid <= MAX_GRID:

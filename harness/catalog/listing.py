@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness.catalog.suites import layout
 from harness.errors import CannotJudgeError, UsageError
 from harness.results import Finding
 
@@ -19,6 +20,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     timeout: float | None = None
     known: tuple[str, str] | None = None
+    suite: bool = False  # of an existing suite: it brings its own check, and has no golden
     problem: Finding | None = None  # why it cannot run
 
     @property
@@ -62,30 +64,54 @@ def project_root(path: Path) -> Path | None:
 def is_case_file(path: Path, root: Path) -> bool:
     if path.suffix != ".py" or path.name.startswith("_") or not path.is_relative_to(root / "cases"):
         return False
-    return not any(part.startswith(".") for part in path.relative_to(root).parts)
+    hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+    return not hidden and not layout.is_helper(path, root / "cases")
+
+
+def root_of(paths: Sequence[Path]) -> Path:
+    """The folder that the ids of existing suites start from, when a run is given `paths`."""
+
+    def own_root(path: Path) -> Path:
+        folder = path if path.is_dir() else path.parent
+        if (root := project_root(folder)) and path.is_relative_to(root / "cases"):
+            return root
+        return layout.home(folder) or (folder.parent if layout.is_case_folder(folder) else folder)
+
+    return Path(os.path.commonpath([own_root(path) for path in paths]))
 
 
 def select(paths: Sequence[str]) -> Selection:
     """`paths` are folders, case files or case ids. None stands for the project around us."""
     roots: set[Path] = set()
-    files: dict[str, set[str]] = {}
+    suites: list[Path] = []
+    files: dict[Path, set[str]] = {}
     for text in paths or [str(project_root(Path.cwd()) or ".")]:
         given, _, name = text.partition("::")
         path = Path(os.path.abspath(given))  # noqa: PTH100 (a linked cases/ stays in its project)
         if not path.exists():
             raise UsageError(f"no such file or folder: {given}")
-        if (root := project_root(path)) is None:
+        root = project_root(path)
+        path = path / "cases" if path == root else path
+        own = _case_files(path, root) if root else []
+        foreign = list(layout.suite_files(path)) if paths or root else []
+        if foreign:
+            suites.append(path)
+        elif root is None:
             raise CannotJudgeError(
                 f"no cases/ folder in or above {path}: `pto-harness init DIR` starts a project"
             )
-        if path.is_file() and not is_case_file(path, root):
+        elif path.is_file() and not own:
             raise UsageError(f"{given} is not a case file: a *.py under cases/, with no leading _")
-        roots.add(root)
-        for file in _case_files(root / "cases" if path == root else path, root):
-            files.setdefault(file.relative_to(root).as_posix(), set()).add(name)
+        if root and (own or not foreign):
+            roots.add(root)
+        for file in sorted({*own, *foreign}):
+            files.setdefault(file, set()).add(name)
+    if suites and not any(all(path.is_relative_to(root) for path in suites) for root in roots):
+        roots.add(root_of(suites))
     if len(roots) > 1:
         raise UsageError(f"a run takes one project, not {' and '.join(sorted(map(str, roots)))}")
-    return Selection(roots.pop(), files)
+    [root] = roots
+    return Selection(root, {file.relative_to(root).as_posix(): files[file] for file in files})
 
 
 def _case_files(path: Path, root: Path) -> list[Path]:

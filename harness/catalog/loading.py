@@ -3,7 +3,7 @@
 import sys
 import traceback
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from harness.catalog.case import Case, Family, broken
 from harness.catalog.listing import CaseInfo, is_case_file
+from harness.catalog.suites import folders, layout, modules
 from harness.results import Finding, Kind
 
 _OURS = str(Path(__file__).parents[1]) + "/"
@@ -21,6 +22,10 @@ _OURS = str(Path(__file__).parents[1]) + "/"
 def cases_in(root: Path, file: str) -> dict[str, Case]:
     """By id. What cannot run is there too, with its `problem`."""
     try:
+        if (path := root / file).name == layout.KERNEL:
+            return _by_id([folders.case(path, file)])
+        if layout.is_suite_file(path):
+            return _by_id(modules.cases(path, file, partial(_import, root, file, flat=True)))
         families = _families(_import(root, file), root)
         return _by_id([case for family in families for case in family.cases(file)])
     except BaseException as error:  # also sys.exit()
@@ -49,8 +54,10 @@ def blame(error: BaseException, root: Path, kind: Kind, context: str, place: str
     )
 
 
-def _import(root: Path, file: str) -> ModuleType:
+def _import(root: Path, file: str, *, flat: bool = False) -> ModuleType:
+    """A `flat` module belongs to no package, like a script."""
     name = file.removesuffix(".py").replace(".", "_").replace("/", ".")
+    name = "_suite_" + name.replace(".", "__") if flat else name
     if name in sys.modules:  # by another case file
         return sys.modules[name]
     spec = spec_from_file_location(name, root / file)

@@ -1,7 +1,8 @@
 """From a kernel to the IR and flags that a hardware build hands to ptoas."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from argparse import ArgumentParser
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,22 @@ def read(path: Path, entry: str | None, mode: str | None, arch: str) -> Source:
         insert_sync=mode == "auto",
         parameters=_parameters(function, []),
         place=str(path),
+    )
+
+
+def with_flags(source: Source, flags: Sequence[str]) -> Source:
+    """For a file that comes with the whole of its ptoas command line."""
+    parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--pto-arch", default=source.arch)
+    parser.add_argument("--pto-backend", default=source.backend)
+    known, others = parser.parse_known_args(flags)
+    return replace(
+        source,
+        arch=known.pto_arch,
+        backend=known.pto_backend,
+        explicit=False,
+        insert_sync=False,
+        extra_flags=tuple(others),
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+from harness.catalog.arrays import Array
 from harness.devices.guarded import Guarded
 from harness.results import Finding
 
@@ -19,6 +20,7 @@ class Execution:
     completed: bool = True  # if not, the buffers are not worth comparing
     kernel_seconds: float | None = None  # hardware only
     tiles: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by output name
+    undefined: Mapping[str, Array] = field(default_factory=dict)  # simulated only: marks bytes
 
 
 class Program(Protocol):

@@ -68,7 +68,10 @@ class LoweredProgram:
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
         outcome = self.simulate(args, grid)
         return Execution(
-            findings=outcome.findings, completed=outcome.completed, tiles=outcome.tiles
+            findings=outcome.findings,
+            completed=outcome.completed,
+            tiles=outcome.tiles,
+            undefined=outcome.undefined,
         )
 
 

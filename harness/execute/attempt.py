@@ -15,10 +15,11 @@ from harness.catalog.case import SkipError
 from harness.catalog.launch import Argument, Launch, Operand
 from harness.catalog.tolerance import Exact
 from harness.devices.guarded import Guarded, guard
-from harness.devices.protocol import DeviceArgument, Program
+from harness.devices.protocol import DeviceArgument, Execution, Program
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.bench import Bench
+from harness.execute.checked import Step, Trial
 from harness.execute.judge import judge
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Phase, Task
 from harness.execute.verdict import result_of, settle, status_of
@@ -53,6 +54,9 @@ class CaseAttempt:
         self._facts.update(program=program.digest, tolerance=_tolerance_text(launch))
         if task.compile_only:
             return self._compiled(program)
+        if launch.check is not None:
+            findings = self._run_checked(Trial(launch.check), launch, program, args)
+            return settle(self._case, status_of(findings), *findings, **self._facts)
         golden = self._golden(launch)
         if golden is not None:
             self._facts.update(golden=golden.digest, golden_origin=golden.origin)
@@ -75,13 +79,13 @@ class CaseAttempt:
             return self._skipped("a callable kernel has nothing to compile")
         return self._skipped(f"compiled for {self._spec.arch}, not run")
 
-    def _run(
+    def _launch(
         self,
         launch: Launch,
         program: Program,
         args: Sequence[Argument],
         expected: Mapping[str, Array],
-    ) -> list[Finding]:
+    ) -> tuple[list[DeviceArgument], Execution]:
         self._bench.enter(Phase.CHECK)
         guarded = guard_all(launch, args, expected)
         self._bench.enter(Phase.RUN)
@@ -89,6 +93,31 @@ class CaseAttempt:
             execution = program.launch(guarded, launch.grid, self._task.deadlines.run)
         self._bench.enter(Phase.CHECK)
         self.kernel_seconds = execution.kernel_seconds
+        return guarded, execution
+
+    def _run_checked(
+        self, trial: Trial, launch: Launch, program: Program, args: Sequence[Argument]
+    ) -> list[Finding]:
+        """A case of an existing suite, which may launch several kernels."""
+        bench, case = self._bench, self._case
+        self._facts.update(tolerance="the suite's own check")
+        with bench.blaming(case, Kind.BAD_CASE, "the suite's check failed to run"):
+            while following := trial.advance(Step(*self._launch(launch, program, args, {}))):
+                launch = following
+                program, args = bench.build(case, launch, self._spec)
+            findings = trial.findings()
+        if outputs := trial.outputs():
+            self._facts["outputs"] = store.outputs_digest(outputs)
+        return [replace(finding, source=finding.source or case.place) for finding in findings]
+
+    def _run(
+        self,
+        launch: Launch,
+        program: Program,
+        args: Sequence[Argument],
+        expected: Mapping[str, Array],
+    ) -> list[Finding]:
+        guarded, execution = self._launch(launch, program, args, expected)
         buffers = [arg for arg in dict.fromkeys(guarded) if isinstance(arg, Guarded)]
         if execution.completed:
             written = {b.operand.name: b.data for b in buffers if b.operand.role != "in"}

@@ -81,7 +81,7 @@ class Bench:
         self.enter(Phase.COMPILE)
         traced = self._source(info, launch, spec.arch)
         with misfit:
-            args = signature.bind(traced, launch.args)
+            args = signature.bind(traced, launch.args, typed=launch.check is None)
         with self.blaming(info, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
             return device.build(traced, kernel), args
 
@@ -93,7 +93,8 @@ class Bench:
         with self.blaming(info, Kind.BAD_CASE, "PtoFile"):
             path = kernel.locate(self.root, (self.root / info.file).parent)
         with self.blaming(info, Kind.COMPILE_ERROR, f"cannot read {kernel.path}"):
-            return source.read(path, kernel.entry, kernel.mode, arch)
+            read = source.read(path, kernel.entry, kernel.mode, arch)
+            return read if kernel.flags is None else source.with_flags(read, kernel.flags)
 
     @contextmanager
     def blaming(self, info: CaseInfo, kind: Kind, context: str) -> Iterator[None]:

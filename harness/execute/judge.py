@@ -37,9 +37,9 @@ def _inspect(
 ) -> Iterator[Finding]:
     name, data = buffer.operand.name, buffer.data
     if buffer.operand.role == "in":
-        yield from _overrun(buffer, np.zeros(data.shape, bool))
+        yield from overrun(buffer, np.zeros(data.shape, bool))
         if (changed := buffer.changed()).any():
-            yield _marked(Kind.INPUT_MODIFIED, name, changed, "were changed, but it is an input")
+            yield flagged(Kind.INPUT_MODIFIED, name, changed, "were changed, but it is an input")
         return
     unwritten = ~buffer.changed() if buffer.operand.role == "out" else np.zeros(data.shape, bool)
     wrong = unwritten
@@ -48,14 +48,14 @@ def _inspect(
     # Of wrong single bytes, one in 256 equals the poison by chance.
     if data.itemsize == 1 and np.count_nonzero(unwritten) * 32 < np.count_nonzero(wrong):
         unwritten = np.zeros(data.shape, bool)
-    yield from _overrun(buffer, wrong)
+    yield from overrun(buffer, wrong)
     if unwritten.any():
-        yield _marked(Kind.UNWRITTEN_OUTPUT, name, unwritten, "were never written")
+        yield flagged(Kind.UNWRITTEN_OUTPUT, name, unwritten, "were never written")
     if expected is not None and tolerance is not None and (wrong := wrong & ~unwritten).any():
         yield compare.mismatch(name, data, expected, wrong, tolerance)
 
 
-def _overrun(buffer: Guarded, wrong: Array) -> Iterator[Finding]:
+def overrun(buffer: Guarded, wrong: Array) -> Iterator[Finding]:
     before, after = buffer.overrun()
     sides = [
         f"{len(hit):,} elements {side} (flat indices {hit[0]} to {hit[-1]})"
@@ -74,7 +74,7 @@ def _overrun(buffer: Guarded, wrong: Array) -> Iterator[Finding]:
         )
 
 
-def _marked(kind: Kind, name: str, marked: Array, what: str) -> Finding:
+def flagged(kind: Kind, name: str, marked: Array, what: str) -> Finding:
     first = compare.element(name, compare.first_places(marked)[0])
     return Finding(
         kind=kind,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from harness.catalog.arrays import DType, describe
+from harness.catalog.arrays import DType, as_dtype, describe
 from harness.catalog.launch import Argument, Operand
 from harness.compiler.source import Parameter, Source
 
@@ -20,7 +20,8 @@ _FLOATS = {
 _NATIVE = ("f16", "f32", "f64")
 
 
-def bind(source: Source, args: Sequence[Argument]) -> list[Argument]:
+def bind(source: Source, args: Sequence[Argument], *, typed: bool = True) -> list[Argument]:
+    """Existing suites pass bare addresses: unless `typed`, buffers take the parameters' types."""
     parameters = source.parameters
     if len(args) != len(parameters):
         listed = ", ".join(f"{parameter.name}: {_shown(parameter)}" for parameter in parameters)
@@ -28,13 +29,33 @@ def bind(source: Source, args: Sequence[Argument]) -> list[Argument]:
             f"{source.entry}({listed}) takes {len(parameters)} arguments, but got {len(args)}"
         )
     for number, (parameter, arg) in enumerate(zip(parameters, args, strict=True), 1):
-        if not _fits(parameter, arg):
+        address = not typed and parameter.pointer and isinstance(arg, Operand)
+        if not (address or _fits(parameter, arg)):
             given = describe(arg.data) if isinstance(arg, Operand) else repr(arg)
             raise TypeError(
                 f"argument {number} of {source.entry} is {parameter.name}: {_shown(parameter)}, "
                 f"but got {given}"
             )
-    return _named(args, [parameter.name for parameter in parameters])
+    return _named(args, [p.name for p in parameters]) if typed else _retyped(parameters, args)
+
+
+def _retyped(parameters: Sequence[Parameter], args: Sequence[Argument]) -> list[Argument]:
+    adapted: dict[Argument, Argument] = {}
+    for index, (parameter, arg) in enumerate(zip(parameters, args, strict=True)):
+        if isinstance(arg, Operand) and arg not in adapted:
+            data, wanted = arg.data, _element_dtype(parameter.type)
+            if wanted and not _fits(parameter, arg) and data.nbytes % wanted.itemsize == 0:
+                same = data.itemsize == wanted.itemsize
+                data = (data if same else data.flatten()).view(wanted)
+            name = parameter.name if arg.name == f"arg{index}" else arg.name
+            adapted[arg] = Operand(name, data, arg.role)
+    return [adapted.get(arg, arg) for arg in args]
+
+
+def _element_dtype(element: str) -> DType | None:
+    if (width := _integer_width(element)) is not None:
+        return as_dtype(f"{'u' if element[0] == 'u' else 'i'}{-(-width // 8)}")
+    return as_dtype(_FLOATS[element]) if element in _FLOATS else None
 
 
 def bind_callable(function: Callable[..., Any], args: Sequence[Argument]) -> list[Argument]:

@@ -21,7 +21,7 @@ from harness.sim.races import Races, Suspects
 from harness.sim.state import BUFFER_SPACING, Cluster, Launch, Transfer
 from harness.sim.translate import Mode
 from harness.sim.types import Type
-from harness.sim.values import Pointer, signed
+from harness.sim.values import Array, Pointer, signed
 
 Argument = Buffer | int | float
 Running = dict[Core, Generator[Pipe, None, Any] | None]  # None once its scalar pipe has ended
@@ -34,6 +34,7 @@ class Outcome:
     transfers: tuple[Transfer, ...] = ()
     tiles: dict[str, tuple[int, int]] = field(default_factory=dict)  # the usual store of each
     batched: int = 0  # loop iterations and blocks that ran on the fast path
+    undefined: dict[str, Array] = field(default_factory=dict)  # marks bytes, in outputs with any
 
 
 class _StoppedError(Exception):
@@ -70,7 +71,9 @@ def run(
     stores = reversed(launch.stores.most_common())
     tiles = {memory.name: tile_shape(memory, layout) for (memory, layout), _ in stores}
     transfers = tuple(launch.transfers or ())
-    return Outcome(launch.findings.all(), completed, transfers, tiles, launch.batched)
+    outputs = [memory for memory in launch.buffers if memory.buffer in initial]
+    undefined = {m.name: m.undef != 0 for m in outputs if not m.defined(0, m.size)}
+    return Outcome(launch.findings.all(), completed, transfers, tiles, launch.batched, undefined)
 
 
 def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:

@@ -1,0 +1,192 @@
+"""The functions that a host program calls: the device runtime, files and a little of libc."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from harness.catalog.launch import Results
+from harness.catalog.suites.host.parsing import LAUNCH
+from harness.catalog.suites.host.values import Block, Pointer, UnreadableError, allocate, text_of
+
+MAX_LAUNCHES = 64  # the program is run again from its start after each
+_FRESH = 0xA5  # what a new allocation holds
+_REFUSED = 100000  # ACL_ERROR_INVALID_PARAM
+# The harness owns the device and its streams, so these only succeed.
+_IDLE = re.compile(
+    r"acl(Init|Finalize|GetRecentErrMsg)|getenv|free|fclose|fflush"
+    r"|aclrt((Set|Reset|Synchronize)Device|(Create|Destroy|Synchronize)Stream|Free|FreeHost)"
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    kernel: str
+    grid: int
+    args: tuple[Block | int | float, ...]
+
+
+class PendingError(Exception):
+    """The program has come to a launch that has not run yet."""
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+
+
+class ExitError(Exception):
+    """The argument is the exit code."""
+
+
+class Library:
+    """Files live in `files`, so the program touches no disk."""
+
+    def __init__(self, files: dict[str, bytes], results: Results) -> None:
+        self.files, self.output = files, ""
+        self.read: set[tuple[int, int]] = set()
+        self._results = results
+        self._launched: list[Call] = []
+        self._functions: dict[str, Callable[..., Any]] = {
+            LAUNCH: self._launch,
+            "aclrtMalloc": lambda place, size, _: _allocate(place, size, on_device=True),
+            "aclrtMallocHost": _allocate,
+            "aclrtMemcpy": self._copy_within,
+            "aclrtMemcpyAsync": self._copy_within,
+            "aclrtMemset": _set_within,
+            "ReadFile": self._read_file,
+            "WriteFile": self._write_file,
+            "fopen": self._open,
+            "fwrite": self._append,
+            "malloc": lambda size: allocate(size, fill=_FRESH),
+            "memcpy": self._copy,
+            "memset": lambda to, byte, size: _set_within(to, size, byte, size),
+            "fill_n": _fill,
+            "snprintf": _format_into,
+            "printf": self._print,
+            "fprintf": lambda _, *words: self._print(*words),
+            "exit": _exit,
+            "min": min,
+            "max": max,
+        }
+
+    def function(self, name: str) -> Callable[..., Any]:
+        if _IDLE.fullmatch(name):
+            return lambda *_: 0
+        if name not in self._functions:
+            raise UnreadableError(f"a call of {name}")
+        return self._functions[name]
+
+    def _launch(self, kernel: str, grid: int, _: object, stream: object, *given: Any) -> None:
+        call = Call(kernel, grid, tuple(map(_launch_argument, given)))
+        if (number := len(self._launched)) == MAX_LAUNCHES:
+            raise UnreadableError(f"more than {MAX_LAUNCHES} launches")
+        blocks = dict.fromkeys(arg for arg in call.args if isinstance(arg, Block))
+        names: set[str] = set()
+        for block in blocks:
+            if not block.name or block.name in names:
+                block.name = f"arg{call.args.index(block)}"
+            names.add(block.name)
+        if number == len(self._results):
+            raise PendingError(call)
+        self._launched.append(call)
+        for place, after in self._results[number].items():
+            block = call.args[place]
+            assert isinstance(block, Block)
+            block.data[:], block.filled = after, True
+
+    def _copy_within(self, to: Pointer, room: int, source: Pointer, size: int, *_: object) -> int:
+        if size > room:
+            return _REFUSED
+        self._copy(to, source, size)
+        return 0
+
+    def _copy(self, to: Pointer, source: Pointer, size: int) -> Pointer:
+        # A copy of memory that nothing has filled fills nothing.
+        filled = to.block.filled or source.block.filled
+        to.write(source.span(size))
+        to.block.filled, to.block.name = filled, to.block.name or source.block.name
+        for number, call in enumerate(self._launched):
+            self.read |= {(number, i) for i, arg in enumerate(call.args) if arg is source.block}
+        return to
+
+    def _read_file(self, path: Pointer | str, size: Pointer, to: Pointer, room: int) -> bool:
+        """Like the one in upstream's test_common.h, it leaves the file's length in `size`."""
+        data = self.files.get(name := _file_name(path), b"")
+        if not 0 < len(data) <= room:
+            self.output += f"ReadFile fails: {name} has {len(data):,} bytes, for {room:,}\n"
+            return False
+        to.write(data)
+        to.block.name = PurePath(name).stem
+        size.store(len(data))
+        return True
+
+    def _write_file(self, path: Pointer | str, source: Pointer, size: int) -> bool:
+        self.files[_file_name(path)] = source.span(size).tobytes()
+        return True
+
+    def _open(self, path: Pointer | str, mode: str) -> str:
+        if mode not in ("w", "wb"):
+            raise UnreadableError(f"fopen with mode {mode}")
+        self.files[name := _file_name(path)] = b""
+        return name
+
+    def _append(self, source: Pointer, size: int, count: int, name: str) -> int:
+        self.files[name] += source.span(size * count).tobytes()
+        return count
+
+    def _print(self, pattern: str, *values: Any) -> None:
+        self.output += _format(pattern, *values)
+
+
+def _launch_argument(value: Any) -> Block | int | float:
+    if not isinstance(value, Pointer):
+        return value if isinstance(value, float) else int(value)
+    if not value.block.on_device or value.offset:
+        raise UnreadableError("a kernel argument that is not the start of a device allocation")
+    return value.block
+
+
+def _allocate(place: Pointer, size: int, *, on_device: bool = False) -> int:
+    if size == 0:
+        return _REFUSED
+    fresh = place.block.pointers[place.offset] = allocate(size, fill=_FRESH)
+    fresh.block.on_device = on_device
+    return 0
+
+
+def _set_within(to: Pointer, room: int, byte: int, size: int) -> int:
+    if size > room:
+        return _REFUSED
+    to.write(np.full_like(to.span(size), byte & 0xFF))
+    return 0
+
+
+def _fill(to: Pointer, count: int, value: float) -> None:
+    to.store(value)
+    to.span(count * to.target.size)
+    to.write(np.tile(to.span(to.target.size), count))
+
+
+def _format(pattern: str, *values: Any) -> str:
+    plain = re.sub(r"(%[-+ #0-9.]*)(?:hh?|ll?|z)", r"\1", pattern).replace("%p", "%s")
+    return plain % tuple(text_of(v) if isinstance(v, Pointer) else v for v in values)
+
+
+def _format_into(to: Pointer, room: int, pattern: str, *values: Any) -> int:
+    text = _format(pattern, *values).encode()
+    to.write(text[: room - 1] + b"\0")
+    return len(text)
+
+
+def _file_name(path: Pointer | str) -> str:
+    name = os.path.normpath(text_of(path))
+    if name.startswith(("/", "..")):
+        raise UnreadableError(f"the file {name}, which is outside the working folder")
+    return name
+
+
+def _exit(code: int) -> None:
+    raise ExitError(code)

@@ -1,0 +1,94 @@
+"""Case modules: a `CASES` list of dicts with `name`, `kernel`, `make_case` and `check`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from harness.catalog.arrays import Array
+from harness.catalog.case import Case, broken
+from harness.catalog.launch import InOut, Launch, Results, Verdict
+from harness.catalog.listing import CaseInfo
+from harness.catalog.suites import layout
+from harness.catalog.suites.scripts import Imports, captured, scratch
+from harness.results import Finding, Kind
+
+_KEYS = ("name", "kernel", "make_case", "check")
+
+
+def cases(path: Path, file: str, load: Callable[[], ModuleType]) -> list[Case]:
+    imports = Imports([path.parent, layout.home(path.parent) or path.parent])
+    with imports.active(), scratch(file, {}):
+        entries = list(getattr(load(), "CASES", None) or ())
+    if not entries:
+        raise ValueError("its CASES list is empty")
+    return [_case(file, number, entry, imports) for number, entry in enumerate(entries)]
+
+
+def _case(file: str, number: int, entry: Any, imports: Imports) -> Case:
+    fields = entry if isinstance(entry, Mapping) else {}
+    name = str(fields.get("name") or f"CASES[{number}]")
+    if missing := [key for key in _KEYS if key not in fields]:
+        message = f"{name} lacks {', '.join(missing)}: a case is a dict of {', '.join(_KEYS)}"
+        problem = Finding(kind=Kind.BAD_CASE, message=message, source=file)
+        return broken(CaseInfo(file=file, name=name, suite=True, problem=problem))
+    info = CaseInfo(file=file, name=name, suite=True)
+    return Case(info, partial(_launch, info.id, fields, imports))
+
+
+def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str) -> Launch:
+    with imports.active(), scratch(case_id, {}):
+        made = entry["make_case"]()
+    if not isinstance(made, tuple | list) or len(made) not in (2, 3):
+        raise TypeError("make_case must return (arrays, expected) or (arrays, expected, scalars)")
+    arrays, expected, scalars = (*made, ())[:3]
+    buffers = [InOut(f"arg{index}", array) for index, array in enumerate(arrays)]
+
+    def check(results: Results) -> Verdict:
+        tensors = [
+            _Tensor(after.view(before.data.dtype).reshape(before.data.shape).copy())
+            for before, after in zip(buffers, results[0].values(), strict=True)
+        ]
+        failure = None
+        with imports.active(), scratch(case_id, {}), captured() as output:
+            try:
+                # Upstream ignores what a check returns, but False can only mean that it failed.
+                returned = entry["check"](tensors, expected)
+                if isinstance(returned, bool | np.bool_) and not returned:
+                    failure = "it returned False"
+            except AssertionError as error:
+                failure = str(error).strip() or "an assertion failed"
+        read = frozenset(place for place, t in zip(results[0], tensors, strict=True) if t.read)
+        return Verdict(failure, output.getvalue(), frozenset((0, place) for place in read))
+
+    return Launch(entry["kernel"], *buffers, *scalars, check=check)
+
+
+@dataclass
+class _Tensor:
+    """What a check is given: as much of a torch tensor as it takes to get the array out."""
+
+    _array: Array
+    read: bool = False
+
+    def cpu(self) -> "_Tensor":
+        return self
+
+    detach = contiguous = cpu
+
+    def numpy(self) -> Array:
+        self.read = True
+        return self._array
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.numpy(), name)
+
+    def __getitem__(self, index: Any) -> "_Tensor":
+        return _Tensor(self.numpy()[index])
