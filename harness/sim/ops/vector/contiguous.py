@@ -15,15 +15,15 @@ from harness.sim.values import BLOCK_BYTES, VECTOR_BYTES, Array, Data, Mask, Poi
 
 
 class Load(NamedTuple):
-    """Reads `count` elements of `size` bytes, and arranges them into a register."""
+    """Reads `length` elements of `size` bytes, and arranges them into a register."""
 
     size: int
-    count: int
+    length: int
     arrange: Callable[[Data], Any]
 
     @property
     def alignment(self) -> int:
-        return min(self.size * self.count, BLOCK_BYTES)
+        return min(self.size * self.length, BLOCK_BYTES)
 
 
 def _tiled(data: Data) -> Data:
@@ -108,7 +108,7 @@ def vlds(op: Op) -> Run:
     def run(core: Core, base: Pointer, offset: int) -> Data | tuple[Data, Pointer]:
         source, moved = address(core, base, offset)
         if load:
-            data = load.arrange(core.read(source, UNSIGNED[load.size], load.count)).view(dtype)
+            data = load.arrange(core.read(source, UNSIGNED[load.size], load.length)).view(dtype)
         else:
             data = core.read(source, dtype, lanes)
         return (data, moved) if post_update else data
@@ -123,7 +123,7 @@ def vldsx2(op: Op) -> Run:
 
     def run(core: Core, base: Pointer, offset: int) -> tuple[Data | Pointer, ...]:
         source, moved = address(core, base, offset)
-        low, high = load.arrange(core.read(source, UNSIGNED[load.size], load.count))
+        low, high = load.arrange(core.read(source, UNSIGNED[load.size], load.length))
         return (low.view(dtype), high.view(dtype), moved)[:count]
 
     return run
@@ -206,7 +206,7 @@ def load_predicate(op: Op) -> Run:
 
     def run(core: Core, base: Pointer, offset: int) -> Mask | tuple[Mask, Pointer]:
         source, moved = address(core, base, offset)
-        mask = Mask(load.arrange(core.read(source, UNSIGNED[1], load.count)))
+        mask = Mask(load.arrange(core.read(source, UNSIGNED[1], load.length)))
         return (mask, moved) if post_update else mask
 
     return run

@@ -119,7 +119,8 @@ def vcvt(op: Op) -> Run:
 
     def pack(pairs: Array) -> Array:
         codes = convert(np.ascontiguousarray(pairs).view(np.uint16))
-        return codes[..., ::2] | codes[..., 1::2] << 4
+        packed: Array = codes[..., ::2] | codes[..., 1::2] << 4
+        return packed
 
     def unpack(packed: Array) -> Array:
         pairs: Array = convert(packed & 15) | convert(packed >> 4).astype(np.uint32) << 16

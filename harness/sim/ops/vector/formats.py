@@ -145,7 +145,7 @@ def _encode(x: Array, form: Format, rounding: str, saturate: bool) -> Array:
         exponent = np.frexp(np.maximum(np.abs(finite), 2.0**form.min_exponent))[1] - 1
         steps = np.abs(ROUNDINGS[rounding](np.ldexp(finite, form.mantissa - exponent)))
         codes = ((exponent - form.min_exponent) * 2.0**form.mantissa + steps).astype(np.int64)
-        outward = {"F": negative, "C": ~negative, "Z": False, "O": False}.get(rounding, True)
+        outward = {"F": negative, "C": ~negative}.get(rounding, np.array(rounding in "RA"))
         beyond = form.largest if saturate else form.infinity
         codes = np.where(codes > form.largest, np.where(outward, beyond, form.largest), codes)
         codes[np.isinf(x)] = beyond
