@@ -42,10 +42,12 @@ def softmax(height: int = 8, width: int = 1024) -> Any:
         for row in range(0, rows, height):
             pto.tile.load(_window(x, [rows, width], [row, 0], size), a)
             pto.tile.rowmax(a, per_row, tmp=scratch)
-            pto.tile.rowexpandsub(a, per_row, b)
+            pto.tile.rowexpand(per_row, scratch)
+            pto.tile.sub(a, scratch, b)
             pto.tile.exp(b, b)
             pto.tile.rowsum(b, per_row, tmp=scratch)
-            pto.tile.rowexpanddiv(b, per_row, b)
+            pto.tile.rowexpand(per_row, scratch)
+            pto.tile.div(b, scratch, b)
             pto.tile.store(b, _window(y, [rows, width], [row, 0], size))
 
     return softmax

@@ -16,6 +16,7 @@ from harness.sim.registry import Definition, Run
 
 _SCOPES = ("pto.vecscope", "pto.strict_vecscope")
 _SECTIONS = {"pto.section.cube": "cube", "pto.section.vector": "vector"}
+_LOADS = ("pto.load", "pto.ld_dev", "pto.struct_get", "llvm.load")  # where `Undefined` starts
 _SCALARS = ("int", "float", "encoded")
 
 
@@ -36,7 +37,7 @@ class Translation:
         self.names: dict[str, Any] = {name: getattr(runtime, name) for name in runtime.__all__}
         self.constants: set[Value] = set()
         self.doubtful: set[Value] = set()  # scalars that may be `Undefined`
-        self.loads = any(op.name in ("pto.load", "pto.ld_dev", "pto.ldg") for op in module.walk())
+        self.loads = any(op.name in _LOADS for op in module.walk())
         self._built: dict[Op, tuple[Definition, str] | None] = {}
         self._functions: dict[tuple[Op, Mode], str] = {}
         self._pending: list[str] = []

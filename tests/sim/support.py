@@ -55,7 +55,7 @@ def run(kernel, *args, **options):
 
 def run_clean(kernel, *args, **options):
     outcome = run(kernel, *args, **options)
-    assert outcome.findings == ()
+    assert outcome.findings == (), outcome.findings
     assert outcome.completed
     return outcome
 

@@ -1,18 +1,22 @@
 """Bursts between GM and UB, and inside UB."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from harness.results import Kind
 from harness.sim.core import Core, Shape
-from harness.sim.faults import FaultError
+from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED
-from harness.sim.values import BLOCK_BYTES, Data, Pointer, Scalar, as_lane, move
+from harness.sim.values import BLOCK_BYTES, Array, Data, Pointer, Scalar, as_lane, move
 
 _BYTE = UNSIGNED[1]
 # Widths as ptoas packs the fields into the instruction.
 _COUNT_BITS, _UB_STRIDE_BITS, _GM_STRIDE_BITS, _PADDING_BITS = 21, 21, 40, 6
+_ATOMIC_TYPES = dict(enumerate(["float32", "float16", "int16", "int32", "int8", "bfloat16"], 1))
+_ATOMIC_OPS = (np.add, np.maximum, np.minimum)
 _TAIL_HINT = (
     "a burst into UB writes whole 32-byte blocks: give the load a pad value, or keep the tail out "
     "with a mask or the valid shape"
@@ -127,16 +131,36 @@ def _filler(core: Core, rows: Data, length: int, size: int, padded: int) -> Data
     return Data.of(values, np.full(length, core.origin(what, _TAIL_HINT)))
 
 
-@op("pto.copy_ubuf_to_gm", pipe="MTE3")
+@op("pto.copy_ubuf_to_gm", pipe="MTE3", variants="atomic add, max and min")
 def copy_ubuf_to_gm(op: Op) -> Run:
+    size = op.operands[1].size
+
     def run(core: Core, source: Pointer, target: Pointer, *fields: int) -> None:
         _, count, length, _, gm_stride, ub_stride = fields
         shape, gm, ub = _bursts(core, "ubtoout", count, length, gm_stride, ub_stride)
-        if 0 not in shape:
-            core.align(source)
-            core.write(target, core.read(source, _BYTE, shape, ub), gm)
+        if 0 in shape:
+            return
+        core.align(source)
+        rows = core.read(source, _BYTE, shape, ub)
+        if not (combine := atomic(core, size)):
+            core.write(target, rows, gm)
+        elif length % size:
+            raise UnsupportedError("that is atomic on part of an element")
+        else:
+            core.write(target, rows.view(UNSIGNED[size]), (*gm[:-1], size), atomic=combine)
 
     return run
+
+
+def atomic(core: Core, size: int) -> Callable[[Array, Array], Array] | None:
+    """How a store of elements of `size` bytes combines with GM, if CTRL says that it does."""
+    ctrl = core.registers.get("ctrl", 0)
+    if not (kind := ctrl >> 6 & 7):
+        return None
+    dtype, index = np.dtype(_ATOMIC_TYPES.get(kind, "u8")), ctrl >> 9 & 3
+    if dtype.itemsize != size or index >= len(_ATOMIC_OPS):
+        raise UnsupportedError(f"atomic op {index} of type {kind} on {size}-byte elements")
+    return lambda old, new: _ATOMIC_OPS[index](old.view(dtype), new.view(dtype)).view(new.dtype)
 
 
 @op("pto.copy_ubuf_to_ubuf", pipe="V")

@@ -8,6 +8,7 @@ from harness.sim.core import Core
 from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.ops.integers import reader, scalar_bits
+from harness.sim.ops.vector import formats
 from harness.sim.registry import Run, op
 from harness.sim.types import DType
 from harness.sim.values import Scalar, as_lane, as_scalar, signed
@@ -35,7 +36,6 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     "arith.maxnumf": _signed_zeros(np.fmax, 1),
     "arith.minnumf": _signed_zeros(np.fmin, -1),
     "arith.extf": np.positive,
-    "arith.truncf": np.positive,
     "math.absf": np.abs,
     "math.ceil": np.ceil,
     "math.copysign": np.copysign,
@@ -43,7 +43,6 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     "math.exp": np.exp,
     "math.exp2": np.exp2,
     "math.floor": np.floor,
-    "math.fma": lambda left, right, addend: left * right + addend,
     "math.log": np.log,
     "math.log2": np.log2,
     "math.powf": np.power,
@@ -55,8 +54,30 @@ _FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     "math.tanh": np.tanh,
     "math.trunc": np.trunc,
 }
+_FUNCTIONS |= {
+    f"llvm.intr.{name}": _FUNCTIONS[f"arith.{name}f"]
+    for name in ("maxnum", "minnum", "maximum", "minimum")
+}
+_ROUNDED = {"f16": formats.F16, "bf16": formats.BF16, "f32": formats.F32}
 # For each predicate of arith.cmpf, in its order: whether less, equal, greater and unordered hold.
-_HOLDS = ("", "e", "g", "ge", "l", "le", "lg", "leg", "eu", "gu", "geu", "lu", "leu", "lgu", "u")
+_HOLDS = (
+    "",
+    "e",
+    "g",
+    "ge",
+    "l",
+    "le",
+    "lg",
+    "leg",
+    "eu",
+    "gu",
+    "geu",
+    "lu",
+    "leu",
+    "lgu",
+    "u",
+    "legu",
+)
 
 
 def _dtype(op: Op) -> DType:
@@ -72,16 +93,41 @@ def _wide(value: Scalar) -> Scalar:
 @op(*_FUNCTIONS, role="scalar", varying="all")
 def arithmetic(op: Op) -> Run:
     """Works in double precision, and rounds the result to its type."""
-    if op.attributes.get("roundingmode"):
-        raise UnsupportedError("with a rounding mode other than to nearest even")
     function, dtype = _FUNCTIONS[op.name], _dtype(op)
     return lambda core, *operands: function(*map(_wide, operands)).astype(dtype)[()]
+
+
+@op("arith.truncf", role="scalar", varying="all")
+def narrow(op: Op) -> Run:
+    dtype, mode = _dtype(op), op.attributes.get("roundingmode", 0)
+    if not mode:
+        return lambda core, value: value.astype(dtype)
+    if (form := _ROUNDED.get(op.results[0].element)) is None:
+        raise UnsupportedError(f"to {op.results[0].text} with a rounding mode")
+
+    def run(core: Core, value: Scalar) -> Scalar:
+        codes = formats.encode(np.atleast_1d(_wide(value)), form, "RFCZA"[mode])
+        return codes.view(dtype).reshape(value.shape)[()]
+
+    return run
+
+
+@op("math.fma", role="scalar", varying="all")
+def fused_multiply_add(op: Op) -> Run:
+    if (dtype := _dtype(op)).itemsize > 4:
+        raise UnsupportedError("on f64")
+
+    def run(core: Core, *operands: Scalar) -> Scalar:
+        a, b, c = (np.asarray(each, np.float32)[..., None] for each in operands)
+        return formats.fused_multiply_add(a, b, c).astype(dtype)[..., 0][()]
+
+    return run
 
 
 @op("arith.cmpf", role="scalar", varying="all")
 def compare(op: Op) -> Run:
     scalar_bits(op)
-    holds = (*_HOLDS, "legu")[op.attributes["predicate"]]
+    holds = _HOLDS[op.attributes["predicate"]]
     table = np.array([relation in holds for relation in "uleg"], np.int64)
 
     def run(core: Core, left: Scalar, right: Scalar) -> Scalar:

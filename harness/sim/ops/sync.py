@@ -128,8 +128,6 @@ def dsb(op: Op) -> Run:
     return lambda core: core.scalar.drain()
 
 
-@op(
-    "pto.mem_bar", "pto.dcci", "pto.cmo.cacheinvalid", variants="no effect: caches are not modelled"
-)
+@op("pto.mem_bar", "pto.dcci", variants="no effect: caches are not modelled")
 def fence(op: Op) -> Run:
     return lambda core, *operands: None

@@ -1,6 +1,5 @@
 """From the accumulator to GM, L1 and UB."""
 
-from collections.abc import Callable
 
 import numpy as np
 
@@ -12,13 +11,12 @@ from harness.sim.ops.cube.fractals import ACC_BYTES, bits, ceil_div, check_unuse
 from harness.sim.ops.cube.quantise import convert
 from harness.sim.ops.cube.staging import setting
 from harness.sim.ops.cube.unit_flags import fractals_of, unit_flag
+from harness.sim.ops.dma import atomic
 from harness.sim.registry import Run, op
 from harness.sim.types import DType
-from harness.sim.values import BLOCK_BYTES, Array, Data, Pointer, move
+from harness.sim.values import BLOCK_BYTES, Data, Pointer, move
 
 _SPLIT_CHANNELS, _TO_ROWS, _TO_COLUMNS = 42, 43, 62  # bits of the second packed operand
-_ATOMIC_TYPES = dict(enumerate(["float32", "float16", "int16", "int32", "int8", "bfloat16"], 1))
-_ATOMIC_OPS = (np.add, np.maximum, np.minimum)
 
 
 @op(
@@ -120,7 +118,7 @@ def _write(core: Core, target: Pointer, data: Data, stride: int, modes: int) -> 
     core.align(target, BLOCK_BYTES if local else size)
     if local and len(data.values) > 1:
         core.align(target + stride)
-    core.write(target, data, (stride, size), atomic=None if local else _atomic(core, size))
+    core.write(target, data, (stride, size), atomic=None if local else atomic(core, size))
 
 
 def _strips(data: Data, width: int) -> Data:
@@ -129,13 +127,3 @@ def _strips(data: Data, width: int) -> Data:
     if cols % width or (width == 8 and data.values.itemsize != 4):
         raise UnsupportedError(f"nz2nz of {cols} columns in strips of {width}")
     return move(lambda a: a.reshape(rows, -1, width).swapaxes(0, 1).reshape(-1, rows * width), data)
-
-
-def _atomic(core: Core, size: int) -> Callable[[Array, Array], Array] | None:
-    ctrl = core.registers.get("ctrl", 0)
-    if not (kind := bits(ctrl, 6, 3)):
-        return None
-    dtype, index = np.dtype(_ATOMIC_TYPES.get(kind, "u8")), bits(ctrl, 9, 2)
-    if dtype.itemsize != size or index >= len(_ATOMIC_OPS):
-        raise UnsupportedError(f"atomic op {index} of type {kind} on {size}-byte elements")
-    return lambda old, new: _ATOMIC_OPS[index](old.view(dtype), new.view(dtype)).view(new.dtype)

@@ -1,0 +1,102 @@
+"""Batches give the values and findings of plain execution, for sound and faulty kernels alike."""
+
+import random
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+from micro import Kernel
+from support import out, run
+
+from harness.sim import Buffer
+
+SIZE = 64 * 130
+
+
+def random_kernel(rng):
+    """A tiled pipeline, with a seeded share of the things that break batches or kernels."""
+
+    def rarely(odd, usual, chance=0.08):
+        return odd if rng.random() < chance else usual
+
+    k = Kernel("x", "y", "z")
+    trips, period = rng.randint(9, 60), rng.choice([1, 1, 1, 2, 3, 4, 5])
+    length, rows = rng.choice([64, 64, 24, 19, 8]), rng.choice([1, 1, 2])
+    grid = rarely(trips, rng.choice([1, 1, 1, 2]), 0.25)
+    style = rng.choice(["flags", "flags", "buffers", "barriers"])
+    a, b = 0, rng.choice([-(-length // 8) * 8, 1024]) if rows == period == 1 else 1024
+    block = k.value("pto.get_block_idx")
+
+    def step(pipe, before):
+        if style == "buffers":
+            return rarely(nullcontext(), k.holding(pipe, rarely(2, 1, 0.03)))
+        if style == "barriers":
+            rarely(lambda: None, k.barrier)()
+        elif before != pipe:
+            rarely(lambda *_: None, k.order)(before, pipe)
+        return nullcontext()
+
+    def body(index):
+        slot = k.arith("muli", k.arith("remsi", index, period), 128)
+        here, there = k.arith("addi", slot, a), k.arith("addi", slot, b)
+        at = k.arith("muli", index, rarely(rng.choice([0, 32, 200]), 64 * rows))
+        left = k.arith("subi", (trips - 1) * 64 * rows + rng.choice([8, -70]), at)
+        size = rarely(k.arith("minsi", left, length), length, 0.25)
+        with step("MTE2", rng.choice(["MTE3", "MTE3", "V"])):
+            source = rarely(rng.choice("yz"), "x", 0.2)
+            k.copy_in(
+                source, k.arith("addi", at, rarely(64, 0)), here, size, rows, pad=rarely(7, None)
+            )
+        with step("V", "MTE2"):
+            addend = rng.choice(
+                [here, here, 2048, (k.int(index, "i32"),), rarely(there, here, 0.4)]
+            )
+            addend = rarely((k.int(k.get("x", index), "i32"),), addend)
+            for row in range(0, 64 * rows, 64):
+                places = k.arith("addi", here, row), k.arith("addi", there, row)
+                k.add(places[0], addend, places[1], rarely(64, length))
+        odd = rng.choice([("ne", index, trips // 2), ("slt", k.get("x", index), 990)])
+        with step("MTE3", "V"), k.when(*rarely(odd, ("eq", 0, 0), 0.15)):
+            target = rarely("x", rng.choice("yz"), 0.03)
+            k.copy_out(there, target, at, rarely(64, size), rows)
+        if rng.random() < 0.08:
+            k.put("z", k.arith("subi", SIZE - 1, index), index)
+        if rng.random() < 0.04:
+            rng.choice([k.set, k.wait])("V", "MTE2", 3)
+
+    k.copy_in("x", 0, 2048, 64)
+    k.copy_in("x", 0, b, rarely(64, 0, 0.5))
+    k.barrier()
+    if grid == trips:
+        body(block)
+    else:
+        with k.loop(trips) as index:
+            body(k.arith("addi", index, k.arith("muli", block, rarely(0, trips, 0.2))))
+    if rng.random() < 0.5:  # sees what the loop left in UB, and in the clocks
+        rarely(k.barrier, lambda: k.order("V", "MTE2"), 0.5)()
+        k.copy_in(rng.choice("yz"), (trips - rng.randint(1, 4)) * 64 * rows, 4096, 8)
+        k.order("MTE2", "MTE3")
+        k.copy_out(rng.choice([b, 4096]), "z", SIZE - 128, 8)
+    return k.load(), grid
+
+
+def observe(program, **options):
+    x, z = np.random.RandomState(0).randint(0, 1000, (2, SIZE), np.int32)
+    y, z = out(SIZE, np.int32), Buffer("z", z, "inout")
+    outcome = run(program, x, y, z, **options)
+    seen = outcome.findings, outcome.completed, outcome.transfers, outcome.tiles
+    return outcome, (*seen, y.data.tobytes(), z.data.tobytes())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_batches_change_nothing(seed):
+    rng = random.Random(seed)
+    outcomes = []
+    for number in range(40):
+        program, grid = random_kernel(rng)
+        options = {"grid": grid, "record": number % 5 == 0}
+        outcome, fast = observe(program, **options)
+        assert fast == observe(program, fast=False, **options)[1], number
+        outcomes.append(outcome)
+    assert sum(each.batched > 0 and not each.findings for each in outcomes) >= 2
+    assert sum(each.batched > 0 and bool(each.findings) for each in outcomes) >= 2
