@@ -97,7 +97,7 @@ def judge(
         reasons=tuple(reasons),
         notes=tuple(notes),
         evidence=_evidence(facts),
-        simulated=bool(facts.files(wording.is_simulated)),
+        simulated=any(found.simulated for found in now.values()),
         allow_sim=allow_sim,
         entries=tuple(entries),
         sources=tuple(sources),

@@ -25,7 +25,7 @@ def _grid(errors: ErrorMap) -> list[str]:
     height, width = errors.cell[0] * down, errors.cell[1] * across
     scale = f", {height}x{width} elements a mark" if height * width > 1 else ""
     shape = "x".join(map(str, errors.shape)) or "scalar"
-    lines = [f"{shape}{scale}: █ wrong{', ▒ partly' if scale else ''}, · right"]
+    lines = [f"{shape}{scale}: █ wrong{', ▒ partly' if scale else ''}"]
     for band, top in enumerate(range(0, rows, height)):
         cells = errors.wrong[band * down : (band + 1) * down]
         marks = ""

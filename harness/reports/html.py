@@ -86,7 +86,6 @@ def _timeline(source: Source, index: dict[int, int]) -> dict[str, Any]:
         lanes.setdefault(event.device, [])
     return {
         "name": source.name,
-        "seconds": run.seconds,
         "lanes": list(lanes.items()),
         "events": msgspec.to_builtins(run.events),
     }

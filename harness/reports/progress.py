@@ -72,6 +72,7 @@ class Progress:
         with self._lock:
             lane = self._lanes.setdefault(device, _Lane())
             lane.case, lane.since, lane.state = case_id, time.monotonic(), "idle"
+            self._note = ""
 
     def finished(self, result: Result) -> None:
         now = time.monotonic()

@@ -86,7 +86,7 @@ def test_the_timeline_shows_events_and_opens_a_hang(show):
     event = DeviceEvent(device="npu:0", kind="quarantine", time=0.9, message="three hangs")
     page = show(html.of_run(run(case("stuck", "hang", kind="timeout"), events=(event,))))
     expect(page.locator(".events")).to_contain_text("three hangs")
-    page.locator("canvas").click(position={"x": 200, "y": 10})
+    page.locator("canvas").click(position={"x": 300, "y": 10})
     expect(page.locator("dialog")).to_contain_text("cases/a.py::stuck")
 
 

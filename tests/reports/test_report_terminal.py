@@ -31,7 +31,7 @@ def test_a_failure_explains_itself():
         "hint    only the tail row is wrong",
         "at      kernels/tail.py:12",
         "detail  index expected actual",
-        "map     3x4: █ wrong, · right",
+        "map     3x4: █ wrong",
         "        0 ····",
         "        1 ····",
         "        2 ·███",

@@ -58,7 +58,7 @@ function heatMap(map, buffer) {
   return el("figure", { class: "map" },
     shape("svg", { viewBox: `0 0 ${left + width + 2} ${bottom}`, role: "img", "aria-label": caption },
       guard(0.5, map.before, "before the start"),
-      shape("rect", { x: left, y: top, width, height, fill: "var(--passed)", "fill-opacity": 0.14 }),
+      shape("rect", { x: left, y: top, width, height, fill: "var(--well)" }),
       cells,
       shape("path", { class: "tiles", d: lines.join(""), stroke: "var(--ink)", "stroke-opacity": 0.55, fill: "none" }),
       guard(top + height + 4, map.after, "past the end"),

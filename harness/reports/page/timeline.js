@@ -4,14 +4,15 @@ const EVENT_MARKS = { restart: "↻", quarantine: "⊘", reset: "⟲", lost: "�
 const STAY_TONES = { passed: "passed", known: "known", skipped: "skipped", hang: "hang" };
 const [LANE, AXIS] = [22, 20];
 
-function timelineView({ name, seconds, lanes, events }) {
+function timelineView({ name, lanes, events }) {
   const stays = lanes.flatMap(([, found]) => found);
-  const end = stays.reduce((most, [start, length]) => Math.max(most, start + length),
-    events.reduce((most, event) => Math.max(most, event.time), seconds || 0.001));
+  const times = [...stays.flatMap(([start, length]) => [start, start + length]), ...events.map((e) => e.time)];
+  const begin = times.reduce((a, b) => Math.min(a, b));
+  const end = times.reduce((a, b) => Math.max(a, b), begin + 0.01);
   const left = 16 + 7.3 * Math.min(28, Math.max(...lanes.map(([device]) => device.length)));
   const canvas = el("canvas", { role: "img", "aria-label": "Timeline of each device" });
   canvas.style.height = `${lanes.length * LANE + AXIS}px`;
-  const x = (time) => left + (time / end) * (canvas.clientWidth - left - 20);
+  const x = (time) => left + ((time - begin) / (end - begin)) * (canvas.clientWidth - left - 20);
 
   function draw() {
     canvas.width = canvas.clientWidth * devicePixelRatio;
@@ -25,14 +26,14 @@ function timelineView({ name, seconds, lanes, events }) {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `12px ${style.getPropertyValue("--mono")}`;
     pen.textBaseline = "middle";
-    const unit = 10 ** Math.floor(Math.log10(end / 8));
-    const step = unit * [1, 2, 5, 10, 20].find((n) => x(unit * n) - left >= 70 || n === 20);
-    for (let time = 0; time <= end; time += step) {
+    const unit = 10 ** Math.floor(Math.log10((end - begin) / 8));
+    const step = unit * [1, 2, 5, 10, 20].find((n) => x(begin + unit * n) - left >= 70 || n === 20);
+    for (let time = Math.ceil(begin / step) * step; time <= end; time += step) {
       ink("line");
       pen.fillRect(x(time), 0, 1, lanes.length * LANE + 3);
       ink("muted");
       pen.textAlign = "center";
-      pen.fillText(time ? duration(time) : "0", x(time), lanes.length * LANE + 12);
+      pen.fillText(`${+time.toFixed(3)} s`, x(time), lanes.length * LANE + 12);
     }
     lanes.forEach(([device, found], lane) => {
       const top = lane * LANE;
