@@ -160,6 +160,12 @@ class Core:
             self._touch(pointer.memory, pointer.address, layout, "updates" if atomic else "writes")
             pointer.memory.store_each(pointer.address + offsets, data)
 
+    def claim(self, pointer: Pointer, dtype: DType, offsets: Array) -> Data:
+        """The reading half of an atomic update, which `scatter(atomic=True)` completes."""
+        self._touch(pointer.memory, pointer.address, Layout.at(offsets, dtype.itemsize), "updates")
+        data = pointer.memory.load_each(pointer.address + offsets, dtype)
+        return self._name_unwritten(pointer.memory, data)
+
     def _touch(self, memory: Memory, address: int, layout: Layout | int, mode: Mode) -> None:
         low, high = (0, layout) if isinstance(layout, int) else extent(layout)
         if address + low < 0 or address + high > memory.size:

@@ -31,16 +31,7 @@ from harness.sim.registry import Run, op
 from harness.sim.types import DType, Type
 from harness.sim.values import BLOCK_BYTES, Array, Data, Origins, Pointer, merge, move
 
-_FORMATS = {
-    "f32": formats.F32,
-    "f16": formats.F16,
-    "bf16": formats.BF16,
-    "f8E4M3FN": formats.E4M3,
-    "f8E5M2": formats.E5M2,
-    "hif8": formats.E4M3,  # until a bit of CTRL says otherwise
-    "f4E2M1x2": formats.E2M1,
-    "f4E1M2x2": formats.E1M2,
-}
+_FORMATS = formats.BY_ELEMENT | {"hif8": formats.E4M3}  # until a bit of CTRL says otherwise
 _HIF8, _TF32, _TF32_AWAY, NO_SATURATION = 45, 46, 47, 48  # bits of CTRL
 _NO_GEMV, _FROM_BIAS, _FROM_ZERO = 61, 62, 63  # bits of the packed operand
 _GROUP = 32  # elements that share an MX scale

@@ -24,24 +24,13 @@ from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED, Type
 from harness.sim.values import VECTOR_BYTES, Array, Data, as_lane
 
-_FORMATS = {
-    "f32": formats.F32,
-    "f16": formats.F16,
-    "bf16": formats.BF16,
-    "f8E4M3FN": formats.E4M3,
-    "f8E4M3": formats.E4M3,
-    "f8E5M2": formats.E5M2,
-    "hif8": formats.HIF8,
-    "f4E2M1x2": formats.E2M1,
-    "f4E1M2x2": formats.E1M2,
-}
 _PARTS = {"EVEN": 0, "ODD": 1, "P0": 0, "P1": 1, "P2": 2, "P3": 3}
 
 
 def _format(held: Type) -> formats.Format:
-    if held.element not in _FORMATS:
+    if held.element not in formats.BY_ELEMENT:
         raise UnsupportedError(f"on {held.element}")
-    return _FORMATS[held.element]
+    return formats.BY_ELEMENT[held.element]
 
 
 def _rounding(op: Op, attribute: str = "rnd") -> str:

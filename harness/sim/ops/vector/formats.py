@@ -44,6 +44,17 @@ E2M1 = Format(4, 1, 0, largest=7, infinity=7, nan=0)
 E1M2 = Format(4, 2, 0, largest=7, infinity=7, nan=0)
 # HiFloat8's mantissa narrows as its exponent grows, so it has functions of its own below.
 HIF8 = Format(8, 3, -22, largest=0x6E, infinity=0x6F, nan=0x80)
+BY_ELEMENT = {
+    "f32": F32,
+    "f16": F16,
+    "bf16": BF16,
+    "f8E4M3FN": E4M3,
+    "f8E4M3": E4M3,
+    "f8E5M2": E5M2,
+    "hif8": HIF8,
+    "f4E2M1x2": E2M1,
+    "f4E1M2x2": E1M2,
+}
 
 _FEW = 1024  # up to here, one slow cast to float16 beats a dozen quick passes
 
