@@ -44,7 +44,6 @@ class Op:
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     regions: list[list[Block]] = field(default_factory=list)
-    successors: list[Block] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"{self.name} (IR line {self.line})"
@@ -115,7 +114,7 @@ def parse(text: str) -> Op:
         module = ir.Module.parse(text, _context())
     except ir.MLIRError as error:
         raise UnsupportedError(" ".join(str(error).split())[:400]) from None
-    return _Reader().read(module.operation)
+    return _Reader().read(module.operation, None)
 
 
 @cache
@@ -130,32 +129,18 @@ def _context() -> Any:
 class _Reader:
     def __init__(self) -> None:
         self.values: dict[Any, Value] = {}
-        self.uses: list[tuple[Op, Any]] = []
 
-    def read(self, module: Any) -> Op:
-        root = self._op(module, None)
-        for op, source in self.uses:  # last, as a block may use what a later block defines
-            op.inputs = [self.values[ir.Value(operand)] for operand in _items(source.operands)]
-        return root
-
-    def _op(self, source: Any, parent: Op | None) -> Op:
+    def read(self, source: Any, parent: Op | None) -> Op:
         attributes = {named.name: _attribute(named.attr) for named in _items(source.attributes)}
         op = Op(source.name, _line(source.location), attributes, parent)
+        op.inputs = [self.values[ir.Value(operand)] for operand in _items(source.operands)]
         op.outputs = [self._value(result, op) for result in _items(source.results)]
-        op.regions = [self._region(region, op) for region in _items(source.regions)]
-        self.uses.append((op, source))
+        op.regions = [[self._block(b, op) for b in r.blocks] for r in _items(source.regions)]
         return op
 
-    def _region(self, region: Any, parent: Op) -> list[Block]:
-        sources = list(region.blocks)
-        blocks = [Block([self._value(a, None) for a in _items(b.arguments)]) for b in sources]
-        for block, source in zip(blocks, sources, strict=True):
-            ops = [op.operation for op in source.operations]
-            block.ops = [self._op(op, parent) for op in ops]
-            if len(blocks) > 1:
-                targets = _items(ops[-1].successors)
-                block.ops[-1].successors = [blocks[sources.index(each)] for each in targets]
-        return blocks
+    def _block(self, source: Any, parent: Op) -> Block:
+        arguments = [self._value(argument, None) for argument in _items(source.arguments)]
+        return Block(arguments, [self.read(op.operation, parent) for op in source.operations])
 
     def _value(self, source: Any, op: Op | None) -> Value:
         value = self.values[ir.Value(source)] = Value(len(self.values), _type(source.type), op)

@@ -150,44 +150,12 @@ class _Writer:
 
     def region(self, blocks: list[Block]) -> list[Value]:
         """Writes a region, and gives the values that it ends with."""
-        if len(blocks) == 1:
-            return self.block(blocks[0])
-        exits = [block.ops[-1] for block in blocks if not block.ops[-1].successors]
-        results = [Value(id(value), value.type) for value in exits[0].inputs] if exits else []
-        label = f"label{self.depth}"
-        for block in blocks:
-            self.doubt(block.arguments)
-        self.line(f"{label} = {id(blocks[0])}")
-        with self.nested("while True"):
-            for block in blocks:
-                with self.nested(f"if {label} == {id(block)}"):
-                    values = self.block(block)
-                    if block.ops[-1].successors:
-                        self.branch(block.ops[-1], label)
-                    else:
-                        self.assign(results, values)
-                        self.line("break")
-        return results
-
-    def block(self, block: Block) -> list[Value]:
-        for op in block.ops:
+        for op in blocks[0].ops:  # a branch to any other block is an op that is lacking
             if op.name in _ENDS:
                 return op.inputs
             with self.program.noting(op):
                 _CONTROL.get(op.name, _Writer.simple)(self, op)
         return []
-
-    def branch(self, op: Op, label: str) -> None:
-        heads = ["if True"]
-        if op.name == "cf.cond_br":
-            heads = [f"if {self.plain(op, op.inputs[0], 'the condition')}", "else"]
-        values = op.inputs[len(heads) - 1 :]
-        for head, target in zip(heads, op.successors, strict=False):
-            count = len(target.arguments)
-            with self.nested(head):
-                self.assign(target.arguments, values[:count])
-                self.line(f"{label} = {id(target)}")
-            values = values[count:]
 
     def constant(self, op: Op) -> None:
         if built := self.program.build(op, op.name):
@@ -303,7 +271,7 @@ class _Writer:
         self.assign(op.outputs, values)
 
 
-_ENDS = ("scf.yield", "scf.condition", "func.return", "pto.yield", "cf.br", "cf.cond_br")
+_ENDS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
 _CONTROL = {
     "arith.constant": _Writer.constant,
     "func.call": _Writer.call,

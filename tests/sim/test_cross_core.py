@@ -66,9 +66,7 @@ def exchange(*lines, unless=-1):
     [
         ["pto.set_cross_block <PIPE_MTE3>, 1", "pto.wait_cross_block <PIPE_MTE2>, 1"],
         ["pto.set_cross_block <PIPE_MTE3>, 1", "pto.wait_cross_block <PIPE_MTE2>, 1"] * 3,
-        [
-            "pto.syncall() mode = #pto.sync_all_mode<hard>, core_type = #pto.sync_core_type<aiv_only>"
-        ],
+        ["pto.syncall() mode = <hard>, core_type = <aiv_only>"],
     ],
 )
 def test_all_blocks_meet(lines):

@@ -26,16 +26,6 @@ FIBONACCI = """
   %sum = arith.addi %a, %b : i32
   scf.yield %b, %sum : i32, i32
 }"""
-SUM_BY_BRANCHES = """
-  cf.br ^test(%n, %c0 : i32, i32)
-^test(%left: i32, %sum: i32):
-  %more = arith.cmpi sgt, %left, %c0 : i32
-  cf.cond_br %more, ^add, ^end(%sum : i32)
-^add:
-  %less = arith.subi %left, %c1 : i32
-  %next = arith.addi %sum, %left : i32
-  cf.br ^test(%less, %next : i32, i32)
-^end(%r: i32):"""
 SWITCH = """
 %which = arith.index_cast %n : i32 to index
 %r = scf.index_switch %which -> i32
@@ -48,10 +38,9 @@ default { scf.yield %c0 : i32 }"""
     ("body", "results"),
     [
         (FIBONACCI, {-1: 0, 3: 2, 40: 102334155}),
-        (SUM_BY_BRANCHES, {0: 0, 10: 55}),
         (SWITCH, {5: 1, 6: 0, 7: 2}),
     ],
-    ids=["for", "branches", "switch"],
+    ids=["for", "switch"],
 )
 def test_control_flow(body, results):
     assert {n: result_of(body, n) for n in results} == results

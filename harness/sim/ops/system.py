@@ -109,9 +109,9 @@ def trap(op: Op) -> Run:
     return lambda core: _fail("stops the kernel")
 
 
-@op("pto.assert", "cf.assert")
+@op("pto.assert")
 def check(op: Op) -> Run:
-    message = op.attributes.get("message") or op.attributes.get("msg", "its condition is false")
+    message = op.attributes.get("message", "its condition is false")
     return lambda core, holds: holds or _fail(f"fails: {message}")
 
 
