@@ -4,7 +4,7 @@ import numpy as np
 from ptodsl import pto
 
 from kernels.cube_explicit import barrier, pointer
-from kernels.cube_tiles import gm
+from kernels.tiles import gm
 
 L1_A, L1_B, L1_SPARE = 0, 1 << 17, 1 << 18
 
