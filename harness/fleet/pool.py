@@ -32,18 +32,18 @@ class Pool:
 
     def submit(self, workspace: Workspace, job: Job[T], deadlines: Deadlines) -> Future[T]:
         """The future raises `JobError` if the job raises, hangs or crashes."""
-        return self._lend(lambda runner: runner.call(workspace, job, deadlines))
+        return self.lend(lambda runner: runner.call(workspace, job, deadlines))
 
     def compile(self, tasks: Sequence[Task], device: DeviceSpec) -> Iterator[Result]:
         """Fill the cache for a kind of device. What compiles comes back `skipped`, in order."""
 
         def build(task: Task) -> Future[Result]:
             only = replace(task, compile_only=True)
-            return self._lend(lambda runner: _undisturbed(runner, only, device))
+            return self.lend(lambda runner: undisturbed(runner, only, device))
 
         return (future.result() for future in [build(task) for task in tasks])
 
-    def _lend(self, use: Callable[[Runner], T]) -> Future[T]:
+    def lend(self, use: Callable[[Runner], T]) -> Future[T]:
         def lent() -> T:
             runner = self._idle.get()
             try:
@@ -65,7 +65,7 @@ class Pool:
         self.close()
 
 
-def _undisturbed(runner: Runner, task: Task, device: DeviceSpec) -> Result:
+def undisturbed(runner: Runner, task: Task, device: DeviceSpec) -> Result:
     """A worker that someone killed says nothing of the case."""
     for _ in range(DISTURBANCES):
         if not (visit := run_task(runner, task, device)).disturbed:

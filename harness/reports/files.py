@@ -22,7 +22,7 @@ class _Header(msgspec.Struct):
 
 def write_reports(run: Run, folder: Path) -> None:
     """results.json goes first: the other formats can be made again from it."""
-    _write(folder / RESULTS, to_json(run))
+    write_file(folder / RESULTS, to_json(run))
     write_views(run, folder)
 
 
@@ -48,7 +48,7 @@ def write_verdict(verdict: Verdict, folder: Path) -> None:
     ]
     fields = ("go", "simulated", "allow_sim", "evidence", "reasons", "notes")
     summary = {name: getattr(verdict, name) for name in fields}
-    _write(folder / "gate.json", to_json({**summary, "cases": cases}))
+    write_file(folder / "gate.json", to_json({**summary, "cases": cases}))
     views = html.of_verdict(verdict), junit.of_verdict(verdict), markdown.of_verdict(verdict)
     _write_views(folder, *views)
 
@@ -77,10 +77,10 @@ def read_run(path: Path) -> Run:
 
 def _write_views(folder: Path, page: str, xml: str, summary: str) -> None:
     for name, text in (("report.html", page), ("junit.xml", xml), ("summary.md", summary)):
-        _write(folder / name, text.encode())
+        write_file(folder / name, text.encode())
 
 
-def _write(path: Path, data: bytes) -> None:
+def write_file(path: Path, data: bytes) -> None:
     try:
         write_atomically(path, data)
     except OSError as error:

@@ -19,23 +19,23 @@ def of_run(run: Run) -> str:
     lines = [
         f"## {_icon(wording.is_green(run))} {wording.headline(run)}: {wording.tally(run)}",
         "",
-        f"**{_prose(wording.evidence(run))}**",
+        f"**{prose(wording.evidence(run))}**",
         "",
     ]
     remarks = [run.problem, *wording.notes(run.cases)]
     remarks += map(wording.event_line, run.events[:_EVENTS])
     if len(run.events) > _EVENTS:
         remarks.append(f"… and {plural(len(run.events) - _EVENTS, 'more device event')}")
-    lines += [f"- {_prose(remark)}" for remark in remarks if remark]
+    lines += [f"- {prose(remark)}" for remark in remarks if remark]
     lines += _causes(causes.of_run(run.cases))
-    return _page([*lines, "", _prose(wording.origin(run.provenance))])
+    return page([*lines, "", prose(wording.origin(run.provenance))])
 
 
 def of_verdict(verdict: Verdict) -> str:
     lines = [
         f"## {_icon(verdict.go)} {verdict.headline}",
         "",
-        f"**{_prose(verdict.evidence)}**",
+        f"**{prose(verdict.evidence)}**",
         "",
         verdict.tally(),
         *_points("Why not", verdict.reasons),
@@ -43,11 +43,11 @@ def of_verdict(verdict: Verdict) -> str:
     ]
     if first := next(verdict.sections(), None):
         title, found = first
-        lines += ["", f"### {_prose(title)}", *_causes(found)]
-    return _page([*lines, "", _prose(wording.origin(verdict.sources[0].run.provenance))])
+        lines += ["", f"### {prose(title)}", *_causes(found)]
+    return page([*lines, "", prose(wording.origin(verdict.sources[0].run.provenance))])
 
 
-def _page(lines: Sequence[str]) -> str:
+def page(lines: Sequence[str]) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)) + "\n"
 
 
@@ -60,7 +60,7 @@ def _points(title: str, points: Sequence[Point]) -> Iterator[str]:
         yield from ("", f"### {title}", "")
     for point in points:
         yield f"- {point.title}"
-        yield from (f"  - {_prose(item, 200)}" for item in point.items[:_ITEMS])
+        yield from (f"  - {prose(item, 200)}" for item in point.items[:_ITEMS])
         if len(point.items) > _ITEMS:
             yield f"  - … and {len(point.items) - _ITEMS:,} more"
 
@@ -68,28 +68,32 @@ def _points(title: str, points: Sequence[Point]) -> Iterator[str]:
 def _causes(found: Sequence[Cause]) -> Iterator[str]:
     for cause in found[:_CAUSES]:
         lead = cause.lead
-        yield from ("", f"#### {_prose(cause.label, 40)}: {_prose(cause.where)}", "")
-        yield from (f"- {_prose(pattern)}" for pattern in cause.patterns)
-        yield f"- {_code(one_line(lead.id, 300))}: {_prose(causes.message(lead) or lead.status)}"
+        yield from ("", f"#### {prose(cause.label, 40)}: {prose(cause.where)}", "")
+        yield from (f"- {prose(pattern)}" for pattern in cause.patterns)
+        yield f"- {code(one_line(lead.id, 300))}: {prose(causes.message(lead) or lead.status)}"
         if lead.findings and lead.findings[0].hint:
-            yield f"- Hint: {_prose(lead.findings[0].hint)}"
+            yield f"- Hint: {prose(lead.findings[0].hint)}"
         if 0 < len(lead.command) <= _LONGEST_COMMAND:
-            fence = "``" + _ticks(lead.command)
-            yield from ("", f"{fence}sh", printable(lead.command), fence)
+            yield from ("", *fenced(lead.command, "sh"))
     if rest := found[_CAUSES:]:
         cases = plural(sum(len(cause.cases) for cause in rest), "case")
         yield from ("", f"… and {plural(len(rest), 'more cause')} ({cases}) in `report.html`.")
 
 
-def _prose(text: str, limit: int = 400) -> str:
+def prose(text: str, limit: int = 400) -> str:
     """Any word that could be markup, a link or a mention goes into a code span."""
     runs = groupby(one_line(text, limit).split(), lambda word: bool(_PLAIN_WORD.fullmatch(word)))
-    return " ".join(" ".join(words) if plain else _code(" ".join(words)) for plain, words in runs)
+    return " ".join(" ".join(words) if plain else code(" ".join(words)) for plain, words in runs)
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     ticks = _ticks(text)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def fenced(text: str, language: str) -> list[str]:
+    fence = "`" * max(3, len(_ticks(text)))
+    return [f"{fence}{language}", printable(text), fence]
 
 
 def _ticks(text: str) -> str:

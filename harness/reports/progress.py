@@ -2,6 +2,7 @@
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,18 +31,11 @@ class _Lane:
     state: str = "idle"  # shown while it has no case
 
 
-class Progress:
-    """Thread-safe. A call only counts; the display's own thread draws."""
+class Display(ABC):
+    """On a terminal, what `_draw` gives stays below the printed lines until the block ends."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
-        self._lock = threading.Lock()  # never held while printing: the display takes it to draw
-        self._lanes: dict[str, _Lane] = {}
-        self._counts: Counter[Status] = Counter()
-        self._printed: Counter[str] = Counter()
-        self._total = 0
-        self._note = ""
-        self._began = self._logged = time.monotonic()
         self._live: Live | None = None
 
     def __enter__(self) -> Self:
@@ -59,6 +53,26 @@ class Progress:
     def __exit__(self, *error: object) -> None:
         if self._live:
             self._live.stop()
+
+    def _print(self, text: Text) -> None:
+        self._console.print(text, soft_wrap=True)
+
+    @abstractmethod
+    def _draw(self) -> RenderableType: ...
+
+
+class Progress(Display):
+    """Thread-safe. A call only counts; the display's own thread draws."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__(console)
+        self._lock = threading.Lock()  # never held while printing: the display takes it to draw
+        self._lanes: dict[str, _Lane] = {}
+        self._counts: Counter[Status] = Counter()
+        self._printed: Counter[str] = Counter()
+        self._total = 0
+        self._note = ""
+        self._began = self._logged = time.monotonic()
 
     def begin(self, total: int, devices: Sequence[DeviceInfo]) -> None:
         with self._lock:
@@ -102,9 +116,6 @@ class Progress:
         self._note = one_line(text)
         if not self._live:
             self._print(Text(self._note))
-
-    def _print(self, text: Text) -> None:
-        self._console.print(text, soft_wrap=True)
 
     def _print_few(self, topic: str, text: Text) -> None:
         with self._lock:

@@ -65,7 +65,7 @@ def closing_lines(run: Run) -> list[str]:
 
 def failure_text(result: Result) -> str:
     """All about one case that is not well, as plain text."""
-    lines = _failure(result, indent=0, findings=20, detail=200)
+    lines = failure_lines(result, indent=0, findings=20, detail=200)
     return "\n".join(line.margin + line.text.plain for line in lines)
 
 
@@ -143,7 +143,7 @@ def _cause(cause: Cause) -> Iterator[Line]:
     )
     yield Line(title)
     yield from (say(pattern, "magenta", 2) for pattern in cause.patterns)
-    yield from _failure(cause.lead, indent=2, findings=3, detail=14)
+    yield from failure_lines(cause.lead, indent=2, findings=3, detail=14)
     if len(cause.families) > 1:
         sizes = [f"{family} ({len(cases):,})" for family, cases in cause.families.items()]
         yield say(listed(sizes, 4), "dim", 2, "in")
@@ -152,7 +152,7 @@ def _cause(cause: Cause) -> Iterator[Line]:
         yield say(listed(others, 3), "dim", 2, "also")
 
 
-def _failure(result: Result, indent: int, findings: int, detail: int) -> Iterator[Line]:
+def failure_lines(result: Result, indent: int, findings: int, detail: int) -> Iterator[Line]:
     where = f" on {result.device}" if result.device else ""
     outcome = one_line(f"{result.status}{where}")
     title = Text.assemble((one_line(result.id), "cyan"), " ", (outcome, "dim"))
