@@ -52,7 +52,8 @@ class Core:
         self.subblock = subblock
         self.name = name
         self.op = entry  # the op that is running
-        self.registers: dict[str, Any] = {}
+        # The runtime starts a kernel with bit 48 set: the cube keeps infinities and NaN.
+        self.registers: dict[str, Any] = {"ctrl": 1 << 48}
         self.pipes = {pipe: Pipe(pipe, name) for pipe in PIPES[self.kind]}
         self.scalar = self.pipe = self.pipes["S"]
         self.scalar.followers = [pipe for pipe in self.pipes.values() if pipe is not self.scalar]

@@ -178,7 +178,9 @@ def _dense(attribute: Any) -> Any:
     try:
         return tuple(_items(attribute))
     except TypeError:  # the bindings read no 16-bit floats
-        return str(attribute)
+        items = str(attribute).partition("[")[2].partition("]")[0].split(", ")
+        # Those that print as bits, such as NaN, stay text and are unsupported.
+        return tuple(map(float, items)) if all("." in item for item in items) else str(attribute)
 
 
 @cache

@@ -53,8 +53,8 @@ def test_saturation_turns_infinity_into_the_largest_value_and_nan_into_zero():
     b, top = np.ones((1, 2), np.float32), np.finfo(np.float32).max
     saturated = result_of(product("float32", sat="sat"), a, b)
     np.testing.assert_array_equal(saturated[:, 0], [top, 1, top])
-    kept = result_of(product("float32", sat="nosat"), a, b)
-    np.testing.assert_array_equal(kept[:, 0], [np.inf, np.nan, np.inf])
+    for kernel in (product("float32", sat="nosat"), product("float32")):
+        np.testing.assert_array_equal(result_of(kernel, a, b)[:, 0], [np.inf, np.nan, np.inf])
 
 
 @pytest.mark.parametrize(("mode", "tie"), [("round_even", 1), ("round_away", 1 + 2**-10)])

@@ -1,20 +1,19 @@
 """From the accumulator to GM, L1 and UB."""
 
-
 import numpy as np
 
 from harness.results import Kind
 from harness.sim.core import Core
 from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.ir import Op
-from harness.sim.ops.cube.fractals import ACC_BYTES, bits, ceil_div, check_unused, read_strips
+from harness.sim.ops.cube.fractals import ACC_BYTES, bits, ceil_div, check_unused, read_strips, swap
 from harness.sim.ops.cube.quantise import convert
 from harness.sim.ops.cube.staging import setting
 from harness.sim.ops.cube.unit_flags import fractals_of, unit_flag
 from harness.sim.ops.dma import atomic
 from harness.sim.registry import Run, op
 from harness.sim.types import DType
-from harness.sim.values import BLOCK_BYTES, Data, Pointer, move
+from harness.sim.values import BLOCK_BYTES, Data, Pointer
 
 _SPLIT_CHANNELS, _TO_ROWS, _TO_COLUMNS = 42, 43, 62  # bits of the second packed operand
 
@@ -23,9 +22,6 @@ _SPLIT_CHANNELS, _TO_ROWS, _TO_COLUMNS = 42, 43, 62  # bits of the second packed
     "pto.copy_matrix_cc_to_gm",
     "pto.copy_matrix_cc_to_cbuf",
     "pto.copy_matrix_cc_to_ub",
-    pipe="FIX",
-    role="sync",
-    batch=False,
     variants="nz2nd, nz2dn, nz2nz; quantised to floats and bytes; ReLU, clip, atomics, unit flags",
 )
 def store_accumulator(op: Op) -> Run:
@@ -87,7 +83,7 @@ def _read(core: Core, source: Pointer, dtype: DType, shape: tuple[int, int], mod
     raw = read_strips(
         core, source, rows, strips, stride, width=ACC_BYTES, row_stride=step * ACC_BYTES
     )
-    return raw.view(dtype)[:, :cols]
+    return raw.view(dtype)[..., :cols]
 
 
 def _shares(core: Core, target: Pointer, data: Data, modes: int) -> list[tuple[Pointer, Data]]:
@@ -100,30 +96,33 @@ def _shares(core: Core, target: Pointer, data: Data, modes: int) -> list[tuple[P
     if split == 3:
         raise UnsupportedError("dual destination mode 3")
     name, unit = ("m", 2) if split == 1 else ("n", 32)
-    if (size := data.values.shape[split - 1]) % unit:
+    if (size := data.values.shape[split - 3]) % unit:
         message = (
             f"splits {name} = {size} between the vector cores, but it is no multiple of {unit}"
         )
         raise FaultError(Kind.BAD_FIELD, message, "round it up, in a tile with room for that")
     halves = [np.s_[: size // 2], np.s_[size // 2 :]]
-    return [(ub, data[h] if split == 1 else data[:, h]) for ub, h in zip(ubs, halves, strict=True)]
+    return [
+        (ub, data[..., h, :] if split == 1 else data[..., h])
+        for ub, h in zip(ubs, halves, strict=True)
+    ]
 
 
 def _write(core: Core, target: Pointer, data: Data, stride: int, modes: int) -> None:
     size, local = data.values.itemsize, target.memory.space != "gm"
     if bits(modes, _TO_COLUMNS):
-        data = move(np.transpose, data)
+        data = swap(data)
     elif not bits(modes, _TO_ROWS):
         data = _strips(data, 8 if bits(modes, _SPLIT_CHANNELS) else max(16, BLOCK_BYTES // size))
     core.align(target, BLOCK_BYTES if local else size)
-    if local and len(data.values) > 1:
+    if local and data.values.shape[-2] > 1:
         core.align(target + stride)
     core.write(target, data, (stride, size), atomic=None if local else atomic(core, size))
 
 
 def _strips(data: Data, width: int) -> Data:
     """A row for each strip of `width` columns."""
-    rows, cols = data.values.shape
+    cols = data.values.shape[-1]
     if cols % width or (width == 8 and data.values.itemsize != 4):
         raise UnsupportedError(f"nz2nz of {cols} columns in strips of {width}")
-    return move(lambda a: a.reshape(rows, -1, width).swapaxes(0, 1).reshape(-1, rows * width), data)
+    return swap(data.reshape(1, -1, width), -3, -2).reshape(2, -1)

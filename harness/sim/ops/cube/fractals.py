@@ -55,17 +55,16 @@ def read_strips(
         data = core.read(source, _WORD, (strips, rows * words), (stride, _WORD.itemsize))
     else:
         data = core.read(source, _WORD, (strips, rows, words), (stride, row_stride, _WORD.itemsize))
-    return move(lambda a: a.reshape(-1, rows, words).swapaxes(0, 1).reshape(rows, -1), data).view(
-        BYTE
-    )
+        data = data.reshape(2, -1)
+    return swap(data.reshape(1, rows, words), -3, -2).reshape(2, -1).view(BYTE)
 
 
 def write_strips(
     core: Core, target: Pointer, matrix: Data, stride: int, width: int = BLOCK_BYTES
 ) -> None:
-    rows, words = len(matrix.values), width // _WORD.itemsize
-    data = move(
-        lambda a: a.reshape(rows, -1, words).swapaxes(0, 1).reshape(-1, rows * words),
-        matrix.view(_WORD),
-    )
-    core.write(target, data, (stride, _WORD.itemsize))
+    rows = matrix.view(_WORD).reshape(1, -1, width // _WORD.itemsize)
+    core.write(target, swap(rows, -3, -2).reshape(2, -1), (stride, _WORD.itemsize))
+
+
+def swap(data: Data, first: int = -2, second: int = -1) -> Data:
+    return move(lambda a: a.swapaxes(first, second), data)

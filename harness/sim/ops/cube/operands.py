@@ -12,11 +12,12 @@ from harness.sim.ops.cube.fractals import (
     ROWS,
     positive,
     read_strips,
+    swap,
     write_strips,
 )
 from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED
-from harness.sim.values import BLOCK_BYTES, Data, Pointer, move
+from harness.sim.values import BLOCK_BYTES, Data, Pointer
 
 _FIELDS = {
     "m_start": 16,
@@ -40,7 +41,6 @@ def _checked(core: Core, fields: tuple[int, ...]) -> list[int]:
 @op(
     *(f"pto.load_cbuf_to_{side}{packing}" for side in ("ca", "cb") for packing in ("", "_s4")),
     pipe="MTE1",
-    batch=False,
 )
 def load_operand(op: Op) -> Run:
     width = 4 if op.name.endswith("s4") else op.operands[0].bits
@@ -59,15 +59,15 @@ def load_operand(op: Op) -> Run:
 
 
 def _transposed(matrix: Data, width: int) -> Data:
-    rows, length = matrix.values.shape
+    rows, length = matrix.values.shape[-2:]
     cols, side = length * 8 // width, max(ROWS, BLOCK_BYTES * 8 // width)
     if rows % side or cols % side:
         message = f"transposes {rows}x{cols} elements, but works in squares of {side}"
         raise FaultError(Kind.BAD_FIELD, message, "round m_step and k_step up to whole squares")
     if width > 4:
-        return move(np.transpose, matrix.view(UNSIGNED[width // 8])).view(BYTE)
-    turned = move(np.transpose, nibbles(matrix))
-    low, high = turned[:, ::2], turned[:, 1::2]
+        return swap(matrix.view(UNSIGNED[width // 8])).view(BYTE)
+    turned = swap(nibbles(matrix))
+    low, high = turned[..., ::2], turned[..., 1::2]
     return Data.of(low.values | high.values << 4, np.maximum(low.shadow, high.shadow))
 
 
@@ -75,10 +75,10 @@ def nibbles(packed: Data) -> Data:
     """Each byte as two, its low half first."""
     values = np.stack([packed.values & 15, packed.values >> 4], axis=-1)
     undef = None if packed.undef is None else packed.undef.repeat(2, axis=-1)
-    return Data(values.reshape(len(values), -1), undef)
+    return Data(values.reshape(*values.shape[:-2], -1), undef)
 
 
-@op("pto.load_cbuf_to_ca_mx", "pto.load_cbuf_to_cb_mx", pipe="MTE1", batch=False)
+@op("pto.load_cbuf_to_ca_mx", "pto.load_cbuf_to_cb_mx", pipe="MTE1")
 def load_scales(op: Op) -> Run:
     """A block holds two scales for each of 16 rows. The target's address is the data's, over 16."""
     space = f"{op.operands[1].space}_mx"

@@ -21,6 +21,7 @@ from harness.sim.ops.cube.fractals import (
     check_unused,
     positive,
     read_strips,
+    swap,
     write_strips,
 )
 from harness.sim.ops.cube.operands import nibbles
@@ -48,9 +49,6 @@ class _Factor:
 
 @op(
     *(f"pto.mad{mx}{bias}_raw" for mx in ("", "_mx") for bias in ("", "_bias")),
-    pipe="M",
-    role="sync",
-    batch=False,
     variants="i8, f16, bf16, f32, tf32, fp8, hif8; MX of fp8 and fp4; gemv; unit flags",
 )
 def mad(op: Op) -> Run:
@@ -91,10 +89,10 @@ def _multiplier(op: Op) -> Run:
         rows, cols = ceil_div(m, ROWS) * ROWS, ceil_div(n, ROWS) * ROWS
         first = _factor(core, a, left, 1 if gemv else rows, k, scaled)
         second = _factor(core, b, right, cols, k, scaled)
-        total, origins = first.values @ second.values.T, _reach(first, second, integers)
+        total, origins = first.values @ second.values.mT, _reach(first, second, integers)
         core.align(c, FRACTAL_BYTES)
         if start := _start(core, c, bias, result.dtype, (rows, cols), packed):
-            start = start[: len(total)]
+            start = start[..., : total.shape[-2], :]
             total, origins = total + start.values, merge(origins, start.origins)
         made = Data.of(_rounded(core, total, result.dtype), origins)
         write_strips(
@@ -110,8 +108,10 @@ def _factor(core: Core, source: Pointer, held: Type, rows: int, k: int, scaled: 
     width = form.bits if form else held.bits
     core.align(source, FRACTAL_BYTES)
     raw = read_strips(core, source, rows, ceil_div(k * width, 256), rows * BLOCK_BYTES)
-    codes = (nibbles(raw) if width == 4 else raw.view(form.storage if form else held.dtype))[:, :k]
-    values = _numbers(codes.values, form, core.registers.get("ctrl", 0)) if form else codes.values
+    codes = (nibbles(raw) if width == 4 else raw.view(form.storage if form else held.dtype))[
+        ..., :k
+    ]
+    values = _numbers(codes.values, form, core.registers["ctrl"]) if form else codes.values
     if not scaled:
         return _Factor(values.astype(np.float64), codes.origins)
     scales = _scales(core, source, rows, k)
@@ -137,7 +137,7 @@ def _scales(core: Core, data: Pointer, rows: int, k: int) -> Data:
     source = core.pointer(f"{data.memory.space}_mx", data.address >> 4)
     pairs, height = ceil_div(k, 2 * _GROUP), min(rows, ROWS)
     scales = core.read(source, BYTE, (rows // height, pairs, height, 2))
-    return move(lambda a: a.swapaxes(1, 2).reshape(rows, -1).repeat(_GROUP, 1)[:, :k], scales)
+    return move(lambda a: a.repeat(_GROUP, -1)[..., :k], swap(scales, -3, -2).reshape(4, rows, -1))
 
 
 def _reach(first: _Factor, second: _Factor, integers: bool) -> Origins:
@@ -146,7 +146,7 @@ def _reach(first: _Factor, second: _Factor, integers: bool) -> Origins:
     def spread(side: _Factor, other: _Factor) -> Origins:
         if side.origins is None:
             return None
-        worst: Array = side.origins.max(axis=1, keepdims=True)
+        worst: Array = side.origins.max(axis=-1, keepdims=True)
         if not integers:
             return worst
         counts = (
@@ -154,11 +154,11 @@ def _reach(first: _Factor, second: _Factor, integers: bool) -> Origins:
             if other.origins is None
             else (other.values != 0) | (other.origins != 0)
         )
-        met = (side.origins != 0).astype(np.float32) @ counts.T.astype(np.float32)
+        met = (side.origins != 0).astype(np.float32) @ counts.mT.astype(np.float32)
         return np.where(met > 0, worst, 0).astype(np.uint8)
 
     by_column = spread(second, first)
-    return merge(spread(first, second), None if by_column is None else by_column.T)
+    return merge(spread(first, second), None if by_column is None else by_column.mT)
 
 
 def _start(
@@ -179,11 +179,12 @@ def _rounded(core: Core, total: Array, dtype: DType) -> Array:
     values = (total + 0.0).astype(dtype)  # BLAS libraries differ in the sign of a zero sum
     if np.isfinite(values).all():
         return values
-    saturate = not bits(core.registers.get("ctrl", 0), NO_SATURATION)
+    saturate = not bits(core.registers["ctrl"], NO_SATURATION)
     return np.nan_to_num(values) if saturate else formats.one_nan(values)
 
 
 def _fill_fractal(core: Core, row: Data) -> Data:
-    origins = np.full((ROWS, row.values.shape[1]), core.origin("the rows below a gemv's result"))
-    origins[:1] = 0 if row.origins is None else row.origins
-    return Data.of(row.values.repeat(ROWS, axis=0), origins)
+    values = row.values.repeat(ROWS, axis=-2)
+    origins = np.full(values.shape, core.origin("the rows below a gemv's result"))
+    origins[..., :1, :] = 0 if row.origins is None else row.origins
+    return Data.of(values, origins)

@@ -55,7 +55,7 @@ def convert(core: Core, acc: Data, target: Type, packed: int) -> Data:
         values = _integers(values, words)
     if bits(packed, 30, 2):
         values = _clipped(values, result, setting(core, "fix_clip_relu"))
-    return Data.of(_encoded(values, result, core.registers.get("ctrl", 0)), origins)
+    return Data.of(_encoded(values, result, core.registers["ctrl"]), origins)
 
 
 def _result(mode: int, acc: Data, target: Type) -> str:

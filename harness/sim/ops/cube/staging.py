@@ -7,7 +7,7 @@ from harness.sim.core import Core
 from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.layout import strided
-from harness.sim.ops.cube.fractals import BYTE, bits, check_unused
+from harness.sim.ops.cube.fractals import BYTE, bits, check_unused, swap
 from harness.sim.ops.dma import load_bursts
 from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED
@@ -16,7 +16,7 @@ from harness.sim.values import BLOCK_BYTES, Data, Pointer, move, unsigned
 _RELU_TABLE = 1 << 16  # where the ReLU slopes start, among the addresses of FB
 
 
-@op("pto.set_loop_size_outtol1", batch=False)
+@op("pto.set_loop_size_outtol1")
 def set_loop_size(op: Op) -> Run:
     def run(core: Core, packed: int) -> None:
         check_unused(packed, 43, 21, "loop count")
@@ -25,7 +25,7 @@ def set_loop_size(op: Op) -> Run:
     return run
 
 
-@op("pto.set_loop1_stride_outtol1", "pto.set_loop2_stride_outtol1", batch=False)
+@op("pto.set_loop1_stride_outtol1", "pto.set_loop2_stride_outtol1")
 def set_loop_stride(op: Op) -> Run:
     name = op.name.removeprefix("pto.set_")
 
@@ -45,7 +45,6 @@ def set_loop_stride(op: Op) -> Run:
     "pto.set_fpc",
     "pto.set_loop3_para",
     "pto.set_channel_para",
-    batch=False,
 )
 def set_register(op: Op) -> Run:
     """Two operands are the low 40 and the high 24 bits."""
@@ -60,7 +59,7 @@ def setting(core: Core, name: str) -> int:
     return int(core.registers[name])
 
 
-@op("pto.copy_gm_to_cbuf", pipe="MTE2", batch=False)
+@op("pto.copy_gm_to_cbuf", pipe="MTE2")
 def copy_gm_to_cbuf(op: Op) -> Run:
     size = op.operands[1].size
 
@@ -75,7 +74,6 @@ def copy_gm_to_cbuf(op: Op) -> Run:
     "pto.copy_gm_to_cbuf_multi_nd2nz",
     "pto.copy_gm_to_cbuf_multi_dn2nz",
     pipe="MTE2",
-    batch=False,
     variants="not small-C0",
 )
 def copy_gm_to_fractals(op: Op) -> Run:
@@ -92,31 +90,31 @@ def copy_gm_to_fractals(op: Op) -> Run:
         shape = (bits(layout, 0, 16), *((rows, cols) if by_rows else (cols, rows)))
         if 0 not in shape:
             data = core.read(source, UNSIGNED[size], shape, strides)
-            data = data if by_rows else move(lambda a: a.swapaxes(1, 2), data)
+            data = data if by_rows else swap(data)
             _write_fractals(core, target, data.view(BYTE), layout)
 
     return run
 
 
 def _write_fractals(core: Core, target: Pointer, matrices: Data, layout: int) -> None:
-    count, rows, length = matrices.values.shape
+    *_, rows, length = matrices.values.shape
     if short := -length % BLOCK_BYTES:
-        zeros = np.zeros((count, rows, short), BYTE)
+        zeros = np.zeros((*matrices.values.shape[:-1], short), BYTE)
         matrices = move(lambda a: np.concatenate([a, zeros], axis=-1), matrices)
-    data = move(lambda a: a.reshape(count, rows, -1, 4).swapaxes(1, 2), matrices.view(UNSIGNED[8]))
+    data = swap(matrices.view(UNSIGNED[8]).reshape(1, -1, 4), -3, -2)
     row, strip, matrix = (bits(layout, low, 16) * BLOCK_BYTES for low in (16, 32, 48))
     strides: tuple[int, ...] = (matrix, strip, row, 8)
     if row == BLOCK_BYTES:  # so a strip is one run
         data, strides = data.reshape(2, -1), (matrix, strip, 8)
     core.align(target)
     core.write(target, data, strides)
-    if strided(data.values.shape, strides, 8).overlaps_itself():
+    if strided(data.values.shape[-len(strides) :], strides, 8).overlaps_itself():
         message = f"writes strips of {rows} rows that overlap in L1, {strip // 32} blocks apart"
         hint = "the stride counts the tile's physical rows, and wraps above 65,535"
         core.report(Kind.RACE, message, hint, target.memory)
 
 
-@op("pto.create_cbuf_matrix", pipe="MTE2", batch=False)
+@op("pto.create_cbuf_matrix", pipe="MTE2")
 def fill(op: Op) -> Run:
     word = UNSIGNED[op.attributes["fill_word_bits"] // 8]
 
@@ -149,7 +147,7 @@ def _write_bursts(core: Core, target: Pointer, bursts: Data, gap: int) -> None:
     core.write(target, bursts, (bursts.values.shape[-1] + gap, 1))
 
 
-@op("pto.copy_cbuf_to_ubuf", pipe="MTE1", batch=False)
+@op("pto.copy_cbuf_to_ubuf", pipe="MTE1")
 def copy_cbuf_to_ubuf(op: Op) -> Run:
     """The instruction counts blocks and gaps. ptoas's manual says bytes and strides."""
 
@@ -160,7 +158,7 @@ def copy_cbuf_to_ubuf(op: Op) -> Run:
     return run
 
 
-@op("pto.copy_ubuf_to_cbuf", pipe="MTE3", batch=False)
+@op("pto.copy_ubuf_to_cbuf", pipe="MTE3")
 def copy_ubuf_to_cbuf(op: Op) -> Run:
     def run(core: Core, source: Pointer, target: Pointer, _: int, *fields: int) -> None:
         _write_bursts(core, target, *_read_bursts(core, source, fields))
@@ -168,7 +166,7 @@ def copy_ubuf_to_cbuf(op: Op) -> Run:
     return run
 
 
-@op("pto.copy_cbuf_to_bt", pipe="MTE1", batch=False, variants="f32, i32; f16 and bf16 widened")
+@op("pto.copy_cbuf_to_bt", pipe="MTE1", variants="f32, i32; f16 and bf16 widened")
 def copy_cbuf_to_bt(op: Op) -> Run:
     held = op.operands[0]
 
@@ -184,7 +182,7 @@ def copy_cbuf_to_bt(op: Op) -> Run:
     return run
 
 
-@op("pto.copy_cbuf_to_fbuf", pipe="FIX", batch=False)
+@op("pto.copy_cbuf_to_fbuf", pipe="FIX")
 def copy_cbuf_to_fbuf(op: Op) -> Run:
     def run(core: Core, source: Pointer, target: Pointer, *fields: int) -> None:
         if target.address >= _RELU_TABLE:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness.sim.core import Core
-from harness.sim.faults import UnsupportedError
+from harness.sim.faults import CannotBatchError, UnsupportedError
 from harness.sim.ops.cube.fractals import ACC_BYTES, ROWS
 from harness.sim.pipes import Signal
 
@@ -24,6 +24,8 @@ def fractals_of(address: int, rows: int, strips: int, stride: int) -> set[int]:
 @contextmanager
 def unit_flag(core: Core, pipe: str, mode: int, fractals: set[int]) -> Iterator[None]:
     """Goes around the issue of an op."""
+    if core.batch:
+        raise CannotBatchError
     if mode not in (_CHECK, _FLIP):
         raise UnsupportedError(f"unit flag {mode}")
     op, signals = core.op, core.cluster.signals

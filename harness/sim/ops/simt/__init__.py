@@ -1,0 +1,1 @@
+"""SIMT functions. All threads of a launch run in step, as arrays with a row for each thread."""

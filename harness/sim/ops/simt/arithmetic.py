@@ -1,0 +1,105 @@
+"""Scalar arithmetic that ptoas emits for SIMT functions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from harness.sim.core import Core
+from harness.sim.faults import UnsupportedError
+from harness.sim.ir import Op
+from harness.sim.ops import floats
+from harness.sim.ops.integers import reader
+from harness.sim.ops.vector import formats
+from harness.sim.registry import Run, op
+from harness.sim.types import UNSIGNED, Type
+from harness.sim.values import Array, Scalar, signed
+
+_ALIASES = {
+    "pto.round": "math.round",
+    "pto.rint": "math.roundeven",
+    "pto.floor": "math.floor",
+    "pto.ceil": "math.ceil",
+}
+_ROUNDINGS = "RFCZAO"  # as the IR numbers them
+
+
+@op(*_ALIASES, role="scalar", varying="all")
+def alias(op: Op) -> Run:
+    return floats.arithmetic(replace(op, name=_ALIASES[op.name]))
+
+
+def _on_arrays(function: Callable[..., Array]) -> Run:
+    """Lets a function of arrays take plain scalars too."""
+
+    def run(core: Core, *operands: Scalar) -> Scalar:
+        result = function(*map(np.atleast_1d, operands))
+        if any(type(each) is np.ndarray for each in operands):
+            return result
+        return int(result[0]) if result.dtype.kind == "i" else result[0]
+
+    return run
+
+
+@op("pto.mulhi", "pto.mul_i32toi64", role="scalar", varying="all")
+def wide_product(op: Op) -> Run:
+    bits, result = op.operands[0].bits, op.results[0].bits
+    read = reader(bits, op.attributes["signedness"] == "signed")
+
+    def multiply(left: Array, right: Array) -> Array:
+        product = read(left).astype(object) * read(right).astype(object)
+        high = product >> bits if op.name == "pto.mulhi" else product
+        wrapped: Array = signed((high % 2**64).astype(np.uint64).view(np.int64), result)
+        return wrapped
+
+    return _on_arrays(multiply)
+
+
+@op("pto.prmt", role="scalar", varying="all")
+def permute_bytes(op: Op) -> Run:
+    """Three bits of each nibble pick a byte; those of the second operand are 0 to 3."""
+
+    def permute(high: Array, low: Array, selector: Array) -> Array:
+        source = high << 32 | low & 0xFFFFFFFF
+        picked = [(source >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i for i in range(4)]
+        word: Array = signed(sum(picked), 32)
+        return word
+
+    return _on_arrays(permute)
+
+
+def _format(held: Type) -> formats.Format:
+    if held.element not in formats.BY_ELEMENT or not held.is_float:
+        raise UnsupportedError(f"with {held.text}")
+    return formats.BY_ELEMENT[held.element]
+
+
+@op("pto.ftof", "pto.ftoi", "pto.itof", role="scalar", varying="all", variants="no hybrid rounding")
+def convert(op: Op) -> Run:
+    source, target = op.operands[0], op.results[0]
+    # As arith.fptosi does, a conversion to an integer cuts towards zero unless told otherwise.
+    number = op.attributes.get("roundingmode", 3 if op.name == "pto.ftoi" else 0)
+    if number >= len(_ROUNDINGS):
+        raise UnsupportedError("with hybrid rounding")
+    rounding, saturate = _ROUNDINGS[number], op.attributes.get("saturation") == "sat"
+    is_signed = op.attributes.get("signedness") == "signed"
+    if op.name == "pto.ftoi":
+        _format(source)
+        dtype = target.dtype if is_signed else UNSIGNED[target.size]
+        return _on_arrays(
+            lambda x: signed(
+                formats.to_integer(x.astype(np.float32), dtype, rounding, saturate).astype(
+                    np.int64
+                ),
+                target.bits,
+            )
+        )
+    form, read = _format(target), reader(source.bits, is_signed)
+    if op.name == "pto.ftof":
+        _format(source)
+
+    def to_float(x: Array) -> Array:
+        exact = x.astype(np.float32) if source.is_float else formats.from_integer(read(x))
+        return formats.encode(exact, form, rounding, saturate).view(target.dtype)
+
+    return _on_arrays(to_float)
