@@ -29,6 +29,12 @@ def packages_in(folder: Path) -> list[str]:
     return found
 
 
+def compiler_in(folder: Path | None) -> Path | None:
+    """The folder, unless it replaces only templates, which are not loaded until they are used."""
+    holds = folder and any((folder / name / "__init__.py").is_file() for name in PACKAGES[:2])
+    return folder if holds else None
+
+
 class _Replacements:
     """Serves the toolchain's packages, and nothing else, from its folder."""
 
@@ -43,9 +49,10 @@ class _Replacements:
 
 
 def activate(folder: Path | None) -> None:
-    """Choose the toolchain, once per process and before anything imports it."""
+    """Choose the toolchain, once per process and before anything imports what it replaces."""
     if folder is not None:
         sys.meta_path.insert(0, _Replacements(folder))
+        digest.cache_clear()
 
 
 def load_templates() -> None:
@@ -70,15 +77,19 @@ def version() -> str:
 @cache
 def digest() -> str:
     """Changes when any file of the active toolchain does, wherever that toolchain lies."""
-    total = hashlib.sha256()
-    for name in PACKAGES:
-        root = package_dir(name)
-        for folder, folders, files in os.walk(root, followlinks=True):
-            folders[:] = sorted(set(folders) - {"__pycache__"})
-            place = os.path.relpath(folder, root.parent)
-            for file in sorted(files):
-                total.update(f"{place}/{file}\0".encode() + _file_digest(Path(folder, file)))
-    return total.hexdigest()
+    contents = (_package_contents(package_dir(name)) for name in PACKAGES)
+    return hashlib.sha256(b"".join(contents)).hexdigest()
+
+
+@cache
+def _package_contents(root: Path) -> bytes:
+    parts = []
+    for folder, folders, files in os.walk(root, followlinks=True):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        place = os.path.relpath(folder, root.parent)
+        for file in sorted(files):
+            parts.append(f"{place}/{file}\0".encode() + _file_digest(Path(folder, file)))
+    return b"".join(parts)
 
 
 def _file_digest(path: Path) -> bytes:

@@ -2,9 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from harness.execute.task import Workspace
+
 
 class Fork(NamedTuple):
     """Followed by the worker's channel and output descriptors. The answer is its pid."""
+
+    workspace: Workspace
 
 
 class Reap(NamedTuple):

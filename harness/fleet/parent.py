@@ -55,18 +55,25 @@ def _import_compiler_privately() -> None:
     ctypes.RTLD_GLOBAL = usual  # type: ignore[misc]
 
 
-def _warm_up(workspace: Workspace) -> None:
+def _warm_up(compiler: Path | None) -> None:
     gc.disable()
-    _import_from_source([path for path in (workspace.root, workspace.toolchain) if path])
-    toolchain.activate(workspace.toolchain)
+    _import_from_source([compiler] if compiler else [])
+    toolchain.activate(compiler)
     _import_compiler_privately()
     for module in ("ptodsl.pto", "harness.fleet.worker", "harness.execute.attempt"):
         import_module(module)
     toolchain.digest()
-    sys.path.insert(0, str(workspace.root))
-    sys.path_importer_cache.pop(str(workspace.root), None)
     gc.freeze()  # a collection in a worker would copy every shared page
     gc.enable()
+
+
+def _enter(workspace: Workspace) -> None:
+    """In the worker, so that one parent serves all workspaces that have the same compiler."""
+    _import_from_source([path for path in (workspace.root, workspace.toolchain) if path])
+    if not toolchain.compiler_in(workspace.toolchain):
+        toolchain.activate(workspace.toolchain)
+    sys.path.insert(0, str(workspace.root))
+    sys.path_importer_cache.pop(str(workspace.root), None)
 
 
 def _fork(workspace: Workspace, control: Connection) -> int:
@@ -77,6 +84,7 @@ def _fork(workspace: Workspace, control: Connection) -> int:
     parent = os.getpid()
     if (pid := os.fork()) == 0:
         control.close()
+        _enter(workspace)
         serve(workspace, Connection(channel), output, parent)
     os.close(channel)
     os.close(output)
@@ -85,12 +93,12 @@ def _fork(workspace: Workspace, control: Connection) -> int:
 
 def main(control: Connection) -> None:
     family.adopt_orphans()
-    workspace, worker = control.recv(), 0
-    _warm_up(workspace)
+    worker = 0
+    _warm_up(control.recv())
     try:
         while True:
             match control.recv():
-                case Fork():
+                case Fork(workspace):
                     worker = _fork(workspace, control)
                     control.send(worker)
                 case Reap():

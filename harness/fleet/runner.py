@@ -11,8 +11,10 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any, TypeVar
 
+from harness.compiler import toolchain
 from harness.devices import cann
 from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Phase, Workspace
@@ -72,7 +74,7 @@ class _Output:
 
 @dataclass
 class _Parent:
-    workspace: Workspace
+    compiler: Path | None  # None for the installed one
     process: subprocess.Popen[bytes]
     control: Connection
     carrier: socket.socket  # the same socket, for descriptors and for hanging up
@@ -82,6 +84,7 @@ class _Parent:
 
 @dataclass
 class _Worker:
+    workspace: Workspace
     pid: int
     channel: Connection
     baseline: int = 0  # its memory after the first job
@@ -103,11 +106,12 @@ class Runner:
 
     def warm(self, workspace: Workspace) -> _Parent:
         """Start the parent, without waiting for its imports."""
-        if self._parent is not None and self._parent.workspace != workspace:
+        compiler = toolchain.compiler_in(workspace.toolchain)
+        if self._parent is not None and self._parent.compiler != compiler:
             self._stop()
         if self._parent is None:
             self._printed = _Output()
-            self._parent = _start_parent(workspace, self._printed.sink)
+            self._parent = _start_parent(compiler, self._printed.sink)
         if self._closed:
             raise ClosedError
         return self._parent
@@ -120,7 +124,7 @@ class Runner:
             self.launched, self.output = False, ""
             parent = self.warm(workspace)
             # An idle worker says nothing, so if its channel is readable it has died.
-            if self._worker is not None and self._worker.channel.poll():
+            if (idle := self._worker) and (idle.workspace != workspace or idle.channel.poll()):
                 self.replace_worker()
             worker = self._worker = self._worker or self._fork(workspace, deadlines.start)
             done = self._watch(worker, job, deadlines)
@@ -174,12 +178,12 @@ class Runner:
             with theirs, suppress(EOFError, OSError):
                 if self.on_card:  # torch alone: nobody has shown that CANN survives a fork
                     parent.control.send(Preload("torch"))
-                parent.control.send(Fork())
+                parent.control.send(Fork(workspace))
                 socket.send_fds(parent.carrier, [b"."], [theirs.fileno(), self._printed.sink])
                 if not self._wait(parent.control, time.monotonic() + patience):
                     raise CannotJudgeError(f"the compiler did not load within {patience:g} s")
                 parent.used = True
-                return _Worker(parent.control.recv(), ours)
+                return _Worker(workspace, parent.control.recv(), ours)
             if self._closed:
                 raise ClosedError
             code, printed = parent.process.wait(), self._printed.take().strip()
@@ -262,7 +266,7 @@ class Runner:
             self.replace_worker()
 
 
-def _start_parent(workspace: Workspace, output: int) -> _Parent:
+def _start_parent(compiler: Path | None, output: int) -> _Parent:
     ours, theirs = socket.socketpair()
     environment = _WORKER_ENVIRONMENT | dict(os.environ) | cann.NO_CARD
     environment.pop("RAY_AUTH_TOKEN", None)
@@ -277,8 +281,8 @@ def _start_parent(workspace: Workspace, output: int) -> _Parent:
             start_new_session=True,  # Ctrl-C is for the front end, which then ends us in order
         )
     control = Connection(os.dup(ours.fileno()))
-    control.send(workspace)
-    return _Parent(workspace, process, control, ours)
+    control.send(compiler)
+    return _Parent(compiler, process, control, ours)
 
 
 def _stack_dump(printed: _Output) -> str:
