@@ -1,0 +1,1 @@
+"""From a red case to the commit that broke it, with many commits on trial at once."""

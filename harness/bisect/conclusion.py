@@ -1,0 +1,112 @@
+"""From where the search stands to culprits and ranges."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from harness.bisect import difference
+from harness.bisect.answer import Aside, Culprit, Odds, Range, Suspect
+from harness.bisect.examine import read_listing
+from harness.bisect.hunt import Hunt
+from harness.bisect.notebook import Notebook
+from harness.bisect.repository import Repository
+from harness.bisect.search import Mark
+from harness.reports.parameters import size
+from harness.results import Result
+
+
+class Conclusion:
+    """Also of a search that was cut short: its open cases then end in ranges."""
+
+    def __init__(self, hunt: Hunt, notebook: Notebook, repository: Repository) -> None:
+        self._hunt, self._notebook, self._repository = hunt, notebook, repository
+        self.culprits: list[Culprit] = []
+        self.ranges: list[Range] = []
+        self.aside = list(hunt.aside)
+        groups = defaultdict(list)
+        for id, lead in hunt.leads().items():
+            groups[lead.suspects, len(lead.suspects) == 1 and not lead.wanted].append(id)
+        place = {commit: index for index, commit in enumerate(hunt.history.order)}
+        for suspects, sure in sorted(groups, key=lambda key: [place[each] for each in key[0][-1:]]):
+            cases = groups[suspects, sure]
+            if sure:
+                self.culprits.append(self._culprit(suspects[0], cases))
+            elif suspects:
+                self.ranges.append(self._range(suspects, cases))
+            else:
+                self.aside.append(self._older(cases))
+
+    def _culprit(self, commit: str, cases: list[str]) -> Culprit:
+        result = self._smallest(commit, cases)
+        parent = self._parent(result.id, commit)
+        confidence, odds = min((self._odds(id, commit) for id in cases), key=lambda each: each[0])
+        seen = self._notebook.sightings[result.id]
+        old, new = (read_listing(seen[at].listing) if at in seen else [] for at in (parent, commit))
+        changes, diff = difference.compare(old, new) if old and new else ([], [])
+        return Culprit(
+            **asdict(self._repository.describe([commit])[0]),
+            cases=cases,
+            parent=parent,
+            files=self._repository.changed_files(parent, commit),
+            result=result,
+            changes=changes,
+            ir_diff=diff,
+            ir_note="" if diff else _no_diff(old, new),
+            confidence=confidence,
+            odds=odds,
+        )
+
+    def _parent(self, id: str, commit: str) -> str:
+        """The first that is good."""
+        marks, parents = self._hunt.marks(id), self._hunt.history.parents[commit]
+        return min(parents, key=lambda parent: marks.get(parent) is not Mark.GOOD, default="")
+
+    def _odds(self, id: str, commit: str) -> tuple[float, Odds | None]:
+        """The commit did fail, so the answer is only wrong if a parent passed by luck."""
+        failure, marks = self._hunt.failures[id], self._hunt.marks(id)
+        good = [each for each in self._hunt.history.parents[commit] if marks.get(each) is Mark.GOOD]
+        tallies = [self._hunt.tally(id, parent) for parent in good]
+        passes = [tally.passes for tally in tallies if tally and not tally.exact]
+        if failure.exact or not passes:
+            return 1.0, None
+        odds = Odds(case=id, failed=failure.failed, runs=failure.runs, passes=min(passes))
+        return max(0.0, 1 - sum(map(failure.risk, passes))), odds
+
+    def _range(self, suspects: Sequence[str], cases: list[str]) -> Range:
+        result = self._smallest(suspects[-1], cases)
+        marks = self._hunt.marks(result.id)
+        skipped = {
+            commit: self._hunt.why_skipped(result.id, commit)
+            for commit in suspects
+            if marks.get(commit) is Mark.SKIP
+        }
+        commits = [
+            Suspect(**asdict(each), skipped=skipped.get(each.commit, ""))
+            for each in self._repository.describe(suspects)
+        ]
+        return Range(cases=cases, commits=commits, result=result)
+
+    def _older(self, cases: list[str]) -> Aside:
+        message = (
+            "These already fail where --bad's branch left that of --good, which was mended later. "
+            "Name a --good that is an ancestor of --bad."
+        )
+        result = self._smallest(self._hunt.bad, cases)
+        return Aside(reason="older", message=message, cases=cases, result=result)
+
+    def _smallest(self, commit: str, cases: Sequence[str]) -> Result:
+        """Of the failures at a bad commit."""
+        results = []
+        for id in cases:
+            failure, tally = self._hunt.failures[id], self._hunt.tally(id, commit)
+            results.append((tally and failure.match(tally)) or failure.result)
+        return min(results, key=lambda result: (size(result), result.id))
+
+
+def _no_diff(old: Sequence[str], new: Sequence[str]) -> str:
+    if old and new:
+        return "The lowered IR is the same as the parent's: the launch or the binary changed."
+    if old or new:
+        return f"There is no lowered IR of {'this commit' if old else 'the parent'} to compare."
+    return "This case has no lowered IR to compare."

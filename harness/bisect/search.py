@@ -1,0 +1,172 @@
+"""Where the culprit can be, and which commits to try next. Pure: no git, no devices."""
+
+import heapq
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+MAX_COMMITS = 100_000
+
+
+class Mark(StrEnum):
+    GOOD = "good"
+    BAD = "bad"
+    SKIP = "skip"
+
+
+@dataclass(frozen=True)
+class Lead:
+    """What is left of one case's search. It is over when nothing is `wanted`."""
+
+    suspects: tuple[str, ...]  # oldest first; none if the failure is older than the range
+    wanted: frozenset[str] = frozenset()  # commits whose mark would tell more
+    borders: frozenset[str] = frozenset()  # untried parents of suspects, taken to be good
+
+
+class History:
+    """The commits that lead to `tip` and not to a good end. Their parents may lie outside."""
+
+    def __init__(self, parents: Mapping[str, Sequence[str]], tip: str) -> None:
+        self.parents, self.tip = parents, tip
+        self.order = list(self._tree(tip, parents))
+        self._place = {commit: place for place, commit in enumerate(self.order)}
+
+    def lead(self, marks: Mapping[str, Mark]) -> Lead:
+        """The tip must be marked bad."""
+        good = [commit for commit, mark in marks.items() if mark is Mark.GOOD]
+        older = self._ancestors(
+            parent for commit in good for parent in self.parents.get(commit, ())
+        )
+        # A failure that a later good commit is rid of is not the one at the tip.
+        lead = self._narrow(marks, self.parents.keys() - older - set(good))
+        before = {marks.get(parent) for parent in self.parents[lead.suspects[0]]}
+        if lead.wanted or Mark.BAD not in before or Mark.GOOD in before:
+            return lead
+        # This line of work had the failure from its start, so look for where it met a good one.
+        return self._narrow(marks, self._descendants(set(good) - older))
+
+    def choose(self, leads: Collection[Lead], width: int) -> list[str]:
+        """Up to `width` commits that leave the fewest suspects, the most telling first."""
+        settling = [lead.wanted for lead in leads if len(lead.suspects) == 1]
+        chosen = sorted(frozenset().union(*settling))[:width]
+        while more := self._spread(leads, set(chosen), width - len(chosen)):
+            chosen += more
+        # A culprit's parents must be tried too, and a spare device saves a round for that.
+        borders = {commit for lead in leads if lead.wanted for commit in lead.borders}
+        return (chosen + sorted(borders - set(chosen)))[:width]
+
+    def _narrow(self, marks: Mapping[str, Mark], possible: set[str]) -> Lead:
+        bad = [commit for commit in possible if marks.get(commit) is Mark.BAD]
+        if not bad:
+            return Lead(())
+        inside = self._ancestors([min(bad, key=self._place.__getitem__)]) & possible
+        borders = {parent for commit in inside for parent in self.parents[commit]} - inside
+        untried = frozenset(borders - marks.keys())
+        wanted = untried if len(inside) == 1 else frozenset(inside - marks.keys())
+        return Lead(tuple(sorted(inside, key=self._place.__getitem__)), wanted, untried)
+
+    def _spread(self, leads: Collection[Lead], chosen: set[str], room: int) -> list[str]:
+        """Skipped commits part the suspects too, which keeps probes off a stretch of them."""
+        pieces = [
+            piece
+            for lead in leads
+            if len(lead.suspects) > 1
+            for piece in _pieces(
+                self._tree(lead.suspects[-1], set(lead.suspects)), lead.wanted - chosen
+            )
+        ]
+        shares = _apportion([len(piece) for piece in pieces], room)
+        cuts = {
+            commit
+            for piece, share in zip(pieces, shares, strict=True)
+            if share
+            for commit in _even_cuts(piece, share)
+        }
+        return _middle_first(sorted(cuts, key=self._place.__getitem__))
+
+    def _tree(self, top: str, among: Collection[str]) -> dict[str, str]:
+        """Each commit with the child through which it is first reached. Parents come first."""
+        tree, seen = {}, {top}
+        stack = [(top, "", iter(self.parents[top]))]
+        while stack:
+            commit, child, parents = stack[-1]
+            if parent := next((p for p in parents if p in among and p not in seen), None):
+                seen.add(parent)
+                stack.append((parent, commit, iter(self.parents[parent])))
+            else:
+                tree[commit] = child
+                stack.pop()
+        return tree
+
+    def _ancestors(self, commits: Iterable[str]) -> set[str]:
+        """With the commits themselves."""
+        found, stack = set(), list(commits)
+        while stack:
+            if (commit := stack.pop()) not in found:
+                found.add(commit)
+                stack.extend(self.parents.get(commit, ()))
+        return found
+
+    def _descendants(self, commits: set[str]) -> set[str]:
+        found = set(commits)
+        for commit in self.order:
+            if not found.isdisjoint(self.parents[commit]):
+                found.add(commit)
+        return found - commits
+
+
+def _pieces(tree: Mapping[str, str], untried: Collection[str]) -> list[dict[str, str]]:
+    """The subtrees in which only the top commit has been tried."""
+    tops: dict[str, str] = {}
+    for commit in reversed(list(tree)):
+        tops[commit] = tops[tree[commit]] if commit in untried else commit
+    pieces: dict[str, dict[str, str]] = defaultdict(dict)
+    for commit, child in tree.items():
+        pieces[tops[commit]][commit] = child
+    return [piece for piece in pieces.values() if len(piece) > 1]
+
+
+def _apportion(sizes: Sequence[int], probes: int) -> list[int]:
+    """Each probe goes where the parts are largest."""
+    shares = [0] * len(sizes)
+    heap = sorted((-float(size), index) for index, size in enumerate(sizes))
+    for _ in range(min(probes, sum(sizes) - len(sizes))):
+        index = heap[0][1]
+        shares[index] += 1
+        heapq.heapreplace(heap, (-sizes[index] / (shares[index] + 1), index))
+    return shares
+
+
+def _even_cuts(tree: Mapping[str, str], count: int) -> list[str]:
+    """At most `count` commits that make the largest part of a tree as small as can be."""
+    limits = range(1, len(tree) + 1)
+    least = bisect_left(limits, True, key=lambda limit: len(_cuts(tree, limit)) <= count)
+    return _cuts(tree, limits[least])
+
+
+def _cuts(tree: Mapping[str, str], limit: int) -> list[str]:
+    """The fewest cuts that leave no part above `limit`: cut off the heaviest branch first."""
+    below: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    cuts = []
+    for commit, child in tree.items():
+        branches = sorted(below.pop(commit, ()))
+        size = 1 + sum(weight for weight, _ in branches)
+        while size > limit:
+            weight, top = branches.pop()
+            cuts.append(top)
+            size -= weight
+        below[child].append((size, commit))
+    return cuts
+
+
+def _middle_first(commits: Sequence[str]) -> list[str]:
+    """When builds must queue, the early ones then make many of the later ones needless."""
+    ordered, spans = [], [commits]
+    for span in spans:
+        if span:
+            middle = len(span) // 2
+            ordered.append(span[middle])
+            spans += [span[:middle], span[middle + 1 :]]
+    return ordered

@@ -1,0 +1,133 @@
+"""One bisect, from its options to its answer."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import harness
+from harness.bisect.answer import Answer
+from harness.bisect.build import Build
+from harness.bisect.conclusion import Conclusion
+from harness.bisect.hunt import Hunt
+from harness.bisect.lab import Lab
+from harness.bisect.notebook import Notebook
+from harness.bisect.progress import Progress
+from harness.bisect.subject import Subject
+from harness.catalog.listing import CaseInfo, Selection
+from harness.compiler import toolchain
+from harness.errors import CannotJudgeError
+from harness.execute.task import Workspace
+from harness.fleet.fleet import Fleet
+from harness.reports import wording
+from harness.results import DeviceInfo
+from harness.session.collector import Collector
+from harness.session.journal import project_state
+from harness.session.options import Options
+from harness.session.session import open_fleet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    subject: Subject
+    good: str
+    bad: str
+    first_parent: bool
+    build: str
+    build_timeout: float
+    builds: int | None
+    fresh: bool
+    selection: Selection
+    wanted: Callable[[CaseInfo], bool]
+    options: Options
+
+
+def bisect(request: Request, progress: Progress) -> Answer:
+    """Leaves Ctrl-C ignored, so that a second one costs neither the clearing up nor the answer."""
+    began, subject, options = time.monotonic(), request.subject, request.options
+    repository = subject.repository
+    good, bad = repository.resolve("--good", request.good), repository.resolve("--bad", request.bad)
+    history = repository.history(good, bad, first_parent=request.first_parent)
+    if not request.build:
+        subject.check(bad)
+    state, interrupted, problem = subject.state(), False, ""
+    with ExitStack() as cleanup:
+        fleet = cleanup.enter_context(open_fleet(options, subject.fixed, progress))
+        width = len(fleet.specs)
+        at_once = request.builds or width
+        build = Build(request.build, request.build_timeout, at_once) if request.build else None
+        notebook = Notebook(_setting(request, build, fleet, state), fresh=request.fresh)
+        lab = Lab(subject, build, options, fleet, notebook, fresh=request.fresh)
+        hunt = Hunt(history, good, lab, notebook, progress, width=width, repeat=options.repeat)
+        for step in (lab.close, hunt.close, fleet.close, lab.stop, _ignore_interrupts):
+            cleanup.callback(step)  # the last goes first
+        try:
+            lab.open()
+            fleet.start()
+            hunt.run(partial(_cases, request))
+        except KeyboardInterrupt:
+            interrupted = True
+        except CannotJudgeError as error:
+            problem = str(error).strip()
+    if not interrupted:
+        notebook.conclude()
+    if not subject.own_history and subject.state() != state:
+        hunt.failures.clear()
+        problem = (
+            f"{subject.home} was edited during the bisect, so its verdicts do not compare. Run "
+            "the same command again: the builds are kept."
+        )
+    conclusion = Conclusion(hunt, notebook, repository)
+    planned = [
+        DeviceInfo(name=s.name, simulated=s.simulated, arch=s.arch, host="") for s in fleet.specs
+    ]
+    return Answer(
+        culprits=conclusion.culprits,
+        ranges=conclusion.ranges,
+        set_aside=conclusion.aside,
+        rounds=hunt.rounds,
+        repository=str(repository.top),
+        good=good,
+        bad=bad,
+        commits=len(history.order),
+        probed=len(hunt.probed),
+        builds=lab.builds,
+        launches=lab.launches,
+        seconds=time.monotonic() - began,
+        simulated=fleet.simulated,
+        devices=wording.fleet(fleet.devices or planned),
+        events=fleet.events,
+        interrupted=interrupted,
+        problem=problem,
+    )
+
+
+def _cases(request: Request, workspace: Workspace | None) -> list[CaseInfo]:
+    collector = Collector(workspace or request.subject.fixed, request.options.deadlines())
+    try:
+        cases = collector.collect(request.selection, request.wanted)
+    finally:
+        collector.close()
+    if not cases:
+        raise CannotJudgeError("no case was selected")
+    return cases
+
+
+def _setting(request: Request, build: Build | None, fleet: Fleet, state: str) -> object:
+    """Everything besides the commit and the case that bears on a verdict."""
+    subject, device = request.subject, fleet.specs[0]
+    installed = [toolchain.digest(), project_state(Path(harness.__file__).parent)]
+    if subject.fixed.toolchain is not None:
+        installed.append(project_state(subject.fixed.toolchain))
+    cann = os.path.realpath(os.environ.get("ASCEND_HOME_PATH", "/"))
+    taken = (subject.project, subject.toolchain, state, build and (build.digest, build.timeout))
+    return (taken, installed, cann, device.kind, device.arch, request.options.repeating())
+
+
+def _ignore_interrupts() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,71 @@
+"""`pto-harness bisect`"""
+
+import sys
+from typing import Any
+
+import click
+
+from harness.catalog.listing import matcher, select
+from harness.cli._options import run_options, selection_options
+from harness.paths import cache_dir
+from harness.session.options import Options
+
+_OF_A_RUN = (
+    *("device", "timeout", "repeat", "live", "arch", "compile_timeout", "start_timeout"),
+    *("wait", "include_sim_only", "reset_command"),
+)
+
+
+@click.command("bisect")
+@selection_options
+@click.option("--good", metavar="REV", required=True, help="A commit at which the cases pass.")
+@click.option("--bad", metavar="REV", default="HEAD", help="One at which they fail. Default: HEAD.")
+@click.option("--repo", metavar="DIR", help="Bisect this repository, not the project's own.")
+@click.option(
+    "--toolchain",
+    metavar="SUBDIR",
+    help="The folder in each checkout with TileOps, ptodsl or ptoas. Default: with --repo, that "
+    "folder; without, the installed packages.",
+)
+@click.option("--build", metavar="CMD", default="", help="Run this at the top of each checkout.")
+@click.option(
+    "--builds",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="At most N builds at once. Default: one for each device.",
+)
+@click.option(
+    "--build-timeout",
+    metavar="S",
+    type=click.FloatRange(min=0, min_open=True),
+    default=7200.0,
+    help="Seconds until a build is killed and its commit skipped. Default: 7200.",
+)
+@click.option("--first-parent", is_flag=True, help="Take each merged branch as one commit.")
+@click.option("--fresh", is_flag=True, help="Use no build or verdict of an earlier bisect.")
+@click.option("--report", metavar="DIR", help="Write bisect.json and bisect.md here.")
+@run_options(*_OF_A_RUN)
+def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> None:
+    """Find the commit that broke each case, trying as many at once as there are devices.
+
+    Cases and goldens are always those of the working tree. Exit codes: 0 every culprit was found,
+    1 one was not, 2 wrong usage, 125 nothing could be judged, 130 interrupted.
+    """
+    from rich.console import Console
+
+    from harness.bisect.progress import Progress
+    from harness.bisect.report import print_answer, write_answer
+    from harness.bisect.session import Request, bisect
+    from harness.bisect.subject import subject_of
+
+    options = Options.parse({name: given.pop(name) for name in (*_OF_A_RUN, "report")})
+    selection, console = select(paths), Console()
+    subject = subject_of(selection.root, given.pop("repo"), given.pop("toolchain"))
+    wanted = matcher(keyword, tags)
+    request = Request(subject=subject, selection=selection, wanted=wanted, options=options, **given)
+    with Progress(console) as progress:
+        answer = bisect(request, progress)
+    folder = options.report or cache_dir(f"bisect/answers/{answer.good[:12]}-{answer.bad[:12]}")
+    write_answer(answer, folder)
+    print_answer(answer, folder, console)
+    sys.exit(answer.exit_code)
