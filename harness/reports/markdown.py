@@ -16,12 +16,8 @@ _PLAIN_WORD = re.compile(r"(?:[^\W_]|[-,.;'()%=/→…—])+:?")
 
 
 def of_run(run: Run) -> str:
-    lines = [
-        f"## {_icon(wording.is_green(run))} {wording.headline(run)}: {wording.tally(run)}",
-        "",
-        f"**{prose(wording.evidence(run))}**",
-        "",
-    ]
+    title = f"{wording.headline(run)}: {wording.tally(run)}"
+    lines = _top(wording.is_green(run), title, wording.evidence(run))
     remarks = [run.problem, *wording.notes(run.cases)]
     remarks += map(wording.event_line, run.events[:_EVENTS])
     if len(run.events) > _EVENTS:
@@ -33,10 +29,7 @@ def of_run(run: Run) -> str:
 
 def of_verdict(verdict: Verdict) -> str:
     lines = [
-        f"## {_icon(verdict.go)} {verdict.headline}",
-        "",
-        f"**{prose(verdict.evidence)}**",
-        "",
+        *_top(verdict.go, verdict.headline, verdict.evidence),
         verdict.tally(),
         *_points("Why not", verdict.reasons),
         *_points("To know", verdict.notes),
@@ -51,8 +44,8 @@ def page(lines: Sequence[str]) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)) + "\n"
 
 
-def _icon(green: bool) -> str:
-    return "✅" if green else "❌"
+def _top(green: bool, title: str, evidence: str) -> list[str]:
+    return [f"## {'✅' if green else '❌'} {title}", "", f"**{_prose(evidence, 2000)}**", ""]
 
 
 def _points(title: str, points: Sequence[Point]) -> Iterator[str]:
