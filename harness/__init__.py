@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from harness.catalog.arrays import read_array
     from harness.catalog.case import case, skip
     from harness.catalog.data import edge_sizes, hostile, positions
     from harness.catalog.launch import InOut, Launch, Out, PtoFile
@@ -20,6 +21,7 @@ __all__ = [
     "edge_sizes",
     "hostile",
     "positions",
+    "read_array",
     "skip",
 ]
 
@@ -27,7 +29,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # On demand, so that the front ends and the Ray actors start without NumPy.
     if name in __all__:
-        for module in ("case", "launch", "tolerance", "data"):
+        for module in ("case", "launch", "tolerance", "data", "arrays"):
             if found := getattr(import_module(f"harness.catalog.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'harness' has no attribute {name!r}")

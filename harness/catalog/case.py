@@ -34,6 +34,11 @@ def skip(reason: str) -> NoReturn:
     raise SkipError(reason)
 
 
+def is_skip(error: BaseException) -> bool:
+    """pytest's and unittest's count too."""
+    return isinstance(error, SkipError) or type(error).__name__ in ("Skipped", "SkipTest")
+
+
 @dataclass(frozen=True)
 class Case:
     info: CaseInfo

@@ -14,7 +14,7 @@ from harness.results import Finding
 
 class CaseInfo(Struct, frozen=True, kw_only=True):
     file: str  # from the project's root
-    name: str  # with its parameters; empty for a file that failed to load
+    name: str  # with its parameters; empty for a file that failed to load, or skipped itself
     line: int = 1
     params: dict[str, str] = {}
     tags: tuple[str, ...] = ()

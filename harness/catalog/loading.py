@@ -10,7 +10,7 @@ from types import ModuleType
 
 from msgspec.structs import replace
 
-from harness.catalog.case import Case, Family, broken
+from harness.catalog.case import Case, Family, broken, is_skip, skip
 from harness.catalog.listing import CaseInfo, is_case_file
 from harness.catalog.suites import folders, layout, modules
 from harness.results import Finding, Kind
@@ -29,6 +29,9 @@ def cases_in(root: Path, file: str) -> dict[str, Case]:
         families = _families(_import(root, file), root)
         return _by_id([case for family in families for case in family.cases(file)])
     except BaseException as error:  # also sys.exit()
+        if is_skip(error):
+            reason = str(error)
+            return {file: Case(CaseInfo(file=file, name=""), lambda arch: skip(reason))}
         problem = blame(error, root, Kind.BAD_CASE, f"{file} failed to import", file)
         return {file: broken(CaseInfo(file=file, name="", problem=problem))}
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,15 +44,20 @@ def cache_key(source: Source, *more: object) -> str:
 
 def lower(source: Source, backend: str = "vpto") -> Lowered:
     """The final IR, or with the backend "emitc" the C++. Raises `CaseError` if ptoas refuses."""
-    key = cache_key(source, backend)
+    text = cached(cache_key(source, backend), lambda: _compile(source, backend))
+    return Lowered(text, source.entry)
+
+
+def cached(key: str, make: Callable[[], str]) -> str:
+    """Any number of processes may do this at once. A damaged entry is made again."""
     path = cache_dir("lowered") / key[:2] / key
     if path.exists():
         check, _, stored = path.read_bytes().partition(b"\n")
         if hashlib.sha256(stored).hexdigest().encode() == check:
-            return Lowered(stored.decode(), source.entry)
-    lowered = Lowered(_compile(source, backend), source.entry)
-    write_atomically(path, f"{lowered.digest}\n{lowered.text}".encode())
-    return lowered
+            return stored.decode()
+    text = make()
+    write_atomically(path, f"{digest_of(text)}\n{text}".encode())
+    return text
 
 
 def _compile(source: Source, backend: str) -> str:
@@ -65,8 +71,7 @@ def _compile(source: Source, backend: str) -> str:
     finally:
         if source.extra_flags:
             _ptoas.stop()  # LLVM's options are global: they must not reach the next kernel
-    joined = "".join(parts)
-    return f"module {{\n{joined}}}\n" if backend == "vpto" and len(parts) > 1 else joined
+    return units.join(parts) if backend == "vpto" else "".join(parts)
 
 
 def rejection(source: Source, log: str, tool: str = "ptoas") -> Finding:

@@ -9,7 +9,8 @@ import signal
 import sys
 import tempfile
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import NoReturn
@@ -17,6 +18,8 @@ from typing import NoReturn
 from ptoas import _cli
 
 from harness.compiler import toolchain
+
+Setting = Callable[[], AbstractContextManager[None]]
 
 _CALLS_PER_PROCESS = 200  # bounds whatever the compiler leaks
 
@@ -26,7 +29,9 @@ class RejectedError(Exception):
 
 
 class Ptoas:
-    def __init__(self) -> None:
+    def __init__(self, setting: Setting = nullcontext) -> None:
+        """The child works inside `setting`."""
+        self._setting = setting
         self._child: tuple[int, Connection] | None = None
         self._calls = 0
 
@@ -42,7 +47,7 @@ class Ptoas:
             (folder / "kernel.pto").write_text(text, encoding="utf-8")
             (folder / "log").touch()
             if self._child is None:
-                self._child = _fork()
+                self._child = _fork(self._setting)
             try:
                 self._child[1].send((folder, flags))
                 code = self._child[1].recv()
@@ -65,18 +70,18 @@ class Ptoas:
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def _fork() -> tuple[int, Connection]:
+def _fork(setting: Setting) -> tuple[int, Connection]:
     ours, theirs = Pipe()
     sys.stdout.flush()
     sys.stderr.flush()
     if (pid := os.fork()) == 0:
         ours.close()
-        _serve(theirs)
+        _serve(theirs, setting)
     theirs.close()
     return pid, ours
 
 
-def _serve(channel: Connection) -> NoReturn:
+def _serve(channel: Connection, setting: Setting) -> NoReturn:
     try:
         while True:
             folder, flags = channel.recv()
@@ -86,7 +91,8 @@ def _serve(channel: Connection) -> NoReturn:
                 os.dup2(log.fileno(), 2)
             toolchain.load_templates()
             command = [*flags, "kernel.pto", "-o", "out"]
-            code = _cli.launch(command, wrapper=Path(sys.executable).with_name("ptoas"))
+            with setting():
+                code = _cli.launch(command, wrapper=Path(sys.executable).with_name("ptoas"))
             sys.stdout.flush()
             channel.send(code)
     except Exception:

@@ -12,17 +12,23 @@ from ptoas.mlir import ir
 from harness.compiler.source import functions, parse, symbol, walk
 
 
-def split(text: str) -> list[str]:
+def split(text: str, *, locations: bool = False) -> list[str]:
     outer = parse(text)
     children = [op.operation for op in outer.body.operations]
     if not children or any(child.name != "builtin.module" for child in children):
         return [text]
     siblings = {symbol(op): op for op in functions(outer.operation)}
     with outer.context, ir.Location.unknown():
-        return [_unit(outer.operation, child, siblings) for child in children]
+        made = [_unit(outer.operation, child, siblings) for child in children]
+    return [unit.operation.get_asm(enable_debug_info=locations) for unit in made]
 
 
-def _unit(outer: Any, child: Any, siblings: dict[str, Any]) -> str:
+def join(lowered: list[str]) -> str:
+    """Lowered units as one module."""
+    return lowered[0] if len(lowered) == 1 else f"module {{\n{''.join(lowered)}}}\n"
+
+
+def _unit(outer: Any, child: Any, siblings: dict[str, Any]) -> Any:
     unit = ir.Module.create()
     for source in (outer, child):
         for attribute in source.attributes:
@@ -37,7 +43,7 @@ def _unit(outer: Any, child: Any, siblings: dict[str, Any]) -> str:
                 if name in siblings and name not in present:
                     present.add(name)
                     _borrow(siblings[name], with_body=key == "peer_func")
-    return str(unit)
+    return unit
 
 
 def _borrow(function: Any, *, with_body: bool) -> None:

@@ -32,6 +32,8 @@ class CaseAttempt:
         self._bench, self._task, self._spec = bench, task, spec
         self._case = task.case
         self._facts: dict[str, Any] = {}  # fields of the result, as they become known
+        self._last: tuple[Launch, Program]  # to run
+        self._written: dict[str, Array] = {}
         self.kernel_seconds: float | None = None
 
     def result(self) -> Result:
@@ -54,9 +56,12 @@ class CaseAttempt:
         self._facts.update(program=program.digest, tolerance=_tolerance_text(launch))
         if task.compile_only:
             return self._compiled(program)
+        if task.record_to is not None and (launch.check or launch.reference):
+            return self._skipped("it has a reference or a check of its own")
         if launch.check is not None:
-            findings = self._run_checked(Trial(launch.check), launch, program, args)
-            return settle(self._case, status_of(findings), *findings, **self._facts)
+            return self._settled(self._run_checked(Trial(launch.check), launch, program, args))
+        if task.record_to is not None:
+            return self._record(task.record_to, launch, program, args)
         golden = self._golden(launch)
         if golden is not None:
             self._facts.update(golden=golden.digest, golden_origin=golden.origin)
@@ -67,7 +72,34 @@ class CaseAttempt:
         findings = self._run(launch, program, args, golden.outputs if golden else {})
         if golden is None and not findings:
             raise self._bad_golden(Status.NO_GOLDEN, "is missing, and the case has no reference=")
-        return settle(self._case, status_of(findings), *findings, **self._facts)
+        return self._settled(findings)
+
+    def _settled(self, findings: Sequence[Finding]) -> Result:
+        result = settle(self._case, status_of(findings), *findings, **self._facts)
+        origins = {}
+        if self._task.locate and not result.status.well and any(f.ir_lines for f in findings):
+            origins = self._bench.origins(self._case, *self._last)
+
+        def placed(finding: Finding) -> Finding:
+            lines = dict.fromkeys(filter(None, map(origins.get, finding.ir_lines)))
+            return replace(
+                finding, source=" and ".join(lines) or finding.source or self._case.place
+            )
+
+        return replace(result, findings=tuple(map(placed, result.findings)))
+
+    def _record(
+        self, folder: Path, launch: Launch, program: Program, args: Sequence[Argument]
+    ) -> Result:
+        if not (findings := self._run(launch, program, args, {})):
+            golden = store.Golden(
+                case=self._case.id,
+                outputs=self._written,
+                inputs=store.inputs_digest(launch),
+                origin=f"recorded on {self._spec.name}",
+            )
+            store.write(store.path_of(folder, self._case.id), golden)
+        return self._settled(findings)
 
     def _skipped(self, reason: str, *, unchanged: bool = False) -> Result:
         return result_of(
@@ -87,6 +119,7 @@ class CaseAttempt:
         expected: Mapping[str, Array],
     ) -> tuple[list[DeviceArgument], Execution]:
         self._bench.enter(Phase.CHECK)
+        self._last = launch, program
         guarded = guard_all(launch, args, expected)
         self._bench.enter(Phase.RUN)
         with self._bench.blaming(self._case, Kind.CRASH, "the launch failed"):
@@ -108,7 +141,7 @@ class CaseAttempt:
             findings = trial.findings()
         if outputs := trial.outputs():
             self._facts["outputs"] = store.outputs_digest(outputs)
-        return [replace(finding, source=finding.source or case.place) for finding in findings]
+        return findings
 
     def _run(
         self,
@@ -120,10 +153,9 @@ class CaseAttempt:
         guarded, execution = self._launch(launch, program, args, expected)
         buffers = [arg for arg in dict.fromkeys(guarded) if isinstance(arg, Guarded)]
         if execution.completed:
-            written = {b.operand.name: b.data for b in buffers if b.operand.role != "in"}
-            self._facts["outputs"] = store.outputs_digest(written)
-        findings = judge(execution, buffers, expected, launch.tolerances)
-        return [replace(finding, source=finding.source or self._case.place) for finding in findings]
+            self._written = {b.operand.name: b.data for b in buffers if b.operand.role != "in"}
+            self._facts["outputs"] = store.outputs_digest(self._written)
+        return judge(execution, buffers, expected, launch.tolerances)
 
     def _golden(self, launch: Launch) -> store.Golden | None:
         """None if there can be none. The kernel then runs, as it may fail without one."""
@@ -133,30 +165,17 @@ class CaseAttempt:
                 case=golden.case, outputs=golden.outputs, inputs=golden.inputs, origin="live"
             )
         self._bench.enter(Phase.CHECK)
-        if not self._golden_path.exists():
-            if launch.reference is None:
-                return None
-            raise self._bad_golden(Status.NO_GOLDEN, "is missing")
-        try:
-            golden = store.read(self._golden_path)
-        except store.DamagedGoldenError as error:
-            raise self._bad_golden(Status.NO_GOLDEN, f"cannot be read: {error}") from None
-        if golden.inputs != store.inputs_digest(launch) or golden.case != self._case.id:
-            raise self._bad_golden(
-                Status.STALE_GOLDEN, "was made for other inputs, shapes or dtypes"
-            )
-        return golden
-
-    @property
-    def _golden_path(self) -> Path:
-        return store.path_of(self._bench.root, self._case.id)
+        state, stored, problem = store.look_up(self._bench.root, self._case.id, launch)
+        if state == "current" or (state == "missing" and launch.reference is None):
+            return stored
+        raise self._bad_golden(Status.STALE_GOLDEN if stored else Status.NO_GOLDEN, problem)
 
     def _bad_golden(self, status: Status, problem: str) -> CaseError:
         finding = Finding(
             kind=Kind.BAD_GOLDEN,
             message=f"the golden {problem}",
             hint=f"pto-harness goldens update {shlex.quote(self._case.file)}",
-            detail=str(self._golden_path.relative_to(self._bench.root)),
+            detail=str(store.path_of(Path(), self._case.id)),
             source=self._case.place,
         )
         return CaseError(status, finding)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from harness.catalog import loading
-from harness.catalog.case import SkipError
+from harness.catalog.case import SkipError, is_skip
 from harness.catalog.launch import Argument, Launch, PtoFile
 from harness.catalog.listing import CaseInfo
 from harness.compiler import source
 from harness.devices.protocol import Device, Program
-from harness.devices.simulated import SimulatedDevice
+from harness.devices.simulated import LoweredProgram, SimulatedDevice
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute import signature
@@ -19,6 +19,8 @@ from harness.execute.verdict import status_of
 from harness.goldens import reference
 from harness.goldens.store import Golden
 from harness.results import Finding, Kind, Status
+
+_LOCATED_BYTES = 1 << 19  # a program beyond this took long to compile once
 
 
 class Bench:
@@ -79,13 +81,27 @@ class Bench:
                     raise TypeError(f"a {type(kernel).__name__} is no kernel, PtoFile or function")
                 return device.adopt(kernel), signature.bind_callable(kernel, launch.args)
         self.enter(Phase.COMPILE)
-        traced = self._source(info, launch, spec.arch)
+        traced = self.traced(info, launch, spec.arch)
         with misfit:
             args = signature.bind(traced, launch.args, typed=launch.check is None)
         with self.blaming(info, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
             return device.build(traced, kernel), args
 
-    def _source(self, info: CaseInfo, launch: Launch, arch: str) -> source.Source:
+    def origins(self, info: CaseInfo, launch: Launch, program: Program) -> dict[int, str]:
+        """The source lines behind each line of a simulated program's IR, where known."""
+        if not isinstance(program, LoweredProgram) or len(program.lowered.text) > _LOCATED_BYTES:
+            return {}
+        from harness.compiler.locations import locate
+
+        self.enter(Phase.COMPILE)
+        kernel = None if isinstance(launch.kernel, PtoFile) else launch.kernel
+        try:
+            found = locate(self.traced(info, launch, "a5"), kernel, program.lowered)
+        except Exception:  # it leans on the compiler's insides, and no verdict depends on it
+            return {}
+        return {line: origin.describe(self.root) for line, origin in found.items()}
+
+    def traced(self, info: CaseInfo, launch: Launch, arch: str) -> source.Source:
         kernel = launch.kernel
         if not isinstance(kernel, PtoFile):
             with self.blaming(info, Kind.COMPILE_ERROR, "the kernel does not trace"):
@@ -101,10 +117,10 @@ class Bench:
         """Whatever the project's code raises becomes a finding that names the place."""
         try:
             yield
-        except (CaseError, SkipError):
+        except CaseError:
             raise
         except BaseException as error:
-            if type(error).__name__ in ("Skipped", "SkipTest"):  # pytest's and unittest's
+            if is_skip(error):
                 raise SkipError(str(error)) from None
             kind = Kind.CRASH if isinstance(error, MemoryError) else kind
             finding = loading.blame(error, self.root, kind, context, info.place)

@@ -10,6 +10,7 @@ from harness.catalog.tolerance import Tolerance
 from harness.devices.guarded import Guarded
 from harness.devices.protocol import Execution
 from harness.goldens import compare
+from harness.goldens.diagnosis import Evidence, diagnose
 from harness.results import Finding, Kind
 
 
@@ -22,11 +23,22 @@ def judge(
     findings = list(execution.findings)
     # The simulator names the op too, so its word on a buffer stands alone.
     said = {(finding.kind, finding.buffer) for finding in findings}
+    inputs = {b.operand.name: b.initial for b in buffers if b.operand.role != "out"}
     for buffer in buffers if execution.completed else ():
         name = buffer.operand.name
+        tile, hint = execution.tiles.get(name), None
         for finding in _inspect(buffer, expected.get(name), tolerances.get(name)):
             if finding.map is not None:
-                finding = replace(finding, map=replace(finding.map, tile=execution.tiles.get(name)))
+                finding = replace(finding, map=replace(finding.map, tile=tile))
+            if (
+                finding.kind in (Kind.MISMATCH, Kind.UNWRITTEN_OUTPUT)
+                and name in expected
+                and not hint
+            ):
+                data, tolerance = buffer.data, tolerances[name]
+                wrong = ~tolerance.accepts(data, expected[name])
+                hint = diagnose(Evidence(data, expected[name], wrong, tolerance, inputs, tile))
+                finding = replace(finding, hint=hint)
             if (finding.kind, name) not in said:
                 findings.append(finding)
     return findings

@@ -28,6 +28,7 @@ def bind(source: Source, args: Sequence[Argument], *, typed: bool = True) -> lis
         raise TypeError(
             f"{source.entry}({listed}) takes {len(parameters)} arguments, but got {len(args)}"
         )
+    args = args if typed else list(map(_unboxed, parameters, args))
     for number, (parameter, arg) in enumerate(zip(parameters, args, strict=True), 1):
         address = not typed and parameter.pointer and isinstance(arg, Operand)
         if not (address or _fits(parameter, arg)):
@@ -37,6 +38,13 @@ def bind(source: Source, args: Sequence[Argument], *, typed: bool = True) -> lis
                 f"but got {given}"
             )
     return _named(args, [p.name for p in parameters]) if typed else _retyped(parameters, args)
+
+
+def _unboxed(parameter: Parameter, arg: Argument) -> Argument:
+    """PTODSL's launcher takes a tensor of one element for a scalar."""
+    if isinstance(arg, Operand) and arg.data.size == 1 and not parameter.pointer:
+        return int(arg.data.item()) if arg.data.dtype.kind in "biu" else float(arg.data.item())
+    return arg
 
 
 def _retyped(parameters: Sequence[Parameter], args: Sequence[Argument]) -> list[Argument]:

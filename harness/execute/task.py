@@ -21,7 +21,7 @@ class Phase(StrEnum):
 
 
 class Workspace(Struct, frozen=True):
-    """A project and the toolchain for it. Each gets a warm parent process of its own."""
+    """A project and the toolchain for it. A worker serves only one."""
 
     root: Path
     toolchain: Path | None = None
@@ -49,4 +49,6 @@ class Task(Struct, frozen=True, kw_only=True):
     compile_only: bool = False
     include_sim_only: bool = False
     canary_first: bool = False  # so that a card which is bad already is not blamed on it
+    locate: bool = False  # name the source lines of a failure, at the cost of a second compile
+    record_to: Path | None = None  # write the outputs there as a golden, and compare nothing
     passed_before: str = ""  # a fingerprint: if the case still has it, it need not run

@@ -1,9 +1,11 @@
 """Say where an output differs from its golden."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from harness.catalog.arrays import Array
-from harness.catalog.tolerance import Tolerance
+from harness.catalog.arrays import Array, bits, describe, is_float
+from harness.catalog.tolerance import Tolerance, ulps_apart
 from harness.results import ErrorMap, Finding, Kind
 
 _MAP_CELLS = (32, 64)
@@ -23,6 +25,23 @@ def mismatch(
         buffer=name,
         map=error_map(wrong),
     )
+
+
+def change(old: Mapping[str, Array], new: Mapping[str, Array]) -> str:
+    """How one golden differs from another, in a line. Empty if they have the same bits."""
+    changes = []
+    for name in dict.fromkeys((*old, *new)):
+        before, after = (describe(each[name]) if name in each else "absent" for each in (old, new))
+        if before != after:
+            changes.append(f"{name} was {before}, is {after}")
+        elif (moved := np.asarray(bits(old[name]) != bits(new[name]))).any():
+            was, now, at = old[name][moved], new[name][moved], first_places(moved)[0]
+            with np.errstate(all="ignore"):
+                largest = np.abs(was.astype(np.float64) - now.astype(np.float64)).max()
+            ulps = f" ({ulps_apart(was, now).max():,} ulp)" if is_float(was.dtype) else ""
+            first = f"first {element(name, at)}: {old[name][at]!s} -> {new[name][at]!s}"
+            changes.append(f"{share(name, moved)}, by up to {largest:.4g}{ulps}, {first}")
+    return "; ".join(changes)
 
 
 def first_places(marked: Array) -> list[tuple[int, ...]]:

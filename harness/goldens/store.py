@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,12 +17,17 @@ from harness.catalog.launch import Launch, Operand
 from harness.paths import write_atomically
 
 FORMAT = 1
+PATTERN = f"*.{'[0-9a-f]' * 8}.safetensors"  # of the names that `path_of` gives
 # One key: safetensors writes several in a random order, and the bytes must be reproducible.
 _KEY = "pto-harness"
 
 
 class DamagedGoldenError(Exception):
     """The argument says how."""
+
+
+class NewerGoldenError(DamagedGoldenError):
+    """It must not be overwritten."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +40,15 @@ class Golden:
     @property
     def digest(self) -> str:
         return outputs_digest(self.outputs)
+
+
+State = Literal["current", "missing", "stale", "damaged", "newer"]
+
+
+class Found(NamedTuple):
+    state: State
+    golden: Golden | None
+    problem: str  # follows the words "the golden"
 
 
 class _Version(msgspec.Struct):
@@ -70,14 +85,32 @@ def inputs_digest(launch: Launch) -> str:
     return digest.hexdigest()
 
 
+def folder_of(root: Path, family: str) -> Path:
+    """Of a function's goldens, or given a case file, of all its functions'."""
+    file, _, function = family.partition("::")
+    return root / "goldens" / file.removeprefix("cases/").removesuffix(".py") / function
+
+
 def path_of(root: Path, case_id: str) -> Path:
     """goldens/FILE/FUNCTION/PARAMS.HASH.safetensors; the hash keeps apart what the rest cannot."""
-    file, _, name = case_id.partition("::")
+    file, separator, name = case_id.partition("::")
     function, _, params = name.removesuffix("]").partition("[")
     readable = re.sub(r"[^-+.=\w]", "_", params.replace(":", "="), flags=re.ASCII)[:80] or "case"
     tag = hashlib.sha256(case_id.encode()).hexdigest()[:8]
-    folder = root / "goldens" / file.removeprefix("cases/").removesuffix(".py") / function
-    return folder / f"{readable}.{tag}.safetensors"
+    return folder_of(root, file + separator + function) / f"{readable}.{tag}.safetensors"
+
+
+def look_up(root: Path, case_id: str, launch: Launch) -> Found:
+    if not (path := path_of(root, case_id)).exists():
+        return Found("missing", None, "is missing")
+    try:
+        golden = read(path)
+    except DamagedGoldenError as error:
+        state: State = "newer" if isinstance(error, NewerGoldenError) else "damaged"
+        return Found(state, None, f"cannot be read: {error}")
+    if golden.inputs != inputs_digest(launch) or golden.case != case_id:
+        return Found("stale", golden, "was made for other inputs, shapes or dtypes")
+    return Found("current", golden, "")
 
 
 def write(path: Path, golden: Golden) -> None:
@@ -101,7 +134,7 @@ def read(path: Path) -> Golden:
         if text is None:
             raise DamagedGoldenError("pto-harness did not write it")
         if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-            raise DamagedGoldenError(f"it has format {version}, which needs a newer pto-harness")
+            raise NewerGoldenError(f"it has format {version}, which needs a newer pto-harness")
         header = msgspec.json.decode(text, type=_Header)
         outputs = {
             name: np.frombuffer(tensor["data"], header.dtypes[name]).reshape(tensor["shape"])

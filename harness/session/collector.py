@@ -1,14 +1,17 @@
 """List a project's cases, in a worker: the front ends import no case file."""
 
 from collections.abc import Callable
+from contextlib import closing
 
 from msgspec.structs import replace
 
-from harness.catalog.listing import CaseInfo, Selection
+from harness.catalog.listing import CaseInfo, Selection, matcher
+from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Workspace
 from harness.fleet.jobs import ListCases
 from harness.fleet.runner import JobError, Runner
 from harness.results import Kind
+from harness.session.options import Options
 
 
 class Collector:
@@ -43,3 +46,12 @@ class Collector:
 
     def close(self) -> None:
         self.runner.close()
+
+
+def listed(selection: Selection, keyword: str, tags: str, options: Options) -> list[CaseInfo]:
+    workspace = Workspace(selection.root, options.toolchain)
+    with closing(Collector(workspace, options.deadlines())) as collector:
+        cases = collector.collect(selection, matcher(keyword, tags))
+    if not cases:
+        raise CannotJudgeError("no case was selected")
+    return cases

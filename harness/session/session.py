@@ -69,7 +69,9 @@ def duty_for(options: Options, workspace: Workspace) -> Duty:
     )
 
 
-def task_for(case: CaseInfo, workspace: Workspace, options: Options) -> Task:
+def task_for(
+    case: CaseInfo, workspace: Workspace, options: Options, *, locate: bool = False
+) -> Task:
     return Task(
         case=case,
         workspace=workspace,
@@ -78,6 +80,7 @@ def task_for(case: CaseInfo, workspace: Workspace, options: Options) -> Task:
         live=options.live,
         compile_only=options.compile_only,
         include_sim_only=options.include_sim_only,
+        locate=locate,
     )
 
 
@@ -209,7 +212,7 @@ class Session:
             elif case.problem is not None:
                 self._keep(case, result_of(case, Status.FAILED, case.problem))
             else:
-                task = task_for(case, self.collector.workspace, self.options)
+                task = task_for(case, self.collector.workspace, self.options, locate=True)
                 passed = self._history.passed(case.id) if self.options.changed else ""
                 tasks.append(replace(task, passed_before=passed))
         futures = self.fleet.submit(tasks, self._history.seconds)

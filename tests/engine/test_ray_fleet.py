@@ -9,7 +9,6 @@ from collections import defaultdict
 
 import psutil
 import pytest
-
 from projects import has_namespaces, wait_until
 
 needs_namespace = pytest.mark.skipif(not has_namespaces(), reason="needs a network namespace")
@@ -132,8 +131,8 @@ try:
     small = dict(num_cpus=1, object_store_memory=80 << 20, include_dashboard=False)
     cluster = Cluster()
     nodes = [cluster.add_node(**small), cluster.add_node(**small)]
-    run = subprocess.Popen([sys.executable, "-P", "-m", "harness", "run", "--live", "--device=sim:1",
-                            f"--ray-address={cluster.address}", f"--report={report}"])
+    options = ["--live", "--device=sim:1", f"--ray-address={cluster.address}", f"--report={report}"]
+    run = subprocess.Popen([sys.executable, "-P", "-m", "harness", "run", *options])
     while run.poll() is None and not (waiting.exists() and waiting.read_text()):
         time.sleep(0.05)
     worker = psutil.Process(int(waiting.read_text()))

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-
 from projects import Project, wait_until
 
 MISDEEDS = """
@@ -203,7 +202,8 @@ def test_a_worker_that_cannot_be_killed_costs_its_device_and_not_the_run(project
     waiting = project.root / "waiting"
     worker = int(wait_until(lambda: waiting.exists() and waiting.read_text()))
     # A traced process that its tracer never waits for cannot be reaped, like one stuck in a driver.
-    hold = f"import ctypes, sys; print(ctypes.CDLL(None).ptrace(0x4206, {worker}, 0, 0), flush=True); sys.stdin.read()"
+    seize = f"ctypes.CDLL(None).ptrace(0x4206, {worker}, 0, 0)"
+    hold = f"import ctypes, sys; print({seize}, flush=True); sys.stdin.read()"
     with subprocess.Popen([sys.executable, "-c", hold], stdin=-1, stdout=-1, text=True) as tracer:
         if tracer.stdout.readline().strip() != "0":
             process.kill()

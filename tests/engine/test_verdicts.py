@@ -3,7 +3,6 @@
 import shlex
 
 import pytest
-
 from projects import Project
 
 CASES = """
@@ -103,7 +102,7 @@ def other_backend():
 
 @case
 def from_file():
-    Path("add.pto").write_bytes(b"\\xef\\xbb\\xbf" + add().mlir_text().replace("\\n", "\\r\\n").encode())
+    Path("add.pto").write_text(add().mlir_text(), "utf-8-sig", newline="\\r\\n")
     return adding(kernel=PtoFile("add.pto", entry="add"))
 
 @case

@@ -49,10 +49,7 @@ def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str)
     buffers = [InOut(f"arg{index}", array) for index, array in enumerate(arrays)]
 
     def check(results: Results) -> Verdict:
-        tensors = [
-            _Tensor(after.view(before.data.dtype).reshape(before.data.shape).copy())
-            for before, after in zip(buffers, results[0].values(), strict=True)
-        ]
+        tensors = [_tensor(b.data, results[0].get(place)) for place, b in enumerate(buffers)]
         failure = None
         with imports.active(), scratch(case_id, {}), captured() as output:
             try:
@@ -62,10 +59,16 @@ def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str)
                     failure = "it returned False"
             except AssertionError as error:
                 failure = str(error).strip() or "an assertion failed"
-        read = frozenset(place for place, t in zip(results[0], tensors, strict=True) if t.read)
-        return Verdict(failure, output.getvalue(), frozenset((0, place) for place in read))
+        read = frozenset((0, place) for place, tensor in enumerate(tensors) if tensor.read)
+        return Verdict(failure, output.getvalue(), read)
 
     return Launch(entry["kernel"], *buffers, *scalars, check=check)
+
+
+def _tensor(before: Array, after: Array | None) -> "_Tensor":
+    """An array that was passed as a scalar has no bytes `after`."""
+    array = before if after is None else after.view(before.dtype).reshape(before.shape)
+    return _Tensor(array.copy())
 
 
 @dataclass

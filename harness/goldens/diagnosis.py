@@ -1,0 +1,168 @@
+"""Recognise the usual shapes of a wrong output. A diagnosis must explain every wrong element."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from harness.catalog.arrays import Array, is_float
+from harness.catalog.tolerance import Tolerance, ulps_apart
+
+_BLOCK_BYTES = 32
+_FEWEST_VALUES = 4  # with fewer distinct values, a rearrangement fits by chance
+_CANDIDATES = 4096  # places at which a row is looked for
+_LARGEST = 1 << 24  # elements; a diagnosis must not cost more than the case
+
+
+@dataclass(frozen=True)
+class Evidence:
+    actual: Array
+    expected: Array
+    wrong: Array
+    tolerance: Tolerance
+    inputs: Mapping[str, Array]
+    tile: tuple[int, int] | None
+
+    @cached_property
+    def varied(self) -> bool:
+        return len(np.unique(self.expected[self.wrong][:1024].astype(np.float64))) >= _FEWEST_VALUES
+
+    def fits(self, actual: Array, expected: Array) -> bool:
+        return bool(self.tolerance.accepts(actual, expected).all())
+
+
+def diagnose(evidence: Evidence) -> str:
+    """Empty if nothing fits."""
+    if not evidence.wrong.ndim or evidence.wrong.size > _LARGEST:
+        return ""
+    tests: list[Callable[[Evidence], str]] = [_rounding]
+    if evidence.varied and evidence.wrong.ndim > 1:
+        tests += [_transposed, _fractal, _pitch]
+    with np.errstate(all="ignore"):
+        return next(filter(None, (test(evidence) for test in (*tests, _tail, _block_edge))), "")
+
+
+def _rows(array: Array) -> Array:
+    return array.reshape(-1, array.shape[-1])
+
+
+def _rounding(e: Evidence) -> str:
+    actual, expected = e.actual[e.wrong], e.expected[e.wrong]
+    if not is_float(actual.dtype) or not (np.isfinite(actual) & np.isfinite(expected)).all():
+        return ""
+    worst = int(ulps_apart(actual, expected).max())
+    if worst > {1: 1, 2: 1}.get(actual.itemsize, 4):
+        return ""
+    return f"rounding only: no element is more than {worst} ulp off"
+
+
+def _transposed(e: Evidence) -> str:
+    rows, cols = e.expected.shape[-2:]
+    if e.fits(e.actual.ravel(), e.expected.swapaxes(-1, -2).ravel()):
+        return "the output holds the right values, transposed"
+    for side in sorted({_BLOCK_BYTES // e.expected.itemsize, 8, 16, 32, *(e.tile or ())}):
+        if side > 1 and rows % side == cols % side == 0:
+            blocks = e.expected.reshape(-1, side, cols // side, side)
+            if e.fits(e.actual.ravel(), blocks.swapaxes(1, 3).ravel()):
+                return f"each {side}x{side} block holds the right values, transposed"
+    return ""
+
+
+def _fractal(e: Evidence) -> str:
+    rows, cols = e.expected.shape[-2:]
+    for width in sorted({_BLOCK_BYTES // e.expected.itemsize, 16}):
+
+        def as_nz(array: Array, width: int = width) -> Array:
+            return array.reshape(-1, rows, cols // width, width).swapaxes(1, 2).ravel()
+
+        if cols % width == 0 and e.fits(e.actual.ravel(), as_nz(e.expected)):
+            return f"the output holds the right values in NZ order, in columns {width} wide"
+        if cols % width == 0 and e.fits(as_nz(e.actual), e.expected.ravel()):
+            return f"row-major data was read as if it were in NZ order, in columns {width} wide"
+    return ""
+
+
+def _pitch(e: Evidence) -> str:
+    actual, expected = _rows(e.actual), _rows(e.expected)
+    views = (("row", actual, expected), ("column", actual.T, expected.T))
+    for name, data in e.inputs.items():
+        for line, got, wanted in views if 0 < data.size <= _LARGEST else ():
+            source = data.ravel().astype(expected.dtype)
+            for start in _places(source, wanted[0])[:64]:
+                right, used = (next(_pitches(e, source[start:], x), None) for x in (wanted, got))
+                if right is not None and used is not None:
+                    return f"{line}s of {name} were read {_at(used, right, data.itemsize, line)}"
+    cols, size = expected.shape[1], expected.itemsize
+    if (used := next(_pitches(e, expected.ravel(), actual), None)) is not None:
+        return f"rows were read {_at(used, cols, size, 'row')}"
+    # Stored too far apart, the last rows are lost; too close, each is cut short by the next.
+    for used in _places(actual.ravel(), expected[1 % len(expected), :1])[:64]:
+        if (
+            used not in (0, cols)
+            and (kept := min(len(expected), (actual.size - cols) // used + 1)) > 2
+        ):
+            found = _strided(actual.ravel(), (kept, min(used, cols)), used)
+            last = actual.ravel()[(kept - 1) * used :][:cols]
+            if e.fits(found, expected[:kept, :used]) and e.fits(last, expected[kept - 1]):
+                return f"rows were stored {_at(used, cols, size, 'row')}"
+    return ""
+
+
+def _at(used: int, right: int, itemsize: int, line: str) -> str:
+    return f"at another pitch: {used * itemsize:,} bytes a {line}, expected {right * itemsize:,}"
+
+
+def _places(source: Array, row: Array) -> list[int]:
+    """Where `row` stands in `source`, if it is not so common as to mean nothing."""
+    places = np.flatnonzero(source[: max(len(source) - len(row) + 1, 0)] == row[0])[:_CANDIDATES]
+    for step, value in enumerate(row[1:32], 1):
+        places = places[source[places + step] == value]
+    return [int(place) for place in places]
+
+
+def _pitches(e: Evidence, source: Array, rows: Array) -> Iterator[int]:
+    """Strides at which `rows` stand in `source`. Repeating data fits several: round ones first."""
+    count, width = rows.shape
+    if count < 2:
+        return
+    reach = source[: (len(source) - width) // (count - 1) + width]
+    for pitch in sorted(_places(reach, rows[1]), key=lambda pitch: (pitch.bit_count(), pitch))[:64]:
+        if e.fits(_strided(source, rows.shape, pitch), rows):
+            yield pitch
+
+
+def _strided(flat: Array, shape: tuple[int, ...], pitch: int) -> Array:
+    positions = as_strided(
+        flat.view(f"u{flat.itemsize}"), shape, (pitch * flat.itemsize, flat.itemsize)
+    )
+    return np.ascontiguousarray(positions).view(flat.dtype)
+
+
+def _tail(e: Evidence) -> str:
+    for axis, noun in ((-2, "row"), (-1, "column"))[e.wrong.ndim < 2 :]:
+        lines = np.moveaxis(e.wrong, axis, 0).reshape(e.wrong.shape[axis], -1)
+        start = int(np.argmax(lines.any(axis=1)))
+        count = len(lines) - start
+        # Without a tile to go by, any power of two from 8 up may be one.
+        tile = e.tile[axis] if e.tile else max(start & -start, 8)
+        if start and start % tile == 0 and count < tile and lines[start:].mean(axis=1).min() > 0.5:
+            return (
+                f"only the tail is wrong: the last {count} {noun}{'s' * (count > 1)}, from {start}"
+            )
+    return ""
+
+
+def _block_edge(e: Evidence) -> str:
+    block, rows = _BLOCK_BYTES // e.actual.itemsize, _rows(e.wrong)
+    columns = np.flatnonzero(rows.any(axis=0))
+    start, end = int(columns[0]), int(columns[-1]) + 1
+    runs = rows[rows.any(axis=1), start:end]
+    if end % block or end - start >= block or not runs.all() or runs.size < 2:
+        return ""
+    size = e.actual.itemsize
+    return (
+        f"the wrong elements run from byte {start * size} of a row up to the 32-byte edge at "
+        f"{end * size}, as when a burst is rounded up to whole blocks"
+    )

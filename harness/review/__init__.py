@@ -1,0 +1,1 @@
+"""What the `goldens` commands do."""
