@@ -23,6 +23,7 @@ def mixed(cube_signals, wait):
     return k.text().replace(", pto.kernel_kind = #pto.kernel_kind<vector>", "")
 
 
+HARD = "#pto.sync_all_mode<hard>"
 DRAIN = "pto.barrier <PIPE_ALL>"
 FIRST, SECOND = (f"pto.set_intra_block <PIPE_FIX>, {number}" for number in (3, 19))
 WAIT = "pto.wait_intra_block <PIPE_MTE2>, 3"
@@ -66,7 +67,7 @@ def exchange(*lines, unless=-1):
     [
         ["pto.set_cross_block <PIPE_MTE3>, 1", "pto.wait_cross_block <PIPE_MTE2>, 1"],
         ["pto.set_cross_block <PIPE_MTE3>, 1", "pto.wait_cross_block <PIPE_MTE2>, 1"] * 3,
-        ["pto.syncall() mode = <hard>, core_type = <aiv_only>"],
+        [f"pto.syncall() mode = {HARD}, core_type = #pto.sync_core_type<aiv_only>"],
     ],
 )
 def test_all_blocks_meet(lines):

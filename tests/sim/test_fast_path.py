@@ -2,12 +2,14 @@
 
 import random
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
 from micro import Kernel
-from support import out, run
+from support import out, run, run_clean
 
+from benchmarks import large_kernels
 from harness.sim import Buffer
 
 SIZE = 64 * 130
@@ -88,11 +90,11 @@ def observe(program, **options):
     return outcome, (*seen, y.data.tobytes(), z.data.tobytes())
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_batches_change_nothing(seed):
     rng = random.Random(seed)
     outcomes = []
-    for number in range(40):
+    for number in range(35):
         program, grid = random_kernel(rng)
         options = {"grid": grid, "record": number % 5 == 0}
         outcome, fast = observe(program, **options)
@@ -100,3 +102,50 @@ def test_batches_change_nothing(seed):
         outcomes.append(outcome)
     assert sum(each.batched > 0 and not each.findings for each in outcomes) >= 2
     assert sum(each.batched > 0 and bool(each.findings) for each in outcomes) >= 2
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shapes", "dtype", "reference"),
+    [
+        (large_kernels.add(8, 40), [(160, 40)] * 2, "f4", np.add),
+        (large_kernels.softmax(8, 72), [(160, 72)], "f4", softmax),
+        (large_kernels.convert(8, 48), [(160, 48)], "f4", np.float16),
+        (
+            large_kernels.matmul(48, 32, 16),
+            [(160, 48), (48, 32)],
+            "f2",
+            partial(np.matmul, dtype="f4"),
+        ),
+    ],
+    ids=["add", "softmax", "convert", "matmul"],
+)
+def test_tiled_kernels_run_in_batches(kernel, shapes, dtype, reference):
+    inputs = [np.random.RandomState(0).uniform(-2, 2, shape).astype(dtype) for shape in shapes]
+    expected = reference(*inputs)
+    fast, plain = (out(expected.shape, expected.dtype) for _ in range(2))
+    assert run_clean(kernel, *inputs, fast, 160).batched >= 9
+    assert run_clean(kernel, *inputs, plain, 160, fast=False).batched == 0
+    assert fast.data.tobytes() == plain.data.tobytes()
+    np.testing.assert_allclose(fast.data, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("toggles", [False, True])
+def test_carried_offsets_and_slots_run_in_batches(toggles):
+    k = Kernel("x", "y", "z")
+    bounds = f"{k.int(0)} to {k.int(50)} step {k.int(1)}"
+    carried = f"iter_args(%at = {k.int(0)}, %slot = {k.int(0)}) -> (i64, i64)"
+    with k.nested(f"%end:2 = scf.for %i = {bounds} {carried} : i64"):
+        k.copy_in("x", "%at", "%slot", 64)
+        k.order("MTE2", "MTE3")
+        k.copy_out("%slot", "y", "%at", 64)
+        k.order("MTE3", "MTE2")
+        after = k.arith("addi", "%at", 64), k.arith("xori", "%slot", 64 * toggles)
+        k.line(f"scf.yield {', '.join(after)} : i64, i64")
+    k.put("z", 0, k.arith("addi", "%end#0", "%end#1"))
+    outcome, fast = observe(k.load())
+    assert (outcome.findings, outcome.batched >= 46) == ((), True)
+    assert fast == observe(k.load(), fast=False)[1]

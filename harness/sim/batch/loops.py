@@ -43,6 +43,7 @@ class Loop:
                 done = _Attempt(self, core, plan, steps, history, captures).run()
                 steps, widest = steps[done:], max(widest, done)
                 if done:
+                    inner = 0
                     continue
             history.append((yield from body(core, steps[0], *history[-1], *captures)))
             steps, inner = steps[1:], core.widest_batch

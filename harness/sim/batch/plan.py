@@ -10,7 +10,7 @@ from harness.sim.values import Array
 
 FEWEST = 8  # iterations that make a batch worth its overhead
 _PROBE, _MOST = 16, 1024
-_BUDGET = 16 << 20  # bytes of private memory
+_BUDGET = 16 << 20  # bytes of private memory; the last batch of a loop may take twice that
 # An op may also trip over the batch axis. If the fault is real, plain execution meets it again.
 _MISHAPS = (FaultError, UnsupportedError, ArithmeticError, LookupError, TypeError, ValueError)
 
@@ -35,7 +35,7 @@ class Plan:
     def attempt(self, remaining: int, run: Callable[[int], BatchCore]) -> BatchCore | None:
         """`run(width)` runs a batch up to the point of no return, or raises."""
         width = remaining // self.period
-        width = width if width < self.width + self.width // 2 else self.width
+        width = width if width <= 2 * self.width else self.width
         while width >= FEWEST:
             try:
                 batch = run(width)

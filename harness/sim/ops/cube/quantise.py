@@ -77,7 +77,7 @@ def _parameters(core: Core, per_channel: bool, channels: int) -> Data:
     """64 bits each: the scale in 31:13, an offset in 45:37, and in 46 whether bytes are signed."""
     if per_channel:
         table = core.pointer("fb", bits(setting(core, "fpc"), 8, 8) << 7)
-        words = core.read(table, UNSIGNED[8], channels)
+        words = core.read(table, UNSIGNED[8], (1, channels))
     else:
         words = Data(np.array([setting(core, "quant_pre")], np.uint64))
     if ((words.values >> 36 & 1 == 1) & (words.shadow == 0)).any():
@@ -88,7 +88,7 @@ def _parameters(core: Core, per_channel: bool, channels: int) -> Data:
 def _slopes(core: Core, relu: int, channels: int) -> Data:
     if relu == _SLOPES:
         table = core.pointer("fb_relu", bits(setting(core, "fpc"), 0, 8) << 6)
-        return core.read(table, np.dtype(np.float32), channels)
+        return core.read(table, np.dtype(np.float32), (1, channels))
     if relu not in (_RELU, _ONE_SLOPE):
         raise UnsupportedError(f"pre_relu mode {relu}")
     slope = bits(setting(core, "relu_alpha"), 0, 32) if relu == _ONE_SLOPE else 0
