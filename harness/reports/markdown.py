@@ -45,7 +45,7 @@ def page(lines: Sequence[str]) -> str:
 
 
 def _top(green: bool, title: str, evidence: str) -> list[str]:
-    return [f"## {'✅' if green else '❌'} {title}", "", f"**{_prose(evidence, 2000)}**", ""]
+    return [f"## {'✅' if green else '❌'} {title}", "", f"**{prose(evidence, 2000)}**", ""]
 
 
 def _points(title: str, points: Sequence[Point]) -> Iterator[str]:
