@@ -48,7 +48,8 @@ def blame(error: BaseException, root: Path, kind: Kind, context: str, place: str
         if Path(name).is_relative_to(root) and "site-packages" not in name:
             place = f"{Path(name).relative_to(root)}:{line}"
     text = str(error).strip()
-    headline = text.partition("\n")[0][:500]
+    # MLIR's first line only announces the second.
+    headline = text.replace(":\n", ": ", 1).partition("\n")[0][:500]
     return Finding(
         kind=kind,
         message=f"{context}: {type(error).__name__}: {headline}".removesuffix(": "),
