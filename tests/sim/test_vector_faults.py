@@ -156,6 +156,11 @@ def half_defined(k):
 def unsure(k):
     """A mask whose upper 32 lanes are undefined."""
     x = half_defined(k)
+    return k.op("vcmp", x, filled(k, 0), k.first("i32"), to=mask("i32"), cmp_mode="gt")
+
+
+def reflexive(k):
+    x = half_defined(k)
     return k.op("vcmp", x, x, k.first("i32"), to=mask("i32"), cmp_mode="eq")
 
 
@@ -190,6 +195,7 @@ def stale_load(k):
         (on("vadd", half_defined, number(1), lanes(32)), 64),
         (on("vadd", half_defined, number(1), lanes(33)), 32),
         (on("vadd", number(1), number(1), unsure), 32),
+        (on("vadd", number(1), number(1), reflexive), 64),
         (on("vand", half_defined, number(0), lanes(64)), 64),
         (on("vand", half_defined, number(0x100), lanes(64)), 32),
         (on("vsel", half_defined, number(1), lanes(32)), 64),

@@ -48,6 +48,15 @@ def test_store_distributions_leave_inactive_lanes_alone(k):
     k.check()
 
 
+def test_a_load_counts_its_offset_in_the_registers_elements(k):
+    a = k.random("ui16", 512)
+    base, raw = k.source("ui16", a), a.view(np.uint8)
+    k.expect(k.op("vlds", base, k.constant(32), to=vreg("ui8")), raw[:, 32:288])
+    low, _ = k.op("vldsx2", base, k.constant(64), to=[vreg("ui8")] * 2, dist="DINTLV_B8")
+    k.expect(low, raw[:, 64:576:2])
+    k.check()
+
+
 def test_a_post_update_comes_after_the_access(k):
     a, every = k.random("i32", 128), k.first("i32")
     source, target, step = k.source("i32", a), k.target("i32", a), k.constant(64)

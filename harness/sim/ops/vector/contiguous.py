@@ -75,7 +75,9 @@ _STORES = {
 def addressing(op: Op, unit: int, alignment: int) -> Callable[..., tuple[Pointer, Pointer]]:
     """Gives the address to use and the base plus the offset, which counts `unit` bytes.
 
-    The post-update form of an op uses the base as it is, and returns the sum.
+    The post-update form of an op uses the base as it is, and returns the sum. Where pointer and
+    register differ in type, ptoas scales the offsets of vsts and vstas by the pointer's elements,
+    and those of the other vector loads and stores by the register's.
     """
     post_update = updates(op)
 
@@ -103,7 +105,7 @@ def _choose(op: Op, table: dict[str, Any], default: str = "") -> Any:
 def vlds(op: Op) -> Run:
     dtype, lanes, post_update = op.results[0].dtype, op.results[0].lanes, updates(op)
     load = _choose(op, _LOADS | {"NORM": None}, "NORM")
-    address = addressing(op, op.operands[0].size, load.alignment if load else BLOCK_BYTES)
+    address = addressing(op, op.results[0].size, load.alignment if load else BLOCK_BYTES)
 
     def run(core: Core, base: Pointer, offset: int) -> Data | tuple[Data, Pointer]:
         source, moved = address(core, base, offset)
@@ -119,7 +121,7 @@ def vlds(op: Op) -> Run:
 @op("pto.vldsx2", pipe="V", variants="DINTLV, BDINTLV")
 def vldsx2(op: Op) -> Run:
     dtype, load, count = op.results[0].dtype, _choose(op, _LOADS), len(op.results)
-    address = addressing(op, op.operands[0].size, BLOCK_BYTES)
+    address = addressing(op, op.results[0].size, BLOCK_BYTES)
 
     def run(core: Core, base: Pointer, offset: int) -> tuple[Data | Pointer, ...]:
         source, moved = address(core, base, offset)
@@ -168,7 +170,7 @@ def _store_first(op: Op) -> Run:
 def vstsx2(op: Op) -> Run:
     """It ignores its mask."""
     raw = _choose(op, {f"INTLV_B{8 * size}": UNSIGNED[size] for size in (1, 2, 4)})
-    address = addressing(op, op.operands[2].size, BLOCK_BYTES)
+    address = addressing(op, op.operands[0].size, BLOCK_BYTES)
 
     def run(core: Core, low: Data, high: Data, base: Pointer, offset: int, mask: Mask) -> None:
         core.write(address(core, base, offset)[0], interleaved(low.view(raw), high.view(raw)))

@@ -22,9 +22,11 @@ from harness.sim.ops.vector.lanes import (
 )
 from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED, Type
-from harness.sim.values import VECTOR_BYTES, Array, Data, as_lane
+from harness.sim.values import VECTOR_BYTES, Array, Data, Mask, as_lane
 
 _PARTS = {"EVEN": 0, "ODD": 1, "P0": 0, "P1": 1, "P2": 2, "P3": 3}
+# The docs say that these saturate; the values recorded in the compiler's own tests do not.
+_DISPUTED_OVERFLOW = {("f8E4M3FN", "A"), ("f8E5M2", "A"), ("f8E5M2", "Z")}
 
 
 def _format(held: Type) -> formats.Format:
@@ -120,7 +122,23 @@ def vcvt(op: Op) -> Run:
         return _resizing(op, computed(pack), 4, 1)
     if source.element.startswith("f4"):
         return _resizing(op, computed(unpack), 1, 4)
-    return _resizing(op, computed(convert), source.size, target.size)
+    run = _resizing(op, computed(convert), source.size, target.size)
+    disputed = (target.element, _rounding(op)) in _DISPUTED_OVERFLOW
+    return _refusing_overflow(op, run) if disputed else run
+
+
+def _refusing_overflow(op: Op, run: Run) -> Run:
+    source, target, lanes = _format(op.operands[0]), _format(op.results[0]), op.operands[0].lanes
+    limit = formats.values_of(target)[target.largest]
+    beyond = computed(lambda x: np.abs(formats.decode(x, source)) > limit)
+
+    def checked(core: Core, data: Data, mask: Mask) -> Any:
+        found = masked(beyond, active(mask, lanes), lanes, data.view(source.storage))
+        if np.any(found.values if found.origins is None else found.values & (found.origins == 0)):
+            raise UnsupportedError(f"rnd={_rounding(op)} to {op.results[0].element}, on overflow")
+        return run(core, data, mask)
+
+    return checked
 
 
 @op("pto.vtrc", variants="f16, bf16, f32")

@@ -168,6 +168,8 @@ def compare(op: Op) -> Run:
     test = computed(lambda a, b: function(load(a), load(b)))
 
     def run(core: Core, a: Data, b: Data | Scalar, mask: Mask) -> Mask:
+        if a is b and held.is_integer:  # an integer equals itself, whatever it is
+            a = b = Data(a.values)
         b = b if isinstance(b, Data) else as_lane(b, held.dtype)
         return Mask(spaced(masked(test, active(mask, lanes), lanes, a, b), held.size))
 

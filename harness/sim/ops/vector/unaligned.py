@@ -29,7 +29,7 @@ def vldas(op: Op) -> Run:
 
 @op("pto.vldus", pipe="V")
 def vldus(op: Op) -> Run:
-    held, size, count = op.results[0], op.operands[0].size, len(op.results)
+    held, size, count = op.results[0], op.results[0].size, len(op.results)
 
     def run(
         core: Core, source: Pointer, block: int, step: int = VECTOR_BYTES // size
@@ -87,7 +87,7 @@ def _flush(core: Core, state: Pending, target: Pointer) -> None:
 
 @op("pto.vstus", pipe="V")
 def vstus(op: Op) -> Run:
-    size, post_update = op.operands[3].size, updates(op)
+    size, post_update = op.operands[2].size, updates(op)
 
     def run(
         core: Core, state: Pending, count: int, data: Data, target: Pointer
