@@ -65,7 +65,9 @@ def _compile(source: Source, backend: str) -> str:
     if backend == "vpto":
         flags.append("--emit-vpto")
     try:
-        parts = [_ptoas.run(unit, flags) for unit in units.split(source.text)]
+        # An emitc kernel may call a unit of micro-ops, which has no C++ form.
+        texts = units.split(source.text, without="vpto" * (backend == "emitc"))
+        parts = [_ptoas.run(unit, flags) for unit in texts]
     except RejectedError as error:
         raise CaseError(Status.COMPILE_ERROR, rejection(source, str(error))) from None
     finally:

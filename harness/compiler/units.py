@@ -12,12 +12,14 @@ from ptoas.mlir import ir
 from harness.compiler.source import functions, parse, symbol, walk
 
 
-def split(text: str, *, locations: bool = False) -> list[str]:
+def split(text: str, *, locations: bool = False, without: str = "") -> list[str]:
+    """Children that name the backend `without` are left out."""
     outer = parse(text)
     children = [op.operation for op in outer.body.operations]
     if not children or any(child.name != "builtin.module" for child in children):
         return [text]
     siblings = {symbol(op): op for op in functions(outer.operation)}
+    children = [child for child in children if _backend(child) != without]
     with outer.context, ir.Location.unknown():
         made = [_unit(outer.operation, child, siblings) for child in children]
     return [unit.operation.get_asm(enable_debug_info=locations) for unit in made]
@@ -26,6 +28,10 @@ def split(text: str, *, locations: bool = False) -> list[str]:
 def join(lowered: list[str]) -> str:
     """Lowered units as one module."""
     return lowered[0] if len(lowered) == 1 else f"module {{\n{''.join(lowered)}}}\n"
+
+
+def _backend(module: Any) -> str | None:
+    return module.attributes["pto.backend"].value if "pto.backend" in module.attributes else None
 
 
 def _unit(outer: Any, child: Any, siblings: dict[str, Any]) -> Any:
