@@ -138,7 +138,7 @@ class Trial:
             try:
                 with np.errstate(all="ignore"):
                     answer = self._ask(altered)
-            except Exception:
+            except BaseException:  # however a check says no
                 return True
             if not isinstance(answer, Verdict) or answer.failure is not None:
                 return True

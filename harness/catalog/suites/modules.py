@@ -59,6 +59,8 @@ def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str)
                     failure = "it returned False"
             except AssertionError as error:
                 failure = str(error).strip() or "an assertion failed"
+            except SystemExit as stop:
+                failure = f"it exits with {stop.code}" if stop.code else None
         read = frozenset((0, place) for place, tensor in enumerate(tensors) if tensor.read)
         return Verdict(failure, output.getvalue(), read)
 

@@ -28,7 +28,7 @@ def run(folder: Path, files: Mapping[str, bytes], results: Results) -> Call | En
     for name in ("launch.cpp", "main.cpp"):
         if not (folder / name).is_file():
             raise UnreadableError(f"the folder has no {name}")
-        program.load(name, parse((folder / name).read_text("utf-8-sig", errors="replace")))
+        program.load(name, parse(folder / name))
     try:
         code = program.call("main", [])
     except PendingError as pending:

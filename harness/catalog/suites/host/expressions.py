@@ -72,7 +72,7 @@ class Expressions:
         self.names: ChainMap[str, Pointer] = ChainMap()  # where each variable lies
         self.types = dict(TYPES)
 
-    def call(self, name: str, arguments: Sequence[Node]) -> Any:
+    def call(self, name: str, arguments: Sequence[Node], owner: Pointer | None = None) -> Any:
         raise NotImplementedError
 
     def value(self, node: Node) -> Any:
@@ -90,6 +90,8 @@ class Expressions:
             case "subscript_expression":
                 index = part(node, "indices").named_children[0]
                 found = self.value(part(node, "argument")) + self.value(index)
+            case "field_expression":
+                found = self._owner(node).members().get(text(part(node, "field")))
             case "pointer_expression" if text(node)[0] == "*":
                 found = self.value(part(node, "argument"))
         if not isinstance(found, Pointer):
@@ -118,6 +120,11 @@ class Expressions:
     def described(self, descriptor: Node) -> Type:
         declarator = descriptor.child_by_field_name("declarator")
         return self.declared(part(descriptor, "type"), declarator)[1]
+
+    def _owner(self, member: Node) -> Pointer:
+        get = self.value if part(member, "operator").type == "->" else self.place
+        owner: Pointer = get(part(member, "argument"))
+        return owner
 
     def _identifier(self, node: Node) -> Any:
         # ACL_SUCCESS is 0, and nothing depends on the runtime's other constants.
@@ -184,6 +191,8 @@ class Expressions:
         return self.place(node).load()
 
     def _cast_expression(self, node: Node) -> Any:
+        if text(part(node, "type")) in self.names:  # the parser takes `(a) - b` for a cast
+            raise unreadable(node)
         return self.described(part(node, "type")).convert(self.value(part(node, "value")))
 
     def _sizeof_expression(self, node: Node) -> int:
@@ -201,6 +210,11 @@ class Expressions:
         if function.type == "template_function" and text(part(function, "name")) in _CASTS:
             target = self.described(part(function, "arguments").named_children[0])
             return target.convert(self.value(arguments[0]))
+        if function.type == "field_expression":
+            owner = self._owner(function)
+            return self.call(
+                f"{owner.target.name}.{text(part(function, 'field'))}", arguments, owner
+            )
         if bare(function) in self.types:
             return self.types[bare(function)].convert(self.value(arguments[0]))
         return self.call(bare(function), arguments)

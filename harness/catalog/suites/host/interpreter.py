@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any
 
 from tree_sitter import Node
@@ -19,8 +20,9 @@ from harness.catalog.suites.host.library import Library
 from harness.catalog.suites.host.values import Pointer, Type, UnreadableError, allocate
 
 MAX_ITERATIONS = 200_000  # of all loops together
+_LISTS = ("initializer_list", "argument_list")
 # These do nothing by themselves. A use of what they declare is refused where it happens.
-_INERT = ("using_declaration", "struct_specifier", "static_assert_declaration")
+_INERT = ("using_declaration", "static_assert_declaration")
 
 
 class _JumpError(Exception):
@@ -41,7 +43,8 @@ class Interpreter(Expressions):
         self._file, self.names = file, ChainMap()
         self._define_all(unit)
 
-    def call(self, name: str, arguments: Sequence[Node]) -> Any:
+    def call(self, name: str, arguments: Sequence[Node], owner: Pointer | None = None) -> Any:
+        """A method is named `Struct.method`, and `owner` is its object."""
         if name not in self._functions:
             function = self._library.function(name)
             by_reference = 1 if name == "ReadFile" else None
@@ -51,8 +54,12 @@ class Interpreter(Expressions):
         parameters = part(_signature(definition), "parameters").named_children
         frame = dict(map(self._parameter, parameters, arguments))
         outer = self._file, self.names
-        self._file, self.names = file, names.new_child(frame)
+        members = owner.members() if owner else {}
+        self._file, self.names = file, names.new_child(members).new_child(frame)
         try:
+            for listed in (c for c in definition.children if c.type == "field_initializer_list"):
+                for field, value in (each.named_children for each in listed.named_children):
+                    self._initialise(members[text(field)], value)
             self.run(part(definition, "body"))
         except _JumpError as jump:
             if jump.kind != "return":
@@ -82,19 +89,36 @@ class Interpreter(Expressions):
     def _define_all(self, unit: Node) -> None:
         for node in unit.named_children:
             if node.type == "function_definition":
-                name = bare(part(_signature(node), "declarator"))
-                if name in self._functions and self._functions[name][0] == self._file:
-                    raise UnreadableError(f"two functions called {name}")
-                self._functions[name] = self._file, self.names, node
+                self._define(node)
             elif node.type in ("namespace_definition", "linkage_specification", "declaration_list"):
                 self._define_all(node)
             elif node.type not in ("namespace_identifier", "string_literal"):
                 self.run(node)
 
+    def _define(self, function: Node, prefix: str = "") -> None:
+        name = prefix + bare(part(_signature(function), "declarator"))
+        if name in self._functions and self._functions[name][0] == self._file:
+            raise UnreadableError(f"two functions called {name}")
+        self._functions[name] = self._file, self.names, function
+
+    def _run_struct_specifier(self, node: Node) -> None:
+        name, members = text(part(node, "name")), []
+        for member in part(node, "body").named_children:
+            if member.type == "function_definition":
+                self._define(member, f"{name}.")
+                continue
+            # Every variable starts as zero here, so no other default can be honoured.
+            defaults = member.children_by_field_name("default_value")
+            if any(text(each) != "{}" and self.value(each) for each in defaults):
+                raise unreadable(member)
+            for declarator in member.children_by_field_name("declarator"):
+                members.append(self.declared(part(member, "type"), declarator))
+        self.types[name] = Type(name, members=tuple(members))
+
     def _parameter(self, parameter: Node, argument: Node) -> tuple[str, Pointer]:
         declarator = parameter.child_by_field_name("declarator")
         name, held = self.declared(part(parameter, "type"), declarator)
-        if name.startswith("&") and not text(parameter).startswith("const"):
+        if name.startswith("&") and (held.members or not text(parameter).startswith("const")):
             return name[1:], self.place(argument)
         held = Type(target=held.target) if held.target else held  # an array comes as a pointer
         return name.lstrip("&"), _variable(held, self.value(argument))
@@ -115,22 +139,35 @@ class Interpreter(Expressions):
                 self._declare(node, declarator, node.child_by_field_name("value"))
 
     def _declare(self, declaration: Node, declarator: Node, initial: Node | None) -> Pointer:
-        listed = initial is not None and initial.type in ("initializer_list", "argument_list")
-        given = initial.named_children if initial and listed else [initial] if initial else []
+        given = _elements(initial)
         name, held = self.declared(part(declaration, "type"), declarator, len(given))
         if name.startswith("&"):
             place = self.place(given[0])
-        elif held.count is None:
+        elif held.count is None and not held.members:
             place = _variable(held, self.value(given[0]) if given else 0)
-        elif given and not listed:
-            raise unreadable(declaration)
         else:
-            place = allocate(held.size, held)
-            for index, element in enumerate(given):
-                (place.load() + index).store(self.value(element))
-            place.block.filled = listed
+            self._initialise(place := allocate(held.size, held), initial)
+            place.block.filled |= initial is not None
         self.names[name.lstrip("&")] = place
         return place
+
+    def _initialise(self, place: Pointer, initial: Node | None) -> None:
+        held, given = place.target, _elements(initial)
+        if held.count is None and not held.members:
+            if given:
+                place.store(self.value(given[0]))
+        elif initial is not None and initial.type not in _LISTS:
+            raise unreadable(initial)
+        elif (constructor := f"{held.name}.{held.name}") in self._functions:
+            self.call(constructor, given, place)
+        elif held.members:
+            for member, element in zip_longest(place.members().values(), given):
+                self._initialise(member, element)
+        else:
+            structs = held.target is not None and held.target.members
+            indices = range((held.count or 0) if structs else len(given))
+            for index, element in zip_longest(indices, given):
+                self._initialise(place.load() + index, element)
 
     def _run_type_definition(self, node: Node) -> None:
         name, held = self.declared(part(node, "type"), part(node, "declarator"))
@@ -246,6 +283,12 @@ class Interpreter(Expressions):
 
     def _run_return(self, node: Node) -> None:
         raise _JumpError("return", *map(self.value, node.named_children))
+
+
+def _elements(initial: Node | None) -> list[Node]:
+    if initial is None:
+        return []
+    return initial.named_children if initial.type in _LISTS else [initial]
 
 
 def _variable(declared: Type, value: Any) -> Pointer:

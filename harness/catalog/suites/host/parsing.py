@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from pathlib import Path
 
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
@@ -10,6 +11,7 @@ from harness.catalog.suites.host.values import UnreadableError
 
 LAUNCH = "__launch__"  # `k<<<grid, ...>>>(args)` becomes `__launch__("k", grid, ..., args)`
 
+_BUILT_IN = 'test_common.h"'  # `Library` has its functions
 _parser = Parser(Language(tree_sitter_cpp.language()))
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -23,16 +25,17 @@ _QUALIFIERS = dict.fromkeys(("__global__", "__gm__", "__aicore__", "AICORE"), ""
 _PREDEFINED = _QUALIFIERS | {"__FILE__": '""', "__LINE__": "0", "NULL": "0"}
 
 
-@lru_cache(maxsize=8)
-def parse(text: str) -> Node:
-    text = _COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
-    text = re.sub(r"\[aicore\]", " ", _preprocess(text))
+@lru_cache(maxsize=4)  # a program is run several times for one case
+def parse(path: Path) -> Node:
+    macros: Macros = {name: (None, body) for name, body in _PREDEFINED.items()}
+    text = _preprocess(path, macros, {path}).replace("[aicore]", " ")
     text = re.sub(r"(\w+)(\s*)<<<([^;]*?)>>>(\s*)\(", rf'{LAUNCH}("\1", \2\3\4, ', text)
     return _parser.parse(text.encode()).root_node
 
 
-def _preprocess(text: str) -> str:
-    macros: Macros = {name: (None, body) for name, body in _PREDEFINED.items()}
+def _preprocess(path: Path, macros: Macros, included: set[Path]) -> str:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = _COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
     branches: list[list[bool]] = []  # for each open #if, the truth of its branches so far
     first, *rest = _DIRECTIVE.split(text)
     parts = [_expand(first, macros)]
@@ -47,14 +50,25 @@ def _preprocess(text: str) -> str:
         elif name == "endif":
             branches.pop()
         active = all(branch[-1] for branch in branches)
-        if active and name == "define" and (found := _DEFINITION.match(line)):
-            parameters = None if found[2] is None else re.findall(r"\w+", found[2])
-            macros[found[1]] = parameters, found[3].strip()
-        elif active and name == "undef":
-            macros.pop(line, None)
-        parts.append("\n" * argument.count("\n"))
+        brought = _obey(name, line, path, macros, included) if active else ""
+        parts.append(brought + "\n" * argument.count("\n"))
         parts.append(_expand(code, macros) if active else "\n" * code.count("\n"))
     return "".join(parts)
+
+
+def _obey(directive: str, line: str, path: Path, macros: Macros, included: set[Path]) -> str:
+    """Gives the code that the directive brings in, on one line."""
+    if directive == "define" and (found := _DEFINITION.match(line)):
+        parameters = None if found[2] is None else re.findall(r"\w+", found[2])
+        macros[found[1]] = parameters, found[3].strip()
+    elif directive == "undef":
+        macros.pop(line, None)
+    elif directive == "include" and line.startswith('"') and not line.endswith(_BUILT_IN):
+        header = (path.parent / line.strip('"')).resolve()
+        if header.is_file() and header not in included:
+            included.add(header)
+            return _preprocess(header, macros, included).replace("\n", " ")
+    return ""
 
 
 def _holds(directive: str, line: str, macros: Macros) -> bool:
@@ -81,7 +95,8 @@ def _expand(text: str, macros: Macros) -> str:
             if not text[end : end + 200].lstrip().startswith("("):
                 continue
             arguments, end = _arguments(text, end)
-            body = _substitute(body, dict(zip(parameters, arguments, strict=False)))
+            expanded = [_expand(argument, macros) for argument in arguments]
+            body = _substitute(body, dict(zip(parameters, expanded, strict=False)))
         others = {name: macro for name, macro in macros.items() if name != word[0]}
         lines = "\n" * text.count("\n", word.start(), end)
         parts += [text[done : word.start()], _expand(body, others), lines]
@@ -94,6 +109,9 @@ def _substitute(body: str, arguments: dict[str, str]) -> str:
         f"#{name}": '"' + re.sub(r'["\\]', "", text) + '"' for name, text in arguments.items()
     }
     words = arguments | quoted
+    body = re.sub(
+        r"(?<!\w)(\(\w+\))(?=\s*[-+*&])", r"(\1)", body
+    )  # `(a) - b` would parse as a cast
     return re.sub(r"\s*##\s*", "", _WORD.sub(lambda word: words.get(word[0], word[0]), body))
 
 

@@ -33,17 +33,20 @@ class UnreadableError(Exception):
 
 @dataclass(frozen=True)
 class Type:
-    """A number, a pointer, an array, or a type of which only the name is known."""
+    """A number, a pointer, an array, a struct, or a type of which only the name is known."""
 
     name: str = ""
     dtype: DType | None = None
     target: "Type | None" = None
     count: int | None = None  # of an array
+    members: tuple[tuple[str, "Type"], ...] = ()  # of a struct
 
     @property
     def size(self) -> int:
         if self.target is not None:
             return 8 if self.count is None else self.count * self.target.size
+        if self.members:  # unpadded: a struct never leaves the program as bytes
+            return sum(held.size for _, held in self.members)
         if self.dtype is None:
             raise UnreadableError(f"a value of type {self.name}")
         return self.dtype.itemsize
@@ -73,7 +76,7 @@ class Block:
     """A variable or an allocation."""
 
     data: Array
-    name: str = ""  # of the file that filled it, or else of the variable that first held it
+    name: str = ""  # of the file that filled it, or else of its place in a launch
     on_device: bool = False
     filled: bool = False  # something has been written to it
     pointers: dict[int, Any] = field(default_factory=dict)  # those stored in it, by offset
@@ -91,6 +94,13 @@ class Pointer:
     def __sub__(self, count: int) -> "Pointer":
         return self + -count
 
+    def members(self) -> dict[str, "Pointer"]:
+        found, offset = {}, self.offset
+        for name, held in self.target.members:
+            found[name] = Pointer(self.block, offset, held)
+            offset += held.size
+        return found
+
     def span(self, size: int) -> Array:
         if not 0 <= self.offset <= self.offset + size <= len(self.block.data):
             whole = f"{self.block.name or 'a block'} of {len(self.block.data):,} bytes"
@@ -105,12 +115,16 @@ class Pointer:
         held = self.target
         if held.count is not None and held.target is not None:
             return Pointer(self.block, self.offset, held.target)
+        if held.members:
+            raise UnreadableError(f"a copy of a whole {held.name}")
         raw = self.span(held.size)
         if held.dtype is None:
             return held.convert(self.block.pointers.get(self.offset, 0))
         return raw.view(held.dtype).item()
 
     def store(self, value: Any) -> Any:
+        if self.target.members or self.target.count is not None:
+            raise UnreadableError("an assignment to a whole struct or array")
         value = self.target.convert(value)
         if self.target.dtype is not None:
             self.write(np.array(value, self.target.dtype).tobytes())
@@ -120,10 +134,10 @@ class Pointer:
         return value
 
 
-def allocate(size: int, target: Type = BYTE, *, name: str = "", fill: int = 0) -> Pointer:
+def allocate(size: int, target: Type = BYTE, *, fill: int = 0) -> Pointer:
     if not 0 <= size <= MAX_BYTES:
         raise UnreadableError(f"an allocation of {size:,} bytes; the limit is {MAX_BYTES:,}")
-    return Pointer(Block(np.full(size, fill, np.uint8), name), 0, target)
+    return Pointer(Block(np.full(size, fill, np.uint8)), 0, target)
 
 
 def type_of(value: Any) -> Type:
