@@ -47,7 +47,8 @@ class Backlog:
 
     def take(self, device: str, devices: Collection[str]) -> Ticket | None:
         """`devices` are all that are in service."""
-        # A suspect's relatives wait for its verdict, and it waits for the other cases.
+        # A suspect's relatives wait for its verdict, and it waits for the other cases. One
+        # suspect runs at a time, so that each verdict can spare the cards the next.
         held = {ticket.family for ticket in self._again if ticket.suspect}
 
         def allowed(family: str) -> bool:
@@ -56,7 +57,7 @@ class Backlog:
         ticket = (
             self._retry(device, devices, lambda t: allowed(t.family))
             or self._next(device, allowed)
-            or self._retry(device, devices, lambda t: t.suspect and not self._running[t.family])
+            or self._retry(device, devices, self._may_try)
         )
         if ticket is not None:
             ticket.wanted -= 1
@@ -84,6 +85,10 @@ class Backlog:
                 tickets.extend(batch.tickets)
                 batch.tickets.clear()
         return tickets
+
+    def _may_try(self, ticket: Ticket) -> bool:
+        on_trial = (other.suspect and other.running for other in self._again)
+        return ticket.suspect and not self._running[ticket.family] and not any(on_trial)
 
     def _room(self, family: str, devices: int) -> bool:
         allowance = min(2 + self._trust[family], max(devices * 3 // 4, 1))

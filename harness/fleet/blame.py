@@ -4,13 +4,13 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from harness.execute.verdict import not_run
 from harness.fleet.supervisor import Visit
 from harness.fleet.ticket import Ticket
-from harness.results import Finding, Kind, Status
+from harness.results import Finding, Kind, Result, Status
 
 DISTURBANCES = 3  # a case that is killed this often is itself the cause, as by eating all memory
-_CARDS_PER_CASE = 2  # one may have been bad already
+_CARDS_PER_CASE = 2  # in a row, as one may have been bad already; or one more in all its repeats
+_CARDS_PER_RUN = 4  # or half of them, if that is more
 _CARD_KILLERS = 2  # after this many, no further suspect is given a second card
 _HANGS_CONFIRMED = 3  # of one function: each costs a card its whole timeout
 
@@ -23,6 +23,9 @@ class Blame:
     def __init__(self) -> None:
         self.banned: dict[str, str] = {}  # family: why its other cases must not run
         self._confirmed: Counter[str] = Counter()
+        self._suspects: list[Ticket] = []
+        self._convicted = 0
+        self._lost: set[str] = set()  # cards that failed under a case
 
     def weigh(self, ticket: Ticket, visit: Visit, *, second_card: bool) -> bool:
         """Bring `ticket.results` and `ticket.wanted` up to date. True if the attempt counts."""
@@ -44,25 +47,36 @@ class Blame:
                 ticket.wanted = int(within or not is_harmful(visit))
         return True
 
+    def breaker(self, cards: int) -> str:
+        """Why the whole run must stop, if it must. Many functions can wedge cards at once, as
+        through a compiler's bug, and their suspects would be confirmed too late."""
+        if len(self._lost) < max(_CARDS_PER_RUN, cards / 2):
+            return ""
+        return f"{len(self._lost)} of {cards} cards failed under cases, so the rest were spared"
+
     def _card_failed(self, ticket: Ticket, visit: Visit) -> bool:
-        case, result = ticket.task.case, visit.result
+        result = visit.result
         ticket.cards_lost.append(result.device)
-        cards = " and ".join(ticket.cards_lost)
-        if ticket.suspect and len(ticket.cards_lost) >= _CARDS_PER_CASE:
-            message = f"{cards} failed their canaries after this case"
-            finding = Finding(kind=Kind.DEVICE_ERROR, message=message, source=case.place)
-            status = Status.CRASH if result.status.well else result.status
-            ticket.results.append(
-                replace(result, status=status, findings=(*result.findings, finding))
-            )
-            ticket.wanted, ticket.suspect = 0, False
-            self.banned[ticket.family] = f"{case.id} took {cards} down, so its function was stopped"
-            return True
-        if len(self.banned) >= _CARD_KILLERS:
-            why = f"{cards} failed under it, and too many cards are lost to risk another"
-            ticket.results.append(not_run(case, why))
-            ticket.wanted = 0
+        self._lost.add(result.device)
+        guilty = len(ticket.cards_lost) >= _CARDS_PER_CASE + (not ticket.suspect)
+        if guilty:
+            self._convict(ticket, result)
         else:
             ticket.wanted += 1
             ticket.suspect = True
-        return False
+            self._suspects.append(ticket)
+        if self._convicted >= _CARD_KILLERS:
+            for other in (each for each in self._suspects if each.suspect):
+                why = f"{other.cards_lost[-1]} failed under {other.task.case.id}"
+                self.banned.setdefault(other.family, f"{why}, and too many are lost to risk more")
+        return guilty
+
+    def _convict(self, ticket: Ticket, result: Result) -> None:
+        case, cards = ticket.task.case, " and ".join(ticket.cards_lost)
+        message = f"{cards} failed their canaries after this case"
+        finding = Finding(kind=Kind.DEVICE_ERROR, message=message, source=case.place)
+        status = Status.CRASH if result.status.well else result.status
+        ticket.results.append(replace(result, status=status, findings=(*result.findings, finding)))
+        ticket.wanted, ticket.suspect = 0, False
+        self._convicted += 1
+        self.banned[ticket.family] = f"{case.id} took {cards} down, so its function was stopped"

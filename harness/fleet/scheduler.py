@@ -142,6 +142,8 @@ class Scheduler:
             self._record(result.device, kind, message)
         second_card = self._on_cards and bool(self._live - {result.device})
         counts = self._blame.weigh(ticket, visit, second_card=second_card)
+        if not counts and not visit.card_failed:  # so that this device can still confirm a failure
+            ticket.devices[result.device] -= 1
         attempt = Attempt(
             device=result.device,
             status=result.status if counts else Status.NOT_RUN,
@@ -150,6 +152,7 @@ class Scheduler:
             kernel_seconds=visit.kernel_seconds,
         )
         ticket.attempts.append(attempt)
+        self.problem = self.problem or self._blame.breaker(len(self.devices))
         self._backlog.returned(ticket, harmful=counts and is_harmful(visit))
         if not ticket.wanted and not ticket.running:
             ticket.future.set_result(ticket.combined())
@@ -172,7 +175,8 @@ class Scheduler:
         lane.close()
 
     def _give_up_hopeless(self) -> None:
-        reasons = {None: "no usable device was left"} if self.problem else self._blame.banned
+        stop = self.problem if self._left else "no usable device was left"
+        reasons = {None: stop} if self.problem else self._blame.banned
         for family, why in reasons.items():
             for ticket in self._backlog.withdraw(family):
                 # A failure stands without its confirmation; a pass needs all its repeats.
