@@ -15,9 +15,11 @@ from harness.session.options import Options
 
 
 class Collector:
-    def __init__(self, workspace: Workspace, deadlines: Deadlines) -> None:
+    def __init__(
+        self, workspace: Workspace, deadlines: Deadlines, runner: Runner | None = None
+    ) -> None:
         self.workspace = workspace
-        self.runner = Runner()
+        self.runner = runner or Runner()
         self._deadlines = deadlines
         self._listed: dict[str, list[CaseInfo]] = {}
         self.runner.warm(workspace)
