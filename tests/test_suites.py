@@ -181,12 +181,12 @@ static void twice(Pair *p, int &out) { out = 2 * p->b[1]; }
         ("", "float v = static_cast<float>(1) / 4 + 1e1f;", 10.25),
         ("", 'int v; size_t n = 4; ReadFile("n.bin", n, &v, sizeof(v));', 6),
         ("", "int a[] = {1, 2, 3}, v = sizeof(a); for (auto x : a) v += x;", 18),
-        ("", "int v = 0; for (int i = 0;; ++i) { if (i == 1) continue; if (i > 3) break; v++; }", 3),
-        ("", "int v = 0; switch (2) { case 1: v++; case 2: v++; case 3: v++; break; default: v--; }", 2),
+        ("", "int v = 0; for (int i = 0;; ++i) { if (!i) continue; if (i > 3) break; v++; }", 3),
+        ("", "int v = 0; switch (2) { case 2: v++; case 3: v++; break; default: v--; }", 2),
         (STRUCT, "Pair p; int v; p.set(1); twice(&p, v);", 10),
-        (STRUCT, 'Row rows[] = {{"a", 1}, {"b", 2}}; int v = 0; for (auto &r : rows) v += r.size;', 3),
+        (STRUCT, 'Row t[] = {{"a", 1}, {"b", 2}}; int v = 0; for (auto &r : t) v += r.size;', 3),
     ],
-)  # fmt: skip
+)
 def test_a_host_program_computes_as_cpp_does(tmp_path, before, body, value):
     (tmp_path / "own.h").write_text("#pragma once\n#define OWN 5\nconstexpr int kOwn = 7;\n")
     assert interpret(tmp_path, f"{body}\nGo(2, v);", before) == host.Call("k", 2, (value,))
@@ -199,7 +199,7 @@ def test_a_host_program_computes_as_cpp_does(tmp_path, before, body, value):
         ("Go(1, unknown);", "`unknown`"),
         ("int a[2]; a[2] = 1;", "an access to 4 bytes at 8"),
         ("auto f = [](int x) { return x; };", "`[](int x)"),
-        ("int n = 1, v = (n) - 1;", "`(n) - 1`"),
+        ("int n = 1, v = (n) + n * 2;", "`(n) + n"),
         ("int x = ;", "`int x = ;`"),
         ('int x; WriteFile("../x.bin", &x, 4);', "outside the working folder"),
         ("char big[1LL << 40];", "the limit is"),

@@ -93,9 +93,9 @@ class Library:
             raise PendingError(call)
         self._launched.append(call)
         for place, after in self._results[number].items():
-            block = call.args[place]
-            assert isinstance(block, Block)
-            block.data[:], block.filled = after, True
+            written = call.args[place]
+            assert isinstance(written, Block)
+            written.data[:], written.filled = after, True
 
     def _copy_within(self, to: Pointer, room: int, source: Pointer, size: int, *_: object) -> int:
         if size > room:
