@@ -44,7 +44,7 @@ def cache_key(source: Source, *more: object) -> str:
 
 def lower(source: Source, backend: str = "vpto") -> Lowered:
     """The final IR, or with the backend "emitc" the C++. Raises `CaseError` if ptoas refuses."""
-    text = cached(cache_key(source, backend), lambda: _compile(source, backend))
+    text = cached(cache_key(source, backend), lambda: compile_with(_ptoas, source, backend))
     return Lowered(text, source.entry)
 
 
@@ -60,19 +60,19 @@ def cached(key: str, make: Callable[[], str]) -> str:
     return text
 
 
-def _compile(source: Source, backend: str) -> str:
+def compile_with(ptoas: Ptoas, source: Source, backend: str) -> str:
     flags = [*source.flags, f"--pto-backend={backend}"]
     if backend == "vpto":
         flags.append("--emit-vpto")
     try:
         # An emitc kernel may call a unit of micro-ops, which has no C++ form.
         texts = units.split(source.text, without="vpto" * (backend == "emitc"))
-        parts = [_ptoas.run(unit, flags) for unit in texts]
+        parts = [ptoas.run(unit, flags) for unit in texts]
     except RejectedError as error:
         raise CaseError(Status.COMPILE_ERROR, rejection(source, str(error))) from None
     finally:
         if source.extra_flags:
-            _ptoas.stop()  # LLVM's options are global: they must not reach the next kernel
+            ptoas.stop()  # LLVM's options are global: they must not reach the next kernel
     return units.join(parts) if backend == "vpto" else "".join(parts)
 
 
