@@ -16,6 +16,7 @@ from harness.sim.pipes import Pipe, Signal
 from harness.sim.places import overrun, place
 from harness.sim.races import Mode, access
 from harness.sim.registry import Run
+from harness.sim.scopes import Unfenced
 from harness.sim.state import Cluster, Region, Transfer
 from harness.sim.types import UNSIGNED, DType
 from harness.sim.values import (
@@ -61,6 +62,7 @@ class Core:
         self.releases: dict[int, dict[Pipe, Signal]] = {}  # the latest of each buffer id
         self.touched: Touched = defaultdict(list)  # since the last check for races
         self.awaited: Pipe | None = None  # the pipe that the issue of ops last stalled on
+        self.unfenced: Unfenced | None = None  # inside a vector scope
         self.widest_batch = 0
         self._suspects = self.launch.races.marked
 
@@ -169,12 +171,20 @@ class Core:
 
     def _touch(self, memory: Memory, address: int, layout: Layout | int, mode: Mode) -> None:
         low, high = (0, layout) if isinstance(layout, int) else extent(layout)
-        if address + low < 0 or address + high > memory.size:
+        low, high = address + low, address + high
+        if low < 0 or high > memory.size:
             message, hint = overrun(memory, address, as_layout(layout), mode)
             raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, memory.name)
         self.touched[self.op, memory, mode, layout].append(address)
-        if memory.buffer is not None and mode != "reads":
-            self._check_store(memory, address, as_layout(layout), mode)
+        if memory.buffer is not None:
+            if mode != "reads":
+                self._check_store(memory, address, as_layout(layout), mode)
+        elif (unfenced := self.unfenced) is None:
+            return
+        elif mode != "reads":
+            unfenced.store(self.op, layout, address, low, high)
+        elif unfenced.any(low, high):
+            unfenced.load(self.op, memory, as_layout(layout), address, low, high)
 
     def _check_store(self, memory: Memory, address: int, layout: Layout, mode: Mode) -> None:
         assert memory.buffer is not None
@@ -273,13 +283,14 @@ class Core:
 
     def _execute(self, pipe: Pipe, op: Op, run: Run, operands: tuple[Any, ...]) -> Any:
         outer, self.pipe, self.op = self.pipe, pipe, op
+        self.unfenced = Unfenced(self.launch.races) if op.name.endswith("vecscope") else None
         try:
             results = run(self, *operands)
         except FaultError as fault:
             fault.op = fault.op or self.op  # queued work runs while another core has the turn
             raise
         self.check_races()
-        self.pipe = outer
+        self.pipe, self.unfenced = outer, None
         return results
 
     def _execute_late(

@@ -11,14 +11,15 @@ import numpy as np
 from harness.results import Finding, Kind
 from harness.sim.findings import RACES, Findings, finding
 from harness.sim.ir import Op
-from harness.sim.layout import Footprint, Layout, as_layout, shared, windows
+from harness.sim.layout import Footprint, Layout, as_layout, extent, shared, windows
 from harness.sim.memory import Memory
 from harness.sim.pipes import Pipe
 from harness.sim.places import place
 from harness.sim.values import Array
 
 Mode = Literal["reads", "writes", "updates"]  # an update is atomic
-Suspects = dict[tuple[Op, int, Layout], Array]  # for a load at an address, an origin for each byte
+Load = tuple[Op, int, Layout]  # with its address
+Suspects = dict[Load, Array]  # an origin for each byte
 # These pipes read whole vectors or fractals, past their data, and drop the rest later. So a race
 # with such a read is a suspicion: a second run marks those bytes undefined, and sees whether they
 # reach anything.
@@ -100,7 +101,7 @@ class Races:
         self.log: list[tuple[Side, int]] = []  # accesses to GM and their stamps, counted from 1
         self.suspects: Suspects = {}
         self.marked = marked  # the suspects of the first run
-        self._suspected: dict[tuple[Op, Op], int] = {}
+        self._suspected: dict[tuple[int, ...], int] = {}  # the origin for two lines of IR
         self._pairs: set[tuple[Access, Access]] = set()
 
     def check(self, pipe: Pipe, memory: Memory, new: Access) -> None:
@@ -148,18 +149,19 @@ class Races:
             self.findings.add(race)
 
     def _suspect(self, race: Finding, load: Access, write: Access) -> None:
-        number = RACES[min(len(self._suspected), len(RACES) - 1)]
-        number = self._suspected.setdefault((load.op, write.op), number)
-        self.findings.races.setdefault(number, race)
         layout, addresses = load.footprint
         written = write.footprint.covered(load.low, load.high)
-        before, size = min(addresses) - load.low, load.high - load.low
-        size -= max(addresses) - min(addresses)
+        (low, high), lowest = extent(layout), min(addresses)
         for address in set(addresses):
-            racy = written[address - before - load.low :][:size]
-            if racy.any():
-                marks = self.suspects.setdefault((load.op, address, layout), np.zeros(size, "u1"))
-                marks[racy] = number
+            if (racy := written[address - lowest :][: high - low]).any():
+                self.suspect(race, (load.op, address, layout), racy)
+
+    def suspect(self, race: Finding, load: Load, racy: Array) -> None:
+        """`racy` has a bool for each byte of the load's extent."""
+        number = RACES[min(len(self._suspected), len(RACES) - 1)]
+        number = self._suspected.setdefault(race.ir_lines, number)
+        self.findings.races.setdefault(number, race)
+        self.suspects.setdefault(load, np.zeros(len(racy), np.uint8))[racy] = number
 
     def shadow(self, memory: Memory) -> Shadow:
         return self.shadows.get(memory) or self.shadows.setdefault(memory, Shadow(memory.size))

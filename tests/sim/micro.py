@@ -1,6 +1,6 @@
 """Writes small kernels in micro-ops, as ptoas leaves them."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from support import module
 
@@ -67,10 +67,10 @@ class Kernel:
         operands = [self.ub(source), self.gm(name, at), *fields, *map(self.bytes, strides)]
         self.line(f"pto.copy_ubuf_to_gm {', '.join(operands)} : {UB}, {GM}{', i64' * 6}")
 
-    def add(self, left, right, to, lanes=64):
+    def add(self, left, right, to, lanes=64, scope=True):
         """Adds two vectors in UB; or with `(value,)` for `right`, adds that i32."""
         zero, count = self.int(0, "index"), self.int(lanes, "i32")
-        with self.nested("pto.vecscope"):
+        with self.nested("pto.vecscope") if scope else nullcontext():
             mask = f"%m{len(self.lines)}"
             self.line(f"{mask}, {mask}_ = pto.plt_b32 {count} : i32 -> {MASK}, i32")
             a = self.value(f"pto.vlds {self.ub(left)}[{zero}] : {UB}, index -> {VREG}")

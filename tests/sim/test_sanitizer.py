@@ -141,6 +141,24 @@ def test_a_vector_load_races_only_in_lanes_that_are_used(lanes, expected, load_f
     assert (y.data == 2 * X[:lanes]).all()
 
 
+@pytest.mark.parametrize(
+    ("fence", "lanes", "expected"),
+    [("VST_VLD", 64, []), ("VLD_VST", 64, ["race"]), (None, 33, ["race"]), (None, 32, [])],
+)
+def test_a_load_after_a_store_in_one_vector_scope(fence, lanes, expected):
+    k = Kernel("x", "y")
+    k.copy_in("x", 0, 0, 64)
+    k.barrier()
+    with k.nested("pto.vecscope"):
+        k.add(0, 0, 64, scope=False)
+        k.line(f'pto.mem_bar "{fence}"' if fence else "")
+        k.add(32, 32, 128, lanes, scope=False)
+    k.barrier()
+    k.copy_out(128, "y", 0, lanes)
+    assert kinds(run(k.load(), X, out(64, "i4"))) == expected
+    run_clean(k.text(), X, out(64, "i4"))  # ptoas adds what is missing
+
+
 def test_scalar_stores_need_a_flag_too():
     def kernel(waits):
         k = Kernel("y")

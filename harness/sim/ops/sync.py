@@ -128,6 +128,12 @@ def dsb(op: Op) -> Run:
     return lambda core: core.scalar.drain()
 
 
-@op("pto.mem_bar", "pto.dcci", variants="no effect: caches are not modelled")
-def fence(op: Op) -> Run:
-    return lambda core, *operands: None
+@op("pto.mem_bar")
+def mem_bar(op: Op) -> Run:
+    orders_loads = op.attributes["kind"] in ("VV_ALL", "VST_VLD")
+    return lambda core: core.unfenced.clear() if orders_loads and core.unfenced else None
+
+
+@op("pto.dcci", variants="no effect: caches are not modelled")
+def dcci(op: Op) -> Run:
+    return lambda core, pointer: None
