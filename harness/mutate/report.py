@@ -1,0 +1,71 @@
+"""The figures of a mutation run, for the terminal and as mutants.json."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from harness.mutate.baseline import Baseline
+from harness.mutate.mutants import Mutant
+from harness.mutate.trial import Outcome, Verdict
+from harness.reports.text import listed, one_line, plural, printable
+
+Judged = Sequence[tuple[Mutant, Verdict]]
+
+
+def opening(baseline: Baseline, mutants: Sequence[Mutant]) -> Iterator[str]:
+    yield f"{plural(len(baseline.cases), 'case')} ran well on the simulator with no fault put in."
+    if baseline.left_out:
+        named = [one_line(f"{case} ({status})") for case, status in baseline.left_out.items()]
+        yield f"Left out: {listed(named, 3)}"
+    reached = sum(bool(baseline.requests_for(mutant)) for mutant in mutants)
+    yield f"They execute the code of {_share(reached, len(mutants))} possible mutants."
+
+
+def entry(mutant: Mutant, verdict: Verdict) -> str:
+    line = f"{verdict.outcome:<13} {mutant.file}:{mutant.start[0]} ({mutant.fault})"
+    if verdict.finding:
+        line += f" {verdict.case}: {verdict.finding.kind}: {verdict.finding.message}"
+    if verdict.outcome is Outcome.SURVIVED:
+        line += f" {plural(verdict.runs, 'case')} passed with another program"
+    missed = verdict.outcome in (Outcome.SURVIVED, Outcome.UNJUDGED)
+    return one_line(line, 240) + (f"\n{printable(mutant.diff)}" if missed else "")
+
+
+def closing(judged: Judged, seed: int) -> Iterator[str]:
+    counts = Counter(verdict.outcome for _, verdict in judged)
+    tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
+    yield f"{plural(len(judged), 'mutant')} of seed {seed}: {tally}"
+    yield f"Reached: {_share(len(judged) - counts[Outcome.NOT_REACHED], len(judged))}"
+    changed = sum(counts[each] for each in (Outcome.CAUGHT, Outcome.SURVIVED, Outcome.UNJUDGED))
+    yield f"Caught: {_share(counts[Outcome.CAUGHT], changed)} that compile to another program"
+
+
+def record(baseline: Baseline, mutants: Sequence[Mutant], judged: Judged, seed: int) -> Any:
+    counts = Counter(verdict.outcome for _, verdict in judged)
+    unreached: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for mutant in mutants:
+        if not baseline.requests_for(mutant):
+            unreached[mutant.file][mutant.function or "<module>"].add(mutant.start[0])
+    return {
+        "format": 1,
+        "simulated": True,
+        "seed": seed,
+        "cases": len(baseline.cases),
+        "left_out": baseline.left_out,
+        "possible": len(mutants),
+        "counts": {outcome.value: counts[outcome] for outcome in Outcome},
+        "mutants": [_described(*each) for each in judged],
+        "unreached": {
+            file: {function: sorted(lines) for function, lines in functions.items()}
+            for file, functions in unreached.items()
+        },
+    }
+
+
+def _described(mutant: Mutant, verdict: Verdict) -> dict[str, Any]:
+    place = {"file": mutant.file, "line": mutant.start[0], "function": mutant.function}
+    return place | {"fault": mutant.fault, "diff": mutant.diff} | verdict._asdict()
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")

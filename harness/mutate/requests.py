@@ -1,0 +1,136 @@
+"""What ptoas asks of the templates while it compiles, and what they answer.
+
+The templates reach a program only through these answers. So a mutant that changes none of the
+answers to a kernel's requests leaves its program as it was, and one answer costs a tenth of a
+compile.
+"""
+
+import json
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import FrameType
+from typing import Any
+from unittest.mock import patch
+
+from ptodsl.tilelib import _compiler_runtime as runtime
+
+from harness.compiler import toolchain
+from harness.compiler.lowering import cache_key, cached, compile_with, digest_of
+from harness.compiler.process import Ptoas
+from harness.compiler.source import Source, parse
+
+
+def requests_of(source: Source) -> list[str]:
+    """Each is a line of JSON: the function of PTODSL that is called, and its arguments."""
+
+    def listen() -> str:
+        log, ptoas = _listener()
+        log.seek(0)
+        log.truncate()
+        lowered = compile_with(ptoas, source, "vpto")
+        cached(cache_key(source, "vpto"), lambda: lowered)  # the run needs no second compile
+        log.seek(0)
+        return str(log.read().decode())
+
+    return cached(cache_key(source, "requests"), listen).splitlines()
+
+
+def answer(request: str) -> str:
+    """A digest of the template's IR, or of the candidates for an op."""
+    toolchain.load_templates()
+    function, *args = json.loads(request)
+    try:
+        if function == "metadata":
+            return digest_of(runtime.metadata(*args))
+        module, entry = runtime.materialize(*args, parse("").context)
+        return digest_of(entry + module.operation.get_asm(print_generic_op_form=True))
+    except Exception as error:
+        return type(error).__name__
+
+
+def covered(request: str) -> tuple[str, dict[str, list[int]]]:
+    """The answer, and by file the lines that ran for it."""
+
+    def trace() -> str:
+        _load(request)
+        with _tracing() as lines:
+            digest = answer(request)
+        return json.dumps([digest, {file: sorted(ran) for file, ran in lines.items()}])
+
+    digest, lines = json.loads(cached(digest_of(f"lines {toolchain.digest()} {request}"), trace))
+    return digest, lines
+
+
+def imported(request: str) -> list[str]:
+    """The files that are loaded for the request's op."""
+    return _imported(*json.loads(request)[1:3])
+
+
+@cache
+def _imported(target: str, op: str) -> list[str]:
+    def load_afresh() -> str:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "TileOps"]:
+            del sys.modules[name]
+        import_module("TileOps").load_template(op, target)
+        modules = [module for name, module in sys.modules.items() if name.startswith("TileOps.")]
+        return "\n".join(str(module.__file__).removeprefix(_home()) for module in modules)
+
+    key = digest_of(f"imports {toolchain.digest()} {target} {op}")
+    return cached(key, load_afresh).splitlines()
+
+
+def _load(request: str) -> None:
+    _, target, op, *_ = json.loads(request)
+    import_module("ptodsl.tilelib._template_package").load_template(op, target)
+
+
+@cache
+def _home() -> str:
+    return f"{toolchain.package_dir('TileOps').parent}/"
+
+
+@contextmanager
+def _tracing() -> Iterator[dict[str, set[int]]]:
+    lines: dict[str, set[int]] = defaultdict(set)
+    home = _home()
+    templates = f"{home}TileOps/"
+
+    def on_line(frame: FrameType, event: str, _: object) -> Any:
+        if event == "line":
+            lines[frame.f_code.co_filename.removeprefix(home)].add(frame.f_lineno)
+        return on_line
+
+    sys.settrace(
+        lambda frame, *_: on_line if frame.f_code.co_filename.startswith(templates) else None
+    )
+    try:
+        yield lines
+    finally:
+        sys.settrace(None)
+
+
+@cache
+def _listener() -> tuple[Any, Ptoas]:
+    """A ptoas of its own, and the file to which it writes its requests."""
+    log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as the worker)
+
+    def logging(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+        def logged(*args: Any) -> Any:
+            log.write(f"{json.dumps([function.__name__, *args[:count]])}\n".encode())
+            return function(*args)
+
+        return logged
+
+    @contextmanager
+    def listening() -> Iterator[None]:
+        asked = logging(runtime.metadata, 4), logging(runtime.materialize, 5)  # not the context
+        with patch.multiple(runtime, metadata=asked[0], materialize=asked[1]):
+            yield
+
+    return log, Ptoas(listening)
