@@ -47,6 +47,7 @@ class Task(Struct, frozen=True, kw_only=True):
     repeat: int = 1
     live: bool = False
     compile_only: bool = False
+    compiled: bool = False  # its program is in the cache already, so it can go straight to a card
     include_sim_only: bool = False
     canary_first: bool = False  # so that a card which is bad already is not blamed on it
     locate: bool = False  # name the source lines of a failure, at the cost of a second compile

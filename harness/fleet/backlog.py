@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
+from harness.execute.task import Workspace
 from harness.fleet.ticket import Ticket
 
 _LONG_SECONDS = 1.0
@@ -14,6 +15,7 @@ class _Batch:
     """Cases of one function. They share kernels, so one worker's caches serve them best."""
 
     family: str
+    workspace: Workspace
     tickets: deque[Ticket] = field(default_factory=deque)
 
 
@@ -40,9 +42,10 @@ class Backlog:
             if seconds(ticket.task.case.id) >= _LONG_SECONDS:
                 long.append(ticket)
             else:
-                batches.setdefault(ticket.family, _Batch(ticket.family)).tickets.append(ticket)
+                batch = _Batch(ticket.family, ticket.task.workspace)
+                batches.setdefault(ticket.family, batch).tickets.append(ticket)
         long.sort(key=lambda ticket: -seconds(ticket.task.case.id))
-        self._fresh.extend(_Batch(ticket.family, deque([ticket])) for ticket in long)
+        self._fresh.extend(_Batch(t.family, t.task.workspace, deque([t])) for t in long)
         self._fresh.extend(batches.values())
 
     def take(self, device: str, devices: Collection[str]) -> Ticket | None:
@@ -111,11 +114,22 @@ class Backlog:
     def _next(self, device: str, allowed: Callable[[str], bool]) -> Ticket | None:
         batch = self._current.get(device)
         if batch is None or not batch.tickets or not allowed(batch.family):
+            self._favour(batch)
             batch = self._begin(allowed) or self._join(allowed)
         if batch is None:
             return None
         self._current[device] = batch
         return batch.tickets.popleft()
+
+    def _favour(self, last: _Batch | None) -> None:
+        """A change of workspace costs a new worker, and on a card a new start of its runtime. So
+        a device stays with its own, and then takes one that no other device is in."""
+        taken = {batch.workspace for batch in self._current.values()}
+        own = (batch for batch in self._fresh if last and batch.workspace == last.workspace)
+        free = (batch for batch in self._fresh if batch.workspace not in taken)
+        if best := next(own, None) or next(free, None):
+            self._fresh.remove(best)
+            self._fresh.appendleft(best)
 
     def _begin(self, allowed: Callable[[str], bool]) -> _Batch | None:
         while self._fresh:
@@ -131,7 +145,7 @@ class Backlog:
         if not choices:
             return None
         largest = max(choices, key=lambda batch: len(batch.tickets))
-        half = _Batch(largest.family)
+        half = _Batch(largest.family, largest.workspace)
         for _ in range((len(largest.tickets) + 1) // 2):
             half.tickets.appendleft(largest.tickets.pop())
         self._begun = [batch for batch in (*self._begun, half) if batch.tickets]

@@ -121,7 +121,8 @@ class Fleet:
 
     def _admit(self, tickets: list[Ticket], seconds: Callable[[str], float]) -> None:
         try:
-            if not self.simulated or tickets[0].task.compile_only:
+            first = tickets[0].task
+            if first.compile_only or not (self.simulated or first.compiled):
                 tickets = self._compile(tickets)
             if tickets:
                 self._started().add(tickets, seconds)
