@@ -12,7 +12,7 @@ class Odds(Struct, frozen=True, kw_only=True):
     """For a failure that need not show in every run."""
 
     case: str
-    failed: int  # at the bad end
+    failed: int  # at all bad commits that were tried
     runs: int
     passes: int  # at the culprit's parent
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from msgspec.structs import asdict
 
@@ -63,15 +64,19 @@ class Conclusion:
         return min(parents, key=lambda parent: marks.get(parent) is not Mark.GOOD, default="")
 
     def _odds(self, id: str, commit: str) -> tuple[float, Odds | None]:
-        """The commit did fail, so the answer is only wrong if a parent passed by luck."""
+        """The commit did fail, so the answer is only wrong if a parent passed by luck. Each bad
+        program that was tried had its chance to, and each tells more of the rate."""
         failure, marks = self._hunt.failures[id], self._hunt.marks(id)
-        good = [each for each in self._hunt.history.parents[commit] if marks.get(each) is Mark.GOOD]
-        tallies = [self._hunt.tally(id, parent) for parent in good]
-        passes = [tally.passes for tally in tallies if tally and not tally.exact]
+        tallies = {at: tally for at in marks if (tally := self._hunt.tally(id, at))}
+        parents = [at for at in self._hunt.history.parents[commit] if marks.get(at) is Mark.GOOD]
+        passes = [tallies[at].passes for at in parents if not tallies[at].exact]
         if failure.exact or not passes:
             return 1.0, None
-        odds = Odds(case=id, failed=failure.failed, runs=failure.runs, passes=min(passes))
-        return max(0.0, 1 - sum(map(failure.risk, passes))), odds
+        bad = {tally for at, tally in tallies.items() if marks[at] is Mark.BAD}
+        failed, runs = sum(each.failed for each in bad), sum(each.runs for each in bad)
+        risk = replace(failure, failed=failed, runs=runs).risk
+        odds = Odds(case=id, failed=failed, runs=runs, passes=min(passes))
+        return max(0.0, 1 - len(bad) * sum(map(risk, passes))), odds
 
     def _range(self, suspects: Sequence[str], cases: list[str]) -> Range:
         result = self._smallest(suspects[-1], cases)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import exp, lgamma
 
 from harness.bisect.search import Mark
@@ -18,7 +19,7 @@ _PASSES = (Status.PASSED, Status.KNOWN)  # a case that skips itself has not pass
 _ANY_DEVICE = ""
 
 
-def symptoms(result: Result) -> frozenset[str]:
+def _symptoms(result: Result) -> frozenset[str]:
     """Two failures are related if they share one."""
     found = frozenset(map(_symptom, result.findings))
     return found - {Kind.NONDETERMINISTIC, Kind.NOT_AS_KNOWN} or found
@@ -36,6 +37,7 @@ class Tally:
     def __init__(self, results: Sequence[Result], *, exact: bool, on_cards: bool) -> None:
         self.exact = exact  # a second run would end the same
         self.failures = [result for result in results if result.status not in _PASSES]
+        self.symptoms = [(result, _symptoms(result)) for result in self.failures]
         self._passed: Counter[str] = Counter()  # by card
         self._failed: Counter[str] = Counter()
         for result in results:
@@ -88,17 +90,21 @@ class Failure:
 
     @classmethod
     def of(cls, tally: Tally) -> "Failure":
-        seen = frozenset().union(*map(symptoms, tally.failures))
+        seen = frozenset().union(*(each for _, each in tally.symptoms))
         return cls(tally.failures[0], seen, tally.failed, tally.runs, tally.exact)
 
     def match(self, tally: Tally) -> Result | None:
-        return next((each for each in tally.failures if symptoms(each) & self.symptoms), None)
+        return next((each for each, seen in tally.symptoms if seen & self.symptoms), None)
 
-    def mark(self, tally: Tally) -> Mark | None:
-        """None while it needs more runs."""
+    @property
+    def flaky(self) -> bool:
+        return self.failed < self.runs
+
+    def mark(self, tally: Tally, passes: int = 0) -> Mark | None:
+        """None while it needs more runs: `passes`, if that is more than usual."""
         if tally.fails:
             return Mark.BAD if self.match(tally) else Mark.SKIP
-        return None if tally.lacking(self.passes_needed) else Mark.GOOD
+        return None if tally.lacking(max(passes, self.passes_needed)) else Mark.GOOD
 
     def risk(self, passes: int) -> float:
         """The chance that a commit with this failure passes so many runs in a row.
@@ -108,10 +114,10 @@ class Failure:
         """
         if self.exact:
             return 0.0
-        a, b = self.failed, self.runs - self.failed + 1
+        a, b = max(self.failed - 1, 1), self.runs - self.failed + 1
         return exp(lgamma(b + passes) - lgamma(b) + lgamma(a + b) - lgamma(a + b + passes))
 
-    @property
+    @cached_property
     def passes_needed(self) -> int:
         return next((n for n in range(1, MOST_RUNS) if self.risk(n) <= _RISK), MOST_RUNS)
 
@@ -121,7 +127,7 @@ def runs_for_rate(tally: Tally) -> int:
     if tally.exact or not tally.fails:
         return 0
     costly = any(map(_harmful, tally.failures))
-    missing = (3 if costly else 8) - tally.failed
+    missing = (4 if costly else 8) - tally.failed
     return max(0, min(missing * tally.runs // tally.failed, MOST_RUNS - tally.runs))
 
 

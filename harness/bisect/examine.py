@@ -35,7 +35,8 @@ def examine(runner: Runner, commit: str, task: Task, device: DeviceSpec) -> Sigh
     if result.program:
         with suppress(JobError):
             launch, listing = runner.call(task.workspace, _Describe(task, device), task.deadlines)
-            sample = f"{case.id} {result.program} {result.tolerance} {launch}"
+            shared = f"{case.id} {result.program} {result.tolerance} {launch}"
+            sample = shared if launch else alone.sample
             return replace(alone, sample=sample, exact=device.simulated, listing=listing)
     return alone
 
@@ -61,7 +62,10 @@ def _importing(runner: Runner, task: Task) -> Result:
 
 @dataclass(frozen=True)
 class _Describe:
-    """Gives what besides the program decides a verdict, and the name of the program's listing."""
+    """Gives what besides the program decides a verdict, and the name of the program's listing.
+
+    The first is empty for a case with a check of its own, which may launch further programs.
+    """
 
     task: Task
     device: DeviceSpec
@@ -81,4 +85,4 @@ class _Describe:
                 vpto = source.backend == "vpto"
                 text = "\n".join(normalised(lowered.text)) if vpto else lowered.text
                 write_atomically(_listing_path(name), text.encode())
-        return hashlib.sha256(given.encode()).hexdigest(), name
+        return "" if launch.check else hashlib.sha256(given.encode()).hexdigest(), name

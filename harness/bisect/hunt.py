@@ -1,5 +1,6 @@
 """The rounds of a bisect: first both ends, then whatever narrows the search for each case."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ _DOUBT_RUNS = 20  # before "bad is good" is said of a case that could be flaky, 
 _DOUBT_BUDGET = 400  # runs, for all such cases together
 _NO_YARDSTICK = (Status.NO_GOLDEN, Status.STALE_GOLDEN)
 
+_Round = list[Future[None]]
 Lister = Callable[[Workspace | None], list[CaseInfo]]
 
 
@@ -49,12 +51,14 @@ class Hunt:
         self._lead = lru_cache(256)(lambda marks: history.lead(dict(marks)))  # cases share them
         self.failures: dict[str, Failure] = {}  # of the cases that are followed
         self.aside: list[Aside] = []
+        self._doubted: dict[str, set[str]] = defaultdict(set)  # by case: parents of its culprit
         self.rounds = 0
         self.probed: set[str] = set()
 
     def run(self, cases: Lister) -> None:
         """`cases` lists those selected, in the working tree or in a workspace."""
         self._cases = {case.id: case for case in cases(None)}
+        self._notebook.unfit.pop(self.good, None)  # the user may have mended the cause
         known = any(self.bad in self._notebook.sightings[id] for id in self._cases)
         whole = self.history.lead({self.bad: Mark.BAD, self.good: Mark.GOOD})
         early = [] if known else self.history.choose([whole], max(self._width - 2, 0))
@@ -62,20 +66,15 @@ class Hunt:
         self._announce([self.bad, self.good, *early], len(whole.suspects))
         self._bad_end = self._threads.submit(self._try_bad_end, cases)
         good_end = self._threads.submit(self._probe, self.good)
-        probes = [self._threads.submit(self._probe, commit) for commit in early]
+        probes: _Round | None = [self._threads.submit(self._probe, commit) for commit in early]
         self._bad_end.result()
         if self.failures:
             good_end.result()
             self._check_good_end()
-        while self.failures:
+        while self.failures and probes is not None:
             for probe in as_completed(probes):
                 probe.result()
-            leads = [lead for lead in dict.fromkeys(self.leads().values()) if lead.wanted]
-            if not leads:
-                return
-            commits = self.history.choose(leads, self._width)
-            self._announce(commits, len({commit for lead in leads for commit in lead.suspects}))
-            probes = [self._threads.submit(self._probe, commit) for commit in commits]
+            probes = self._next_round()
 
     def close(self) -> None:
         """After the lab has stopped."""
@@ -88,7 +87,7 @@ class Hunt:
         marks = dict.fromkeys(list(self._notebook.unfit), Mark.SKIP)
         if failure := self.failures.get(id):
             for commit, sighting in list(self._notebook.sightings[id].items()):
-                if mark := failure.mark(self._lab.tally(sighting)):
+                if mark := failure.mark(self._lab.tally(sighting), self._passes(id, commit)):
                     marks[commit] = mark
         return marks | {self.bad: Mark.BAD}
 
@@ -102,6 +101,23 @@ class Hunt:
             return f"{causes.label(result)}: {causes.message(result)}"
         unfit = self._notebook.unfit.get(commit)
         return unfit.why if unfit else ""
+
+    def _next_round(self) -> _Round | None:
+        self._check_good_end()
+        for id, lead in self.leads().items():
+            if self.failures[id].flaky and lead.suspects and not lead.wanted:
+                self._doubted[id].update(self.history.parents[lead.suspects[0]])
+        leads = [lead for lead in dict.fromkeys(self.leads().values()) if lead.wanted]
+        if not leads:
+            return None
+        commits = self.history.choose(leads, self._width)
+        self._announce(commits, len({commit for lead in leads for commit in lead.suspects}))
+        return [self._threads.submit(self._probe, commit) for commit in commits]
+
+    def _passes(self, id: str, commit: str) -> int:
+        """If any bad commit passed by luck, the search ends just after it. So look twice there."""
+        failure = self.failures.get(id)
+        return failure.passes_needed * (1 + (commit in self._doubted[id])) if failure else 0
 
     def _announce(self, commits: Sequence[str], suspects: int) -> None:
         self.rounds += 1
@@ -202,16 +218,16 @@ class Hunt:
         self._progress.doing(commit, "compiling")
         self._lab.examine(commit, workspace, cases)
         self._progress.doing(commit, "running")
-        lacking = partial(self._lacking, failures)
+        lacking = partial(self._lacking, commit)
         self._lab.run(commit, workspace, cases, lacking)
         tallies = {id: tally for id in failures if (tally := self.tally(id, commit))}
         marks = {id: failures[id].mark(tally) for id, tally in tallies.items()}
         skipped = [self.why_skipped(id, commit) for id, mark in marks.items() if mark is Mark.SKIP]
         self._progress.marked(commit, [mark for mark in marks.values() if mark], skipped)
 
-    def _lacking(self, failures: dict[str, Failure], case: CaseInfo, tally: Tally) -> int:
+    def _lacking(self, commit: str, case: CaseInfo, tally: Tally) -> int:
         """Runs come in growing batches, so that a commit which soon fails costs few."""
-        lacking = tally.lacking(failures[case.id].passes_needed)
+        lacking = tally.lacking(self._passes(case.id, commit))
         return lacking and max(min(lacking, max(1, 3 * tally.runs)), self._repeat)
 
     def _questions(self, commit: str) -> dict[str, Failure]:

@@ -62,6 +62,7 @@ class Lab:
         self._stopped: Future[None] = Future()
         self._lock = threading.RLock()
         self._running: dict[str, Future[None]] = {}  # by sample
+        self._tallies: dict[tuple[str, bool, int], Tally] = {}
         self._yardstick = Path()
         self.builds = self.launches = 0
 
@@ -88,8 +89,11 @@ class Lab:
         return self.wait_for(self._pool.lend(use))
 
     def tally(self, sighting: Sighting) -> Tally:
-        results = [sighting.early] if sighting.early else self._notebook.runs[sighting.sample]
-        return Tally(list(results), exact=sighting.exact, on_cards=not self._fleet.simulated)
+        results = [sighting.early] if sighting.early else self._notebook.runs[sighting.sample][:]
+        if (key := (sighting.sample, sighting.exact, len(results))) not in self._tallies:
+            on_cards = not self._fleet.simulated
+            self._tallies[key] = Tally(results, exact=sighting.exact, on_cards=on_cards)
+        return self._tallies[key]
 
     @contextmanager
     def workspace(
@@ -123,7 +127,9 @@ class Lab:
                 self._go_on()
                 self._notebook.add(replace(sighting, early=early))
 
-        new = [case for case in cases if commit not in self._notebook.sightings[case.id]]
+        # A card cannot compile, so its binary must be in the cache whatever the notebook knows.
+        seen = self._notebook.sightings if self._fleet.simulated else {}
+        new = [case for case in cases if commit not in seen.get(case.id, ())]
         tasks = [task_for(case, workspace, self._options) for case in new]
         starts = range(0, len(tasks), _CASES_PER_WORKER)
         jobs = [self._pool.lend(partial(some, tasks[at : at + _CASES_PER_WORKER])) for at in starts]
@@ -161,7 +167,7 @@ class Lab:
                     if sighting.sample not in self._running:
                         self._running[sighting.sample] = Future()
                         task = task_for(case, workspace, self._options)
-                        tasks[sighting.sample] = replace(task, repeat=runs)
+                        tasks[sighting.sample] = replace(task, repeat=runs, compiled=True)
                     waits.append(self._running[sighting.sample])
         futures = self._fleet.submit(list(tasks.values()))
         for sample, future in zip(tasks, futures, strict=True):

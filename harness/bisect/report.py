@@ -71,8 +71,8 @@ def _confidence(culprit: Culprit) -> str:
         return ""
     flaky = "flaky: it" if odds.failed < odds.runs else "it"
     return (
-        f"confidence {math.floor(culprit.confidence * 1000) / 10:g}%; {flaky} failed "
-        f"{odds.failed} of {odds.runs} runs at --bad, and passed {odds.passes} at the parent"
+        f"confidence {min(math.floor(culprit.confidence * 1000), 999) / 10:g}%; {flaky} failed "
+        f"{odds.failed} of {odds.runs} runs at bad commits, and passed {odds.passes} at the parent"
     )
 
 

@@ -49,9 +49,11 @@ class History:
 
     def choose(self, leads: Collection[Lead], width: int) -> list[str]:
         """Up to `width` commits that leave the fewest suspects, the most telling first."""
-        settling = [lead.wanted for lead in leads if len(lead.suspects) == 1]
+        settling = [lead.wanted.difference(lead.suspects) for lead in leads]
         chosen = sorted(frozenset().union(*settling))[:width]
-        while more := self._spread(leads, set(chosen), width - len(chosen)):
+        while len(chosen) < width and (
+            more := self._spread(leads, set(chosen), width - len(chosen))
+        ):
             chosen += more
         # A culprit's parents must be tried too, and a spare device saves a round for that.
         borders = {commit for lead in leads if lead.wanted for commit in lead.borders}
@@ -64,15 +66,25 @@ class History:
         inside = self._ancestors([min(bad, key=self._place.__getitem__)]) & possible
         borders = {parent for commit in inside for parent in self.parents[commit]} - inside
         untried = frozenset(borders - marks.keys())
-        wanted = untried if len(inside) == 1 else frozenset(inside - marks.keys())
+        wanted = frozenset(inside - marks.keys())
+        if not wanted:
+            wanted = untried if len(inside) == 1 else self._witnesses(inside, marks)
         return Lead(tuple(sorted(inside, key=self._place.__getitem__)), wanted, untried)
+
+    def _witnesses(self, suspects: set[str], marks: Mapping[str, Mark]) -> frozenset[str]:
+        """The next commits, on other branches, after skipped suspects. A good one clears them."""
+        hidden = {commit for commit in suspects if marks[commit] is Mark.SKIP}
+        following = set()
+        for commit in self.order:
+            if not hidden.isdisjoint(self.parents[commit]):
+                (hidden if marks.get(commit) is Mark.SKIP else following).add(commit)
+        return frozenset(following - marks.keys())
 
     def _spread(self, leads: Collection[Lead], chosen: set[str], room: int) -> list[str]:
         """Skipped commits part the suspects too, which keeps probes off a stretch of them."""
         pieces = [
             piece
             for lead in leads
-            if len(lead.suspects) > 1
             for piece in _pieces(
                 self._tree(lead.suspects[-1], set(lead.suspects)), lead.wanted - chosen
             )

@@ -67,11 +67,12 @@ def bisect(request: Request, progress: Progress) -> Answer:
             cleanup.callback(step)  # the last goes first
         try:
             lab.open()
-            fleet.start()
-            hunt.run(partial(_cases, request))
+            if fleet.simulated and not notebook.runs:  # cards are only taken once they have work
+                fleet.start()
+            hunt.run(partial(_cases, request, lab))
         except KeyboardInterrupt:
             interrupted = True
-        except CannotJudgeError as error:
+        except (CannotJudgeError, OSError) as error:
             problem = str(error).strip()
     if not interrupted:
         notebook.conclude()
@@ -106,12 +107,9 @@ def bisect(request: Request, progress: Progress) -> Answer:
     )
 
 
-def _cases(request: Request, workspace: Workspace | None) -> list[CaseInfo]:
-    collector = Collector(workspace or request.subject.fixed, request.options.deadlines())
-    try:
-        cases = collector.collect(request.selection, request.wanted)
-    finally:
-        collector.close()
+def _cases(request: Request, lab: Lab, workspace: Workspace | None) -> list[CaseInfo]:
+    collector = partial(Collector, workspace or request.subject.fixed, request.options.deadlines())
+    cases = lab.on_cpu(lambda runner: collector(runner).collect(request.selection, request.wanted))
     if not cases:
         raise CannotJudgeError("no case was selected")
     return cases
