@@ -58,7 +58,7 @@ def launch(rng, arch, **options):
     before = positions((2, *drain.shape), kind)
 
     def in_memory(tiles):
-        width = 32 // kind.itemsize if drain.layout == "nz" else drain.shape[1]
+        width = drain.fractal // 16 // kind.itemsize if drain.layout == "nz" else drain.shape[1]
         return np.stack([strips(tile, width) for tile in tiles])
 
     def reference():
@@ -122,7 +122,7 @@ def quantised_move_of_many_channels(rng, arch):
 
 
 def inserted(rng, arch, dtypes, space, layout, **options):
-    options = {"shape": (48, 96), "at": (16, 32), **options}
+    options = {"shape": (64, 96), "at": (16, 32), **options}
     types = {"dtype": dtypes[0], "result": dtypes[1]}
     return launch(rng, arch, op="insert", space=space, layout=layout, **types, **options)
 
@@ -140,13 +140,28 @@ def insert_into_both_ubs(rng, arch, mode):
 @case(params={"dtypes": [*QUANTISED, ("float16", "float8_e4m3fn")]}, tags=TAGS)
 def quantised_insert_into_ub(rng, arch, dtypes):
     return inserted(
-        rng, arch, dtypes, "vec", "nd", rows=20, shape=(24, 64), at=(3, 32), scaled=True
+        rng, arch, dtypes, "vec", "nd", rows=20, shape=(24, 96), at=(3, 32), scaled=True
     )
 
 
 @case(params={"result": ["float16", "bfloat16"], "rows": [32, 20]}, tags=TAGS)
 def insert_one_strip_into_nz_ub(rng, arch, result, rows):
     return inserted(rng, arch, ("float16", result), "vec", "nz", sizes=(32, 32, 16), rows=rows)
+
+
+def float32_strip(rng, arch, at):
+    options = {"shape": (64, 48), "at": at, "sizes": (32, 32, 16), "rows": 20, "fractal": 1024}
+    return inserted(rng, arch, CONVERTED[0], "vec", "nz", scaled=True, **options)
+
+
+@case(params={"col": [0, 32]}, tags=TAGS)
+def quantised_insert_of_one_strip_into_nz_ub(rng, arch, col):
+    return float32_strip(rng, arch, (0, col))
+
+
+@case(tags=TAGS, known=("mismatch", "tinsert counts 8 float32 to a row of a strip, but writes 16"))
+def quantised_insert_lower_into_nz_ub(rng, arch):
+    return float32_strip(rng, arch, (16, 0))
 
 
 @case(
@@ -159,7 +174,7 @@ def insert_into_nz_ub(rng, arch):
 
 @case(params={"scaled": [False, True], "rows": [32, 9], "at": [(0, 0), (16, 24)]}, tags=TAGS)
 def insert_into_l1(rng, arch, scaled, rows, at):
-    options = {"shape": (48, 56), "at": at, "rows": rows, "scaled": scaled}
+    options = {"shape": (64, 48), "at": at, "sizes": (32, 32, 16), "rows": rows, "scaled": scaled}
     return inserted(rng, arch, CONVERTED[0], "mat", "nz", **options)
 
 

@@ -36,7 +36,10 @@ def read_back(side, dtype, tile, valid, source):
     data, result = positions(valid, dtype), accumulator_of(dtype)
     axis = 1 if side == "left" else 0
     square = Tensor((tile[axis], tile[axis]))
-    inputs = [(source, placed(data, source)), (square, np.eye(tile[axis]).astype(dtype))]
+    # The tensor ends with the window's last row, so that a load of the whole tile runs over.
+    major = int(source.order == "dn")
+    tensor = placed(data, source)[: source.corner[major] + valid[major]]
+    inputs = [(source, tensor), (square, np.eye(tile[axis]).astype(dtype))]
     (in_a, a), (in_b, b) = inputs if side == "left" else inputs[::-1]
     sizes, used = ((rows, (rows, cols)[axis], cols) for rows, cols in (tile, valid))
     out = Tensor(tile)
@@ -133,19 +136,22 @@ def accumulator_store_static(rng, arch, order, shape):
     return Launch(kernel, *arguments, reference=reference)
 
 
-def fractal_store(rng, arch, result, shape):
+def fractal_store(rng, arch, result, shape, rows):
     (m, n), width = shape, 32 // np.dtype(result).itemsize
     a, b = small(rng, (m, 32), "float16"), small(rng, (32, n), "float16")
-    kernel = fractal_product(arch, ("float16", result), (m, 32, n), width)
-    c = Out("c", (n // width, m, width), result)
-    return Launch(kernel, a, b, c, reference=lambda: strips(times(a, b), width).astype(result))
+    kernel = fractal_product(arch, ("float16", result), (m, 32, n), rows, width)
+    c = Out("c", (n // width, rows, width), result)
+    return Launch(
+        kernel, a, b, c, reference=lambda: strips(times(a[:rows], b), width).astype(result)
+    )
 
 
 @case(
-    params={"shape": [(16, 32), (48, 32), (32, 80), (64, 64)]}, tags=["layout", "acc-store", "nz"]
+    params={"shape": [(32, 32), (48, 32), (32, 80)], "rows": [16, 32]},
+    tags=["layout", "acc-store", "nz"],
 )
-def accumulator_store_nz(rng, arch, shape):
-    return fractal_store(rng, arch, "float32", shape)
+def accumulator_store_nz(rng, arch, shape, rows):
+    return fractal_store(rng, arch, "float32", shape, rows)
 
 
 @case(
@@ -154,13 +160,13 @@ def accumulator_store_nz(rng, arch, shape):
 )
 def accumulator_store_nz_float16(rng, arch):
     needs_a5(arch, "TileOps templates")
-    return fractal_store(rng, arch, "float16", (32, 32))
+    return fractal_store(rng, arch, "float16", (32, 32), 32)
 
 
 @case(params={"dtype": DTYPES, "rows": [48, 32, 16], "groups": [1, 2]}, tags=["layout", "nz"])
 def nz_through_ub(arch, dtype, rows, groups):
     width = 32 // np.dtype(dtype).itemsize
-    x, before = positions((4, 80, width), dtype), -positions((4, 64, width), dtype)
+    x, before = positions((4, rows + 16, width), dtype), -positions((4, 64, width), dtype)
     kernel = copy_fractals(arch, dtype, (48, 4 * width), rows, groups)
     return Launch(
         kernel, x, InOut("y", before), reference=lambda: np.hstack([x[:, :rows], before[:, rows:]])

@@ -125,6 +125,13 @@ def matmul_of_one_row(rng, arch, first):
     return accumulated(rng, arch, ("float16", "float32"), (16, 64, 32), (1, 64, 32), first)
 
 
+@case(params={"first": ["matmul", "matmul_bias", "gemv", "gemv_bias"]}, tags=["matmul", "tail"])
+def product_of_few_columns(rng, arch, first):
+    needs_a5(arch, "L0B layout that follows the valid columns")
+    rows = 1 if first.startswith("gemv") else 32
+    return accumulated(rng, arch, ("float16", "float32"), (rows, 256, 64), (rows, 256, 20), first)
+
+
 @case(
     tags=["matmul", "bias", "sim-only"],
     known=("out-of-bounds", "tmov gives the bias's length in elements, where 32-byte blocks count"),
@@ -241,7 +248,7 @@ def extract_right_from_zn(rng, arch):
 
 
 def mx_operand(rng, rows, k, dtype):
-    """The values of a matrix with its scales applied, and the bytes of both in fractal order."""
+    """The values of a matrix, its data, and the exponents of its scales."""
     if dtype in FP4:
         codes = rng.randint(16, size=(rows, k)).astype(np.uint8)
         e1m2 = (codes & 7) * np.where(codes & 8, -0.25, 0.25)
@@ -249,32 +256,59 @@ def mx_operand(rng, rows, k, dtype):
         data = codes[:, ::2] | codes[:, 1::2] << 4
     else:
         values = data = small(rng, (rows, k), dtype)
-    exponents = rng.randint(-1, 2, (rows, k // 32))
+    return values.astype(np.float64), data, rng.randint(-1, 2, (rows, k // 32))
+
+
+def staged(values, data, exponents):
+    """The scaled values, and the data and the scales in the order of L0."""
     scales = (exponents + 127).astype(np.uint8).view(data.dtype)
-    if rows > 1:
+    if len(data) > 1:
         data = strips(data, 32)
-        scales = scales.reshape(-1, 16, k // 64, 2).swapaxes(1, 2)
-    return values.astype(np.float64) * np.exp2(exponents).repeat(32, axis=1), data, scales
+        scales = scales.reshape(len(scales) // 16, 16, -1, 2).swapaxes(1, 2)
+    return values * np.exp2(exponents).repeat(32, axis=1), data, scales
 
 
-@case(
-    params=[
-        {"form": form, "dtypes": dtypes, "sizes": sizes}
-        for form in ("plain", "acc", "bias")
-        for sizes in [(32, 128, 48), (1, 1024, 32)]
-        for dtypes in [FP8, FP8[::-1], FP4, FP4[::-1]]
-    ],
-    tags=["matmul", "mx"],
-)
-def matmul_mx(rng, arch, form, dtypes, sizes):
+def mx_launch(rng, arch, op, form, dtypes, sizes, infinite=False):
     needs_a5(arch, "MX formats")
     m, k, n = sizes
-    a, a_data, a_scales = mx_operand(rng, m, k, dtypes[0])
-    b, b_data, b_scales = mx_operand(rng, n, k, dtypes[1])
-    bias = np.arange(n, dtype=np.float32) - 7
-    expected = {"plain": lambda c: c, "acc": lambda c: 2 * c, "bias": lambda c: c + bias}[form]
+    values, data, exponents = mx_operand(rng, 1 if op == "gemv_mx" else max(m, 16), k, dtypes[0])
+    if infinite:
+        values[0], data[0] = 0, 0
+        values[0, 5], data[0, 5] = ml_dtypes.finfo(data.dtype).max, np.inf
+    a, a_data, a_scales = staged(values, data, exponents)
+    b, b_data, b_scales = staged(*mx_operand(rng, n, k, dtypes[1]))
+    bias = np.arange(n + 32, dtype=np.float32) - 7
+    expected = {"plain": lambda c: c, "acc": lambda c: 2 * c, "bias": lambda c: c + bias[:n]}[form]
     return Launch(
-        microscaled(tuple(dtypes), sizes, form),
+        microscaled(op, tuple(dtypes), sizes, form),
         *(a_data, b_data, a_scales, b_scales, bias, Out("c", (m, n), "float32")),
-        reference=lambda: expected(a @ b.T).astype(np.float32),
+        reference=lambda: expected(a[:m] @ b.T).astype(np.float32),
     )
+
+
+MX = {"form": ["plain", "acc", "bias"], "dtypes": [FP8, FP8[::-1], FP4, FP4[::-1]]}
+
+
+@case(params=MX, tags=["matmul", "mx"])
+def matmul_mx(rng, arch, form, dtypes):
+    return mx_launch(rng, arch, "matmul_mx", form, dtypes, (32, 128, 48))
+
+
+@case(params=MX, tags=["gemv", "mx"])
+def gemv_mx(rng, arch, form, dtypes):
+    return mx_launch(rng, arch, "gemv_mx", form, dtypes, (1, 512, 32))
+
+
+@case(params={"form": MX["form"]}, tags=["matmul", "mx"])
+def matmul_mx_of_one_row(rng, arch, form):
+    return mx_launch(rng, arch, "matmul_mx", form, FP8, (1, 128, 32))
+
+
+@case(params={"form": MX["form"]}, tags=["matmul", "mx"])
+def matmul_mx_saturates(rng, arch, form):
+    return mx_launch(rng, arch, "matmul_mx", form, FP8[::-1], (32, 128, 48), infinite=True)
+
+
+@case(params={"form": ["plain", "bias"]}, tags=["gemv", "mx"])
+def gemv_mx_saturates(rng, arch, form):
+    return mx_launch(rng, arch, "gemv_mx", form, FP8[::-1], (1, 512, 32), infinite=True)

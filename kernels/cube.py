@@ -10,6 +10,7 @@ from kernels.cube_tiles import (
     Sizes,
     Tensor,
     accumulator_of,
+    at_run_time,
     bias_tile,
     cube_kernel,
     fractal_view,
@@ -87,31 +88,28 @@ def padded_product(arch: str, dtypes: tuple[str, str, str], sizes: Sizes, tensor
 
 
 @cache
-def fractal_product(arch: str, dtypes: tuple[str, str], sizes: Sizes, width: int) -> Any:
-    """a @ b, stored as NZ strips of `width` columns."""
+def fractal_product(arch: str, dtypes: tuple[str, str], sizes: Sizes, rows: int, width: int) -> Any:
+    """The first `rows` rows of a @ b, stored as NZ strips of `width` columns."""
     m, k, n = sizes
 
     @cube_kernel(arch)
     def fractal_product(a: gm(dtypes[0]), b: gm(dtypes[0]), c: gm(dtypes[1])):
         operands = Operands(arch, (dtypes[0], dtypes[0]), sizes)
-        acc = tile("acc", (m, n), accumulator_of(dtypes[0]))
+        acc = tile("acc", (m, n), accumulator_of(dtypes[0]), valid_shape=at_run_time(rows, n))
         sides = operands.fetch(Tensor((m, k)).window(a, (m, k)), Tensor((k, n)).window(b, (k, n)))
         pto.tile.matmul(*sides, acc)
-        pto.tile.store(acc, fractal_view(c, (m, n), width))
+        pto.tile.store(acc, fractal_view(c, (rows, n), width))
 
     return fractal_product
 
 
 @cache
 def two_steps(arch: str, dtype: str, bias_dtype: str, sizes: Sizes, first: str) -> Any:
-    """c = a @ b in two halves of k each, for run-time m, k and n; the op `first` does the first.
-
-    With one row, these are the gemv ops.
-    """
+    """c = a @ b in two halves of k each, for run-time m, k and n; the op `first` starts."""
     rows, depth, cols = sizes
     in_a, in_b, in_c = Tensor((rows, 2 * depth)), Tensor((2 * depth, cols)), Tensor((rows, cols))
     start = getattr(pto.tile, first)
-    accumulate = pto.tile.gemv_acc if rows == 1 else pto.tile.matmul_acc
+    accumulate = pto.tile.gemv_acc if first.startswith("gemv") else pto.tile.matmul_acc
     result = accumulator_of(dtype)
 
     @cube_kernel(arch)

@@ -12,7 +12,7 @@ from ptoas.mlir.ir import Attribute
 from ptodsl import pto
 
 from harness.catalog.arrays import as_dtype
-from kernels.cube_tiles import Sizes, Tensor, accumulator_of
+from kernels.cube_tiles import Sizes, Tensor, accumulator_of, at_run_time
 from kernels.tiles import ELEMENTS, Shape, gm, tile
 
 # Places in L1, far enough apart for the templates that read past a tile.
@@ -51,9 +51,7 @@ def store(acc: Any, target: Any, shape: Shape, **options: Any) -> None:
 def multiply(a: Any, b: Any, dtype: str, sizes: Sizes, rows: int) -> Any:
     m, k, n = sizes
     left, right = tile("left", (m, k), dtype, addr=0), tile("right", (k, n), dtype, "zn", addr=0)
-    # Only a run-time valid shape may differ from the operands'.
-    valid = [pto.const(size, dtype=pto.index) for size in (rows, n)]
-    acc = tile("acc", (m, n), accumulator_of(dtype), addr=0, valid_shape=valid)
+    acc = tile("acc", (m, n), accumulator_of(dtype), addr=0, valid_shape=at_run_time(rows, n))
     pto.tile.mov(load(a, (m, k), dtype, A), left)
     pto.tile.mov(load(b, (k, n), dtype, B), right)
     barrier()
@@ -100,6 +98,7 @@ class Drain:
     rows: int = 32  # that are valid
     at: Shape = (0, 0)
     scaled: bool = False
+    fractal: int = 512  # bytes in 16 rows of one of the target's strips
     mode: str | None = None  # which vector cores get the result
 
     @property
@@ -107,11 +106,10 @@ class Drain:
         return self.rows, min(self.sizes[2], self.shape[1])
 
     def apply(self, acc: Any, scales: Any) -> None:
-        valid = self.shape if self.op == "insert" else self.moved
+        valid = [start + size for start, size in zip(self.at, self.moved, strict=True)]
         address = IMAGE if self.space == "mat" else 0
-        target = tile(
-            self.space, self.shape, self.result, self.layout, addr=address, valid_shape=list(valid)
-        )
+        options = {"addr": address, "valid_shape": valid, "fractal_size": self.fractal}
+        target = tile(self.space, self.shape, self.result, self.layout, **options)
         scaling = quantisers(scales, self.sizes[2]) if self.scaled else None
         at = () if self.op == "mov" else self.at
         # PTODSL 0.80 misspells this attribute when it is given the mode's name.
@@ -177,27 +175,33 @@ def transposed_extract(side: str, dtype: str, sizes: Sizes) -> Any:
 
 
 @cache
-def microscaled(dtypes: tuple[str, str], sizes: Sizes, form: str) -> Any:
-    """An MX product: "plain", with a "bias", or twice over with "acc". One row makes it a gemv.
+def microscaled(name: str, dtypes: tuple[str, str], sizes: Sizes, form: str) -> Any:
+    """A matmul_mx or gemv_mx: "plain", with a "bias", or twice over with "acc".
 
-    a, the transpose of b and their scales come in the order of L0A and L0B.
+    a, the transpose of b and their scales come in the order of L0A and L0B. Each tile is larger
+    than its valid part.
     """
     m, k, n = sizes
+    rows, depth, cols = 1 if name == "gemv_mx" else -(-m // 16) * 16, k + 512, n + 32
     row_bytes = k // 2 if dtypes[0].startswith("f4") else k
-    name = "gemv_mx" if m == 1 else "matmul_mx"
     plain, biased, accumulate = (getattr(pto.tile, name + end) for end in ("", "_bias", "_acc"))
 
+    def at_zero(space: str, shape: Shape, valid: Shape, *kind: str, **options: Any) -> Any:
+        return tile(space, shape, *kind, addr=0, valid_shape=list(valid), **options)
+
     def fetch(a: Any, b: Any, a_scale: Any, b_scale: Any) -> tuple[Any, ...]:
-        left = tile("left", (m, k), dtypes[0], addr=0)
-        right = tile("right", (k, n), dtypes[1], "zn", addr=0)
-        pto.mte_l1_l0a(copy_in(a, A, dtypes[0], m * row_bytes), left.as_ptr(), m, k)
+        left = at_zero("left", (rows, depth), (m, k), dtypes[0])
+        right = at_zero("right", (depth, cols), (k, n), dtypes[1], "zn")
+        pto.mte_l1_l0a(copy_in(a, A, dtypes[0], rows * row_bytes), left.as_ptr(), m, k)
         pto.mte_l1_l0b(copy_in(b, B, dtypes[1], n * row_bytes), right.as_ptr(), k, n)
-        pto.mte_l1_l0a_mx(copy_in(a_scale, A_SCALE, dtypes[0], m * k // 32), left.as_ptr(), m, k)
+        pto.mte_l1_l0a_mx(copy_in(a_scale, A_SCALE, dtypes[0], rows * k // 32), left.as_ptr(), m, k)
         pto.mte_l1_l0b_mx(copy_in(b_scale, B_SCALE, dtypes[1], n * k // 32), right.as_ptr(), k, n)
         barrier()
         # The scales lie beside L0A and L0B; these two tiles only stand for them.
-        left_scale = tile("scaling", (m, k // 32), "float16", "zz", addr=0, fractal_size=32)
-        right_scale = tile("scaling", (k // 32, n), "float16", "nn", addr=0, fractal_size=32)
+        used, small = k // 32, {"fractal_size": 32}
+        groups = used if name == "gemv_mx" else depth // 32
+        left_scale = at_zero("scaling", (rows, groups), (m, used), "float16", "zz", **small)
+        right_scale = at_zero("scaling", (groups, cols), (used, n), "float16", "nn", **small)
         return left, left_scale, right, right_scale
 
     @explicit
@@ -209,10 +213,10 @@ def microscaled(dtypes: tuple[str, str], sizes: Sizes, form: str) -> Any:
         bias: gm("float32"),
         c: gm("float32"),
     ):
-        sides, acc = fetch(a, b, a_scale, b_scale), tile("acc", (m, n), "float32", addr=0)
+        sides, acc = fetch(a, b, a_scale, b_scale), at_zero("acc", (rows, cols), (m, n), "float32")
         if pto.const_expr(form == "bias"):
-            table = tile("bias", (1, n), "float32", "nd", addr=0)
-            pto.tile.mov(load(bias, (1, n), "float32", PARAMETERS), table)
+            table = at_zero("bias", (1, cols), (1, n), "float32", "nd")
+            pto.tile.mov(load(bias, (1, cols), "float32", PARAMETERS), table)
             barrier()
             biased(*sides, table, acc)
         else:

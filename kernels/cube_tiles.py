@@ -21,6 +21,11 @@ def cube_kernel(arch: str, **options: Any) -> Callable[[Any], Any]:
     return jit(arch, kernel_kind="cube", **options)
 
 
+def at_run_time(*sizes: int) -> list[Any]:
+    """An accumulator's valid shape may differ from its operands' only if it is not static."""
+    return [pto.const(size, dtype=pto.index) for size in sizes]
+
+
 @dataclass(frozen=True)
 class Tensor:
     """A matrix in GM, by rows ("nd") or by columns ("dn"), and the corner of the part in use."""
