@@ -38,7 +38,10 @@ def spots(trees: Mapping[str, ast.Module]) -> Iterator[tuple[str, Spot]]:
 
 def is_pto(node: ast.AST) -> bool:
     """As in `pto.vadd` and `pto.CmpMode.EQ`."""
-    return isinstance(node, ast.Attribute) and ast.unparse(node).startswith("pto.")
+    match node:
+        case ast.Attribute(ast.Name("pto")) | ast.Attribute(ast.Attribute(ast.Name("pto"))):
+            return True
+    return False
 
 
 def _emitting(trees: Mapping[str, ast.Module]) -> set[Definition]:
