@@ -9,6 +9,8 @@ from harness.catalog.listing import select
 from harness.catalog.suites import host
 
 MODULE = """
+from types import SimpleNamespace
+
 def with_arrays(*arrays):
     return lambda: (list(arrays), 1 + arrays[0], [8])
 
@@ -26,6 +28,7 @@ CASES = [
     simple_case("right", add()),
     simple_case("boxed_scalar", add(), make_case=boxed_rows),
     simple_case("other_dtype", add(), make_case=as_bits),
+    simple_case("wrapped", SimpleNamespace(compile=add().compile)),
     simple_case("wrong", add(), expect=2),
     simple_case("tail", add(), rows=7),
     simple_case("toothless", add(), check=check_nothing),
@@ -56,6 +59,7 @@ EXPECTED = {
     "right": ("passed", set()),
     "boxed_scalar": ("passed", set()),
     "other_dtype": ("passed", set()),
+    "wrapped": ("passed", set()),
     "wrong": ("failed", {"mismatch"}),
     "tail": ("failed", {"out-of-bounds"}),
     "toothless": ("failed", {"bad-case"}),

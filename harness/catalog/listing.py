@@ -93,7 +93,9 @@ def select(paths: Sequence[str]) -> Selection:
         root = project_root(path)
         path = path / "cases" if path == root else path
         own = _case_files(path, root) if root else []
-        foreign = list(layout.suite_files(path)) if paths or root else []
+        # With no PATH, nothing is searched but a project or a suite that we are inside.
+        inside = root or layout.home(path) or layout.is_case_folder(path)
+        foreign = list(layout.suite_files(path)) if paths or inside else []
         if foreign:
             suites.append(path)
         elif root is None:

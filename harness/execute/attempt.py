@@ -19,7 +19,7 @@ from harness.devices.protocol import DeviceArgument, Execution, Program
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.bench import Bench
-from harness.execute.checked import Step, Trial
+from harness.execute.checked import Step, Trial, later_launches
 from harness.execute.judge import judge
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Phase, Task
 from harness.execute.verdict import result_of, settle, status_of
@@ -55,6 +55,8 @@ class CaseAttempt:
         program, args = self._bench.build(self._case, launch, spec)
         self._facts.update(program=program.digest, tolerance=_tolerance_text(launch))
         if task.compile_only:
+            for later in later_launches(launch):
+                self._bench.build(self._case, later, spec)
             return self._compiled(program)
         if task.record_to is not None and (launch.check or launch.reference):
             return self._skipped("it has a reference or a check of its own")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.catalog.arrays import Array, bits
-from harness.catalog.launch import Launch, Results, Verdict
+from harness.catalog.launch import Launch, Operand, PtoFile, Results, Verdict
 from harness.devices.guarded import Guarded
 from harness.devices.protocol import DeviceArgument, Execution
 from harness.execute import judge
@@ -160,6 +160,21 @@ class Trial:
             detail=f"{failure}\n{self._verdict.output}".strip()[:8000],
             buffer=names.pop() if len(names) == 1 else "",
         )
+
+
+def later_launches(launch: Launch) -> Iterator[Launch]:
+    """Those that follow if no kernel changes anything. A card needs them built beforehand."""
+    results: list[dict[int, Array]] = []
+    while launch.check is not None and isinstance(launch.kernel, PtoFile):
+        buffers = {i: arg.data for i, arg in enumerate(launch.args) if isinstance(arg, Operand)}
+        results.append(buffers)
+        try:
+            following = launch.check(results)
+        except Exception:  # the real run will say
+            return
+        if not isinstance(following, Launch):
+            return
+        yield (launch := following)
 
 
 def _raw(buffer: Guarded) -> Array:

@@ -68,7 +68,7 @@ def project_state(root: Path) -> str:
     """Changes with any edit to the project's code, kernels, data or goldens."""
     digest = hashlib.sha256()
     for file in project_files(root):
-        if file.suffix in (".py", ".pto", ".safetensors", ".npy", ".bin"):
+        if file.suffix in (".py", ".pto", ".safetensors", ".npy", ".bin", ".cpp", ".h", ".flags"):
             status = os.stat(file)  # noqa: PTH116
             digest.update(os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns}\n"))
     return digest.hexdigest()

@@ -15,6 +15,7 @@ from harness.catalog.launch import InOut, Launch, Results, Verdict
 from harness.catalog.listing import CaseInfo
 from harness.catalog.suites import layout
 from harness.catalog.suites.scripts import Imports, captured, scratch
+from harness.compiler.source import is_ptodsl_kernel
 from harness.results import Finding, Kind
 
 _KEYS = ("name", "kernel", "make_case", "check")
@@ -42,7 +43,9 @@ def _case(file: str, number: int, entry: Any, imports: Imports) -> Case:
 
 def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str) -> Launch:
     with imports.active(), scratch(case_id, {}):
-        made = entry["make_case"]()
+        made, kernel = entry["make_case"](), entry["kernel"]
+        # Upstream asks no more of a kernel than that it has `compile`.
+        kernel = kernel if is_ptodsl_kernel(kernel) else kernel.compile()
     if not isinstance(made, tuple | list) or len(made) not in (2, 3):
         raise TypeError("make_case must return (arrays, expected) or (arrays, expected, scalars)")
     arrays, expected, scalars = (*made, ())[:3]
@@ -64,7 +67,7 @@ def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str)
         read = frozenset((0, place) for place, tensor in enumerate(tensors) if tensor.read)
         return Verdict(failure, output.getvalue(), read)
 
-    return Launch(entry["kernel"], *buffers, *scalars, check=check)
+    return Launch(kernel, *buffers, *scalars, check=check)
 
 
 def _tensor(before: Array, after: Array | None) -> "_Tensor":
