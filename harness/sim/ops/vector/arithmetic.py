@@ -20,17 +20,22 @@ from harness.sim.values import Array, Data, merge
 Function = Callable[..., Array]
 
 
+def has_zero(x: Array) -> bool:
+    """Whether a float in it is +0 or -0."""
+    return x.dtype.kind == "f" and np.count_nonzero(x == 0) > 0
+
+
 def maximum(a: Array, b: Array) -> Array:
     """Hosts disagree on which zero is larger. The result is negative only if both are."""
     result: Array = np.maximum(a, b)
-    if result.dtype.kind == "f":
+    if has_zero(result):
         result = (bits(result) & (bits(a) & bits(b) | 0x7FFFFFFF)).view(np.float32)
     return result
 
 
 def minimum(a: Array, b: Array) -> Array:
     result: Array = np.minimum(a, b)
-    if result.dtype.kind == "f":
+    if has_zero(result):
         result = (bits(result) | (bits(a) | bits(b)) & 0x80000000).view(np.float32)
     return result
 

@@ -63,13 +63,13 @@ def masked(compute: Compute, chosen: Active, lanes: int, *operands: Data) -> Dat
 
 def padded(data: Data, lanes: int) -> Data:
     """With zeros after it, up to so many lanes."""
+    return Data(_pad(data.values, lanes), None if data.undef is None else _pad(data.undef, lanes))
 
-    def pad(array: Array) -> Array:
-        whole = np.zeros((*array.shape[:-1], lanes), array.dtype)
-        whole[..., : array.shape[-1]] = array
-        return whole
 
-    return move(pad, data)
+def _pad(array: Array, lanes: int) -> Array:
+    whole = np.zeros((*array.shape[:-1], lanes), array.dtype)
+    whole[..., : array.shape[-1]] = array
+    return whole
 
 
 def spaced(data: Data, ratio: int, part: int = 0) -> Data:
@@ -96,7 +96,8 @@ def interleaved(first: Data, second: Data) -> Data:
 
 
 def repeated(data: Data, times: int) -> Data:
-    return move(lambda array: array.repeat(times, axis=-1), data)
+    undef = None if data.undef is None else data.undef.repeat(times, axis=-1)
+    return Data(data.values.repeat(times, axis=-1), undef)
 
 
 def worst(origins: Origins) -> Origins:

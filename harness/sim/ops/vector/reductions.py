@@ -5,6 +5,7 @@ import numpy as np
 from harness.sim.core import Core
 from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Op
+from harness.sim.ops.vector.arithmetic import has_zero
 from harness.sim.ops.vector.lanes import bits, joined, numbers, padded, spaced, worst
 from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED, Type
@@ -71,7 +72,7 @@ class _Extreme:
         groups, origins = _groups(data, mask, self.neutral, self.size)
         groups = self.load(groups)
         best = groups.max(axis=-1) if self.largest else groups.min(axis=-1)
-        if self.held.is_float and np.count_nonzero(best) < best.size:  # -0 is less than +0
+        if has_zero(best):  # -0 is less than +0
             signs = np.signbit(groups)
             negative = signs.all(axis=-1) if self.largest else signs.any(axis=-1)
             best = np.where(negative, -np.abs(best), np.abs(best))
