@@ -72,6 +72,7 @@ class LoweredProgram:
             completed=outcome.completed,
             tiles=outcome.tiles,
             undefined=outcome.undefined,
+            overrun=outcome.overrun,
         )
 
 

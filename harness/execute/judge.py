@@ -21,6 +21,10 @@ def judge(
     tolerances: Mapping[str, Tolerance],
 ) -> list[Finding]:
     findings = list(execution.findings)
+    if execution.overrun:
+        covered, before, after = execution.overrun
+        drawn = replace(compare.error_map(covered), before=before, after=after)
+        findings[0] = replace(findings[0], map=drawn)
     # The simulator names the op too, so its word on a buffer stands alone.
     said = {(finding.kind, finding.buffer) for finding in findings}
     inputs = {b.operand.name: b.initial for b in buffers if b.operand.role != "out"}

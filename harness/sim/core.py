@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from harness.results import Kind
-from harness.sim.faults import FaultError
+from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.findings import Origin, finding
 from harness.sim.ir import Op
 from harness.sim.layout import Layout, as_layout, extent, grid, packed, strided
 from harness.sim.memory import UNWRITTEN, Memory, at_every_byte
 from harness.sim.pipes import Pipe, Signal
-from harness.sim.places import overrun, place
+from harness.sim.places import overlap, overrun, place, spill
 from harness.sim.races import Mode, access
 from harness.sim.registry import Run
 from harness.sim.scopes import Unfenced
@@ -32,6 +32,7 @@ from harness.sim.values import (
 )
 
 Shape = tuple[int, ...]
+Atomic = Callable[[Array, Array], Array]
 Touched = dict[tuple[Op, Memory, Mode, Layout | int], list[Any]]  # the addresses of each
 PIPES = {
     "vector": ("S", "V", "MTE2", "MTE3"),
@@ -77,25 +78,21 @@ class Core:
         self, pointer: Pointer, dtype: DType, shape: int | Shape, strides: Shape | None = None
     ) -> Data:
         """An array of `shape`. Strides are in bytes; without them it is contiguous."""
-        memory, address = pointer.memory, pointer.address
-        layout: Layout | int
         if isinstance(shape, int):
-            layout = shape * dtype.itemsize
-            if not layout:
-                return Data(np.empty(0, dtype))
-            self._touch(memory, address, layout, "reads")
-            data = memory.load_run(address, layout, dtype)
-        elif 0 in shape:
+            if shape and not (self.batch or self._suspects):  # the commonest access of all
+                memory, size = pointer.memory, shape * dtype.itemsize
+                self._touch(memory, pointer.address, size, "reads")
+                data = memory.load_run(pointer.address, size, dtype)
+                return data if data.undef is None else self._name_unwritten(memory, data)
+            shape = (shape,)
+        if 0 in shape:
             return Data(np.empty(shape, dtype))
-        else:
-            strides = strides or packed(shape, dtype.itemsize)
-            layout = strided(shape, strides, dtype.itemsize)
-            self._touch(memory, address, layout, "reads")
-            data = memory.load(address, dtype, shape, strides)
+        strides = strides or packed(shape, dtype.itemsize)
+        layout = strided(shape, strides, dtype.itemsize)
+        data = self._load(pointer, layout, dtype, shape, strides)
         if self._suspects:
-            offsets = grid(data.values.shape, strides or (dtype.itemsize,))
-            data = self._mark_racy(data, address, layout, offsets)
-        return data if data.undef is None else self._name_unwritten(memory, data)
+            data = self._mark_racy(data, pointer, layout, lambda: grid(shape, strides))
+        return self._name_unwritten(pointer.memory, data)
 
     def write(
         self,
@@ -104,45 +101,40 @@ class Core:
         strides: Shape | None = None,
         *,
         where: Data | None = None,
-        atomic: Callable[[Array, Array], Array] | None = None,
+        atomic: Atomic | None = None,
     ) -> None:
         """Writes the last `len(strides)` axes of `data`; without strides, its last axis.
 
         `where` has a bool for each element of a contiguous write. `atomic(old, new)` gives
         the values to leave in GM.
         """
-        memory, address, size = pointer.memory, pointer.address, data.values.itemsize
+        size = data.values.itemsize
         if not data.values.size:
             return
         if where is not None:
             self.scatter(pointer, data, np.arange(data.values.shape[-1]) * size, where)
-        elif strides is None and atomic is None:
-            self._touch(memory, address, data.values.nbytes, "writes")
-            memory.store_run(address, data)
+        elif strides or atomic or self.batch:
+            strides = strides or (size,)
+            layout = strided(data.values.shape[-len(strides) :], strides, size)
+            self._store(pointer, layout, data, strides, atomic)
         else:
-            shape, strides = data.values.shape, strides or (size,)
-            layout = strided(shape, strides, size)
-            self._touch(memory, address, layout, "updates" if atomic else "writes")
-            if atomic:
-                old = memory.load(address, data.values.dtype, shape, strides)
-                old = self._name_unwritten(memory, old)
-                data = Data.of(atomic(old.values, data.values), merge(old.origins, data.origins))
-            memory.store(address, data, strides)
+            self._touch(pointer.memory, pointer.address, data.values.nbytes, "writes")
+            pointer.memory.store_run(pointer.address, data)
 
     def gather(
         self, pointer: Pointer, dtype: DType, offsets: Array, where: Data | None = None
     ) -> Data:
         """The elements at these byte offsets, [..., N]. Inactive ones are 0 and touch nothing."""
-        active = np.ones(offsets.shape, bool) if where is None else where.values
+        offsets = self._agreed(offsets)
+        active = np.ones(offsets.shape, bool) if where is None else self._agreed(where.values)
         chosen = offsets[active].astype(np.int64)
         data = Data(np.empty(0, dtype))
         if len(chosen):
             layout = Layout.at(chosen, dtype.itemsize)
-            self._touch(pointer.memory, pointer.address, layout, "reads")
-            data = pointer.memory.load_each(pointer.address + chosen, dtype)
+            data = self._load_each(pointer, layout, dtype, "reads")
             if self._suspects:
-                data = self._mark_racy(data, pointer.address, layout, chosen)
-        return spread(self._name_unwritten(pointer.memory, data), active, where)
+                data = self._mark_racy(data, pointer, layout, layout.offsets)
+        return _spread(self._name_unwritten(pointer.memory, data), active, where)
 
     def scatter(
         self,
@@ -154,25 +146,58 @@ class Core:
         atomic: bool = False,
     ) -> None:
         """Writes elements at these byte offsets. Of two at one address, the later one stays."""
+        offsets = self._agreed(offsets)
         if where is not None:
-            data, active = doubt(data, where)
-            data, offsets = data[active], offsets[active]
+            data, active = _doubt(data, where)
+            active = self._agreed(active)
+            data, offsets = data[..., active], offsets[active]
         if offsets.size:
-            offsets = offsets.astype(np.int64)
             layout = Layout.at(offsets, data.values.itemsize)
-            self._touch(pointer.memory, pointer.address, layout, "updates" if atomic else "writes")
-            pointer.memory.store_each(pointer.address + offsets, data)
+            self._store_each(pointer, layout, data, "updates" if atomic else "writes")
 
     def claim(self, pointer: Pointer, dtype: DType, offsets: Array) -> Data:
         """The reading half of an atomic update, which `scatter(atomic=True)` completes."""
-        self._touch(pointer.memory, pointer.address, Layout.at(offsets, dtype.itemsize), "updates")
-        data = pointer.memory.load_each(pointer.address + offsets, dtype)
+        data = self._load_each(pointer, Layout.at(offsets, dtype.itemsize), dtype, "updates")
         return self._name_unwritten(pointer.memory, data)
+
+    # A batch replaces the next five.
+
+    def _agreed(self, lanes: Array) -> Array:
+        return lanes
+
+    def _load(
+        self, pointer: Pointer, layout: Layout, dtype: DType, shape: Shape, strides: Shape
+    ) -> Data:
+        self._touch(pointer.memory, pointer.address, layout, "reads")
+        return pointer.memory.load(pointer.address, dtype, shape, strides)
+
+    def _store(
+        self, pointer: Pointer, layout: Layout, data: Data, strides: Shape, atomic: Atomic | None
+    ) -> None:
+        memory, address = pointer.memory, pointer.address
+        self._touch(memory, address, layout, "updates" if atomic else "writes")
+        if atomic:
+            if layout.overlaps_itself():
+                raise UnsupportedError("that is atomic, with rows that overlap")
+            old = memory.load(address, data.values.dtype, data.values.shape, strides)
+            old = self._name_unwritten(memory, old)
+            data = Data.of(atomic(old.values, data.values), merge(old.origins, data.origins))
+        memory.store(address, data, strides)
+
+    def _load_each(self, pointer: Pointer, layout: Layout, dtype: DType, mode: Mode) -> Data:
+        self._touch(pointer.memory, pointer.address, layout, mode)
+        return pointer.memory.load_each(pointer.address + layout.offsets(), dtype)
+
+    def _store_each(self, pointer: Pointer, layout: Layout, data: Data, mode: Mode) -> None:
+        self._touch(pointer.memory, pointer.address, layout, mode)
+        pointer.memory.store_each(pointer.address + layout.offsets(), data)
 
     def _touch(self, memory: Memory, address: int, layout: Layout | int, mode: Mode) -> None:
         low, high = (0, layout) if isinstance(layout, int) else extent(layout)
         low, high = address + low, address + high
         if low < 0 or high > memory.size:
+            if memory.buffer is not None and mode != "reads":
+                self.launch.overrun = spill(memory, address, as_layout(layout))
             message, hint = overrun(memory, address, as_layout(layout), mode)
             raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, memory.name)
         self.touched[self.op, memory, mode, layout].append(address)
@@ -194,9 +219,7 @@ class Core:
             self.report(Kind.INPUT_MODIFIED, message, "pass it as InOut if that is meant", memory)
             memory.detach()
         if mode == "writes" and layout.counts and layout.overlaps_itself():
-            message = f"writes rows that overlap: {Region(memory.name, 'gm', address, layout)}"
-            hint = "a stride is smaller than what it steps over; check the valid shape"
-            self.report(Kind.RACE, message, hint, memory)
+            self.report(Kind.RACE, *overlap(memory, address, layout), memory)
 
     def _name_unwritten(self, memory: Memory, data: Data) -> Data:
         """Bytes read from an unwritten output get an origin of their own, so they are reported."""
@@ -207,12 +230,14 @@ class Core:
         undef = data.view(_BYTE).shadow
         return Data(data.values, np.where(undef == UNWRITTEN, origin, undef).view(data.undef.dtype))
 
-    def _mark_racy(self, data: Data, address: int, layout: Layout | int, offsets: Array) -> Data:
-        marks = self._suspects.get((self.op, address, as_layout(layout)))
-        if marks is None:
+    def _mark_racy(
+        self, data: Data, pointer: Pointer, layout: Layout, offsets: Callable[[], Array]
+    ) -> Data:
+        if pointer.memory.space == "gm":
             return data
-        low = extent(as_layout(layout))[0]
-        racy = at_every_byte(marks, data.shadow.dtype)[offsets - low].view(_BYTE)
+        if (marks := self._suspects.get((self.op, uniform(pointer.address), layout))) is None:
+            return data
+        racy = at_every_byte(marks, data.shadow.dtype)[offsets() - extent(layout)[0]].view(_BYTE)
         undef = np.maximum(racy, data.view(_BYTE).shadow)
         return Data(data.values, undef.view(data.shadow.dtype))
 
@@ -322,7 +347,7 @@ class Core:
             launch.transfers.append(_transfer(self.name, touched))
 
 
-def spread(chosen: Data, active: Array, where: Data | None) -> Data:
+def _spread(chosen: Data, active: Array, where: Data | None) -> Data:
     """Puts gathered elements into their lanes, with zeros in the others."""
 
     def fill(source: Array) -> Array:
@@ -331,10 +356,10 @@ def spread(chosen: Data, active: Array, where: Data | None) -> Data:
         return lanes
 
     data = move(fill, chosen)
-    return data if where is None else doubt(data, where)[0]
+    return data if where is None else _doubt(data, where)[0]
 
 
-def doubt(data: Data, where: Data) -> tuple[Data, Array]:
+def _doubt(data: Data, where: Data) -> tuple[Data, Array]:
     """An undefined predicate may be either, so its element is moved, and is undefined."""
     if where.undef is None:
         return data, where.values

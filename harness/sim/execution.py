@@ -15,7 +15,7 @@ from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.findings import Findings, finding
 from harness.sim.memory import UNWRITTEN, Buffer, Memory
 from harness.sim.pipes import Pipe, Wait
-from harness.sim.places import place, tile_shape
+from harness.sim.places import Spill, elements, place, tile_shape
 from harness.sim.program import Program, lacks
 from harness.sim.races import Races, Suspects
 from harness.sim.state import BUFFER_SPACING, Cluster, Launch, Transfer
@@ -35,6 +35,7 @@ class Outcome:
     tiles: dict[str, tuple[int, int]] = field(default_factory=dict)  # the usual store of each
     batched: int = 0  # loop iterations and blocks that ran on the fast path
     undefined: dict[str, Array] = field(default_factory=dict)  # marks bytes, in outputs with any
+    overrun: Spill | None = None  # of the store past a buffer that ended the run
 
 
 class _StoppedError(Exception):
@@ -73,7 +74,15 @@ def run(
     transfers = tuple(launch.transfers or ())
     outputs = [memory for memory in launch.buffers if memory.buffer in initial]
     undefined = {m.name: m.undef != 0 for m in outputs if not m.defined(0, m.size)}
-    return Outcome(launch.findings.all(), completed, transfers, tiles, launch.batched, undefined)
+    return Outcome(
+        launch.findings.all(),
+        completed,
+        transfers,
+        tiles,
+        launch.batched,
+        undefined,
+        launch.overrun,
+    )
 
 
 def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:
@@ -92,7 +101,7 @@ def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:
             if launch.fast and len(cores) == 1 and not running:
                 blocks = _batch_blocks(program, cores[0], values, blocks)
         if running := _advance(launch, running):
-            launch.findings.add(_deadlock(running))
+            launch.findings.fatal = _deadlock(running)
             return False
     except _StoppedError:
         return False
@@ -159,10 +168,10 @@ def _turn(launch: Launch, core: Core, code: Any) -> Any:
     except FaultError as fault:
         op = fault.op or core.op
         message = f"{op} {fault.message}" + (f", on {core.name}" if core.name else "")
-        launch.findings.add(finding(fault.kind, message, fault.hint, fault.buffer, op))
+        launch.findings.fatal = finding(fault.kind, message, fault.hint, fault.buffer, op)
         raise _StoppedError from None
     except UnsupportedError as error:
-        launch.findings.add(lacks(f"{core.op.name} {error}", core.op))
+        launch.findings.fatal = lacks(f"{core.op.name} {error}", core.op)
         raise _StoppedError from None
     return code if core.awaited else None
 
@@ -185,8 +194,8 @@ def _check_defined(launch: Launch, memory: Memory) -> None:
         return
     for origin in np.unique(memory.undef[memory.undef > UNWRITTEN]):
         found = np.flatnonzero(memory.undef == origin)
-        count = 1 + np.count_nonzero(np.diff(found // memory.buffer.data.itemsize))
+        count = 1 + int(np.count_nonzero(np.diff(found // memory.buffer.data.itemsize)))
         what = place(memory, int(found[0]), int(found[-1]) + 1)
         store = launch.races.writer(memory, int(found[0]))
-        what = f"what {store} stores in {count} element{'s' if count > 1 else ''}, {what},"
+        what = f"what {store} stores in {elements(count)}, {what},"
         launch.findings.reached(int(origin), store, what, memory.name)

@@ -25,12 +25,14 @@ class Origin(NamedTuple):
 class Findings:
     def __init__(self) -> None:
         self._found: dict[tuple[object, ...], Finding] = {}
+        self.fatal: Finding | None = None
         self._numbers: dict[Origin, int] = {}
         self.origins = {UNWRITTEN: Origin("an output that nothing has written yet")}
         self.races: dict[int, Finding] = {}  # by origin; each counts once that reaches something
 
     def all(self) -> tuple[Finding, ...]:
-        return tuple(self._found.values())
+        """The fault that ended the run, if one did, comes first."""
+        return (self.fatal, *self._found.values()) if self.fatal else tuple(self._found.values())
 
     def add(self, finding: Finding) -> None:
         key = (finding.kind, frozenset(finding.ir_lines), finding.buffer, finding.hint)

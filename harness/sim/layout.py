@@ -20,6 +20,15 @@ class Layout(NamedTuple):
     def at(offsets: Array, size: int) -> "Layout":
         return Layout(size, listed=offsets.astype(np.int64, copy=False).tobytes())
 
+    def __str__(self) -> str:
+        axes = zip(self.counts, self.strides, strict=True)
+        runs = "".join(f"{count} (stride {stride}) x " for count, stride in axes)
+        return (
+            f"{len(self.offsets())} x {self.size} bytes"
+            if self.listed
+            else f"{runs}{self.size} bytes"
+        )
+
     def offsets(self) -> Array:
         """Where each run starts."""
         if self.listed:

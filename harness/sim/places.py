@@ -1,9 +1,15 @@
 """Byte ranges in the words of the kernel's author: tensors, coordinates and axes."""
 
+import math
+
 import numpy as np
 
 from harness.sim.layout import Layout, extent, packed
 from harness.sim.memory import Memory
+from harness.sim.values import Array
+
+Spill = tuple[Array, int, int]  # which elements a store covers, and how many before and after
+_MOST_DRAWN = 1 << 22
 
 
 def place(memory: Memory, low: int, high: int) -> str:
@@ -12,6 +18,10 @@ def place(memory: Memory, low: int, high: int) -> str:
         return f"{memory.name} bytes {low} to {high - 1}"
     first, last = (f"{memory.name}{coordinates(memory, byte)}" for byte in (low, high - 1))
     return first if first == last else f"{first} to {last}"
+
+
+def elements(count: int) -> str:
+    return f"{count} elements" if count > 1 else "1 element"
 
 
 def coordinates(memory: Memory, byte: int) -> list[int]:
@@ -37,14 +47,41 @@ def overrun(memory: Memory, address: int, layout: Layout, verb: str) -> tuple[st
         )
     data = memory.buffer.data
     message = (
-        f"{verb} up to {-(-beyond // data.itemsize)} elements {side} of {memory.name} "
+        f"{verb} up to {elements(-(-beyond // data.itemsize))} {side} of {memory.name} "
         f"({data.dtype}{list(data.shape)})"
     )
     if low < 0 or not memory.size:
         return message, "check the offset that is added to the pointer"
-    start = coordinates(memory, address)
-    message += f", starting at {memory.name}{start}"
-    shape = _axes(memory)[0]
+    message += f", starting at {memory.name}{coordinates(memory, address)}"
+    usual = message, "check the offset, the extents and the unit of the strides"
+    return _past_an_axis(memory, address, layout, message) or usual
+
+
+def spill(memory: Memory, address: int, layout: Layout) -> Spill | None:
+    """None for a store too wild to draw."""
+    assert memory.buffer is not None
+    data = memory.buffer.data
+    width = -(-layout.size // data.itemsize)
+    if not data.size or math.prod(layout.counts) * width > _MOST_DRAWN or abs(address) >> 62:
+        return None
+    hit = np.unique(np.add.outer((address + layout.offsets()) // data.itemsize, np.arange(width)))
+    before, inside, after = np.split(hit, np.searchsorted(hit, [0, data.size]))
+    marked = np.zeros(data.size, bool)
+    marked[inside] = True
+    return marked.reshape(data.shape), len(before), len(after)
+
+
+def overlap(memory: Memory, address: int, layout: Layout) -> tuple[str, str]:
+    """The message and the hint for a store to GM that writes some bytes twice."""
+    message = f"writes rows that overlap, from {memory.name}{coordinates(memory, address)} on"
+    usual = f"{message}: {layout}", "a stride is smaller than what it steps over"
+    return _past_an_axis(memory, address, layout, message) or usual
+
+
+def _past_an_axis(
+    memory: Memory, address: int, layout: Layout, message: str
+) -> tuple[str, str] | None:
+    start, shape = coordinates(memory, address), _axes(memory)[0]
     for axis, count in sorted(_extents(memory, layout).items(), reverse=True):
         if start[axis] < shape[axis] < start[axis] + count:
             return (
@@ -53,7 +90,7 @@ def overrun(memory: Memory, address: int, layout: Layout, verb: str) -> tuple[st
                 f"the valid extent on axis {axis} is {shape[axis] - start[axis]}: "
                 "a tail tile must move its valid shape, not the whole tile",
             )
-    return message, "check the offset, the extents and the unit of the strides"
+    return None
 
 
 def _axes(memory: Memory) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -83,7 +120,7 @@ def tile_shape(memory: Memory, layout: Layout) -> tuple[int, int]:
     """The rows and columns of a store, with the buffer seen as rows of its last axis."""
     shape, strides = _axes(memory)
     run = max(layout.size // strides[-1], 1)
-    runs = int(np.prod(layout.counts))
+    runs = math.prod(layout.counts)
     if run > shape[-1] and run % shape[-1] == 0:
         return runs * run // shape[-1], shape[-1]
     return runs, run

@@ -8,6 +8,7 @@ from harness.sim.findings import Findings, Origin
 from harness.sim.layout import Layout
 from harness.sim.memory import Memory
 from harness.sim.pipes import Signal
+from harness.sim.places import Spill
 from harness.sim.races import Races
 from harness.sim.values import Array, Pointer, Scalar, uniform
 
@@ -28,9 +29,7 @@ class Region:
         return bool(((starts <= byte) & (byte < starts + self.layout.size)).any())
 
     def __str__(self) -> str:
-        size, counts, strides, _ = self.layout
-        grid = "".join(f"{n} (stride {step}) x " for n, step in zip(counts, strides, strict=True))
-        return f"{self.memory} + {self.address}: {grid}{size} bytes"
+        return f"{self.memory} + {self.address}: {self.layout}"
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,7 @@ class Launch:
     plans: dict[object, Any] = field(default_factory=dict)  # for the batches of each loop
     spare: dict[str, Array] = field(default_factory=dict)  # memory that batches pass on
     batched: int = 0
+    overrun: Spill | None = None
 
     def count_stores(self, pipe: str, memory: Memory, mode: str, layout: Layout, n: int) -> None:
         if mode != "reads" and pipe in ("MTE3", "FIX"):

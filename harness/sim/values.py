@@ -153,7 +153,8 @@ def select(condition: Data, chosen: Data, other: Data | None = None) -> Data:
     """`chosen` where the condition holds, else `other` or zero."""
     if other is None:
         other = Data(np.zeros(chosen.values.shape[-1], chosen.values.dtype))
-    picked = move(partial(np.where, condition.values), chosen, other)
+    where: Callable[..., Any] = partial(np.where, condition.values)
+    picked = move(where, chosen, other)
     if condition.undef is None:
         return picked
     return Data.of(picked.values, merge(picked.origins, condition.undef))

@@ -36,10 +36,15 @@ def heads(rows):
 def test_tail_tile_stored_whole():
     run_clean(heads(2), out((1, 128, 2, 32), "f4"), 2)
     outcome = run(heads(8), out((1, 128, 2, 32), "f4"), 2)
-    finding = outcome.findings[-1]
+    finding = outcome.findings[0]
     assert (finding.kind, finding.buffer, outcome.completed) == ("out-of-bounds", "y", False)
     assert "axis 2 the transfer's extent is 8 from index 0" in finding.message
     assert "the buffer's extent is 2" in finding.message
+    covered, before, after = outcome.overrun
+    assert (covered.all(), before, after) == (True, 0, 6 * 32)
+    # With more of the buffer behind it, the store only lands in the following heads.
+    finding = only(run(heads(8), out((2, 128, 2, 32), "f4"), 2), "race")
+    assert "axis 2 the transfer's extent is 8" in finding.message
 
 
 def burst(length, pad):

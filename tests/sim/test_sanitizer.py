@@ -251,7 +251,7 @@ def test_undefined_bytes_that_are_overwritten_do_not_count():
         ({"rows": 2, "strides": (8, 10)}, "misaligned", "steps 40 bytes"),
         ({"rows": 1 << 21}, "bad-field", "n_burst = 2097152"),
         ({"rows": 2, "strides": (-8, 8)}, "bad-field", "negative GM stride"),
-        ({"at": -1}, "out-of-bounds", "1 elements before the start of x0"),
+        ({"at": -1}, "out-of-bounds", "1 element before the start of x0"),
     ],
 )
 def test_faults_of_a_burst(fields, kind, words):

@@ -1,7 +1,6 @@
 """A core whose values carry a batch axis. It leaves the real memories and pipes alone."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,11 +8,11 @@ import numpy as np
 
 from harness.results import Kind
 from harness.sim.batch.private import Private, Window, common
-from harness.sim.core import Core, Shape, Touched, doubt, spread
+from harness.sim.core import Atomic, Core, Shape, Touched
 from harness.sim.faults import CannotBatchError, DivergedError
 from harness.sim.findings import CARRIED
 from harness.sim.ir import Op
-from harness.sim.layout import Layout, extent, grid, packed, strided
+from harness.sim.layout import Layout, extent, strided
 from harness.sim.memory import Memory
 from harness.sim.races import Mode
 from harness.sim.registry import Run
@@ -58,91 +57,46 @@ class BatchCore(Core):
         self.trace: list[Sync | Work] = []
         self.visits: dict[Memory, list[Visit]] = defaultdict(list)
 
-    def read(
-        self, pointer: Pointer, dtype: DType, shape: int | Shape, strides: Shape | None = None
+    def _agreed(self, lanes: Array) -> Array:
+        return common(lanes, 1)
+
+    def _load(
+        self, pointer: Pointer, layout: Layout, dtype: DType, shape: Shape, strides: Shape
     ) -> Data:
-        shape = (shape,) if isinstance(shape, int) else shape
-        if 0 in shape:
-            return Data(np.empty(shape, dtype))
-        strides = strides or packed(shape, dtype.itemsize)
-        layout = strided(shape, strides, dtype.itemsize)
         if pointer.memory.space == "gm":
-            return self._read_global(pointer, dtype, shape, strides, layout)
+            self._visit(pointer, layout, strides, None)
+            return _load_global(pointer, extent(layout), dtype, shape, strides)
         address, end = self._reach(pointer, layout, "reads")
         window = Window(address, end, UNSIGNED[dtype.itemsize], shape, strides)
-        data = self._private(pointer.memory).load(window, dtype)
-        return (
-            self._mark_racy(data, address, layout, grid(shape, strides)) if self._suspects else data
-        )
+        return self._private(pointer.memory).load(window, dtype)
 
-    def write(
-        self,
-        pointer: Pointer,
-        data: Data,
-        strides: Shape | None = None,
-        *,
-        where: Data | None = None,
-        atomic: Callable[[Array, Array], Array] | None = None,
+    def _store(
+        self, pointer: Pointer, layout: Layout, data: Data, strides: Shape, atomic: Atomic | None
     ) -> None:
-        if atomic:
+        if atomic or (layout.counts and layout.overlaps_itself()):
             raise CannotBatchError
-        if where is not None or not data.values.size:
-            super().write(pointer, data, where=where)
-            return
-        size = data.values.itemsize
-        strides = strides or (size,)
-        shape = data.values.shape[-len(strides) :]
-        layout = strided(shape, strides, size)
-        if layout.counts and layout.overlaps_itself():
+        if pointer.memory.space != "gm":
+            bits, shape = UNSIGNED[data.values.itemsize], data.values.shape[-len(strides) :]
+            window = Window(*self._reach(pointer, layout, "writes"), bits, shape, strides)
+            self._private(pointer.memory).store(window, data)
+        elif data.undef is not None and (data.view(UNSIGNED[1]).shadow == CARRIED).any():
             raise CannotBatchError
-        if pointer.memory.space == "gm":
-            if data.undef is not None and (data.view(UNSIGNED[1]).shadow == CARRIED).any():
-                raise CannotBatchError
-            self._visit(pointer, layout, strides, data)
         else:
-            window = Window(*self._reach(pointer, layout, "writes"), UNSIGNED[size], shape, strides)
-            self._private(pointer.memory).store(window, data)
+            self._visit(pointer, layout, strides, data)
 
-    def gather(
-        self, pointer: Pointer, dtype: DType, offsets: Array, where: Data | None = None
-    ) -> Data:
-        offsets = common(offsets, 1)
-        active = np.ones(offsets.shape, bool) if where is None else common(where.values, 1)
-        chosen = offsets[active].astype(np.int64)
-        data = Data(np.empty(0, dtype))
-        if len(chosen):
-            window = self._scattered(pointer, chosen, dtype.itemsize, "reads")
-            data = self._private(pointer.memory).load(window, dtype)
-            if self._suspects:
-                layout = Layout.at(chosen, dtype.itemsize)
-                data = self._mark_racy(data, window.address, layout, chosen)
-        return spread(data, active, where)
+    def _load_each(self, pointer: Pointer, layout: Layout, dtype: DType, mode: Mode) -> Data:
+        window = self._scattered(pointer, layout, mode)
+        return self._private(pointer.memory).load(window, dtype)
 
-    def scatter(
-        self,
-        pointer: Pointer,
-        data: Data,
-        offsets: Array,
-        where: Data | None = None,
-        *,
-        atomic: bool = False,
-    ) -> None:
-        if atomic:
+    def _store_each(self, pointer: Pointer, layout: Layout, data: Data, mode: Mode) -> None:
+        window = self._scattered(pointer, layout, mode)
+        self._private(pointer.memory).store(window, data)
+
+    def _scattered(self, pointer: Pointer, layout: Layout, mode: Mode) -> Window:
+        if pointer.memory.space == "gm" or mode == "updates":
             raise CannotBatchError
-        if where is not None:
-            data, active = doubt(data, where)
-            active = common(active, 1)
-            data, offsets = data[..., active], offsets[..., active]
-        if offsets.size:
-            offsets = common(offsets, 1).astype(np.int64)
-            window = self._scattered(pointer, offsets, data.values.itemsize, "writes")
-            self._private(pointer.memory).store(window, data)
-
-    def _scattered(self, pointer: Pointer, offsets: Array, size: int, mode: Mode) -> Window:
-        if pointer.memory.space == "gm":
-            raise CannotBatchError
-        address, end = self._reach(pointer, Layout.at(offsets, size), mode)
-        return Window(address, end, UNSIGNED[size], offsets.shape, (), address + offsets)
+        (address, end), offsets = self._reach(pointer, layout, mode), layout.offsets()
+        return Window(address, end, UNSIGNED[layout.size], offsets.shape, (), address + offsets)
 
     def _reach(self, pointer: Pointer, layout: Layout, mode: Mode) -> tuple[int, int]:
         address = uniform(pointer.address)
@@ -154,23 +108,6 @@ class BatchCore(Core):
             spare = self.launch.spare.pop(memory.space, np.empty(0, np.uint8))
             self.private[memory] = Private(memory, self.batch, self.carried.get(memory), spare)
         return self.private[memory]
-
-    def _read_global(
-        self, pointer: Pointer, dtype: DType, shape: Shape, strides: Shape, layout: Layout
-    ) -> Data:
-        memory, bits = pointer.memory, UNSIGNED[dtype.itemsize]
-        self._visit(pointer, layout, strides, None)
-        address = pointer.address
-        if type(address) is np.ndarray and (address == address[0]).all():
-            address = int(address[0])
-        low, high = extent(layout)
-        values, undef = (sliding(raw, bits, shape, strides) for raw in (memory.data, memory.undef))
-        values = np.array(values[address + low], copy=True if type(address) is int else None)
-        if memory.defined(int(np.min(address)) + low, int(np.max(address)) + high):
-            return Data(values.view(dtype))
-        return self._name_unwritten(
-            memory, Data(values.view(dtype), undef[address + low].copy())[...]
-        )
 
     def _visit(self, pointer: Pointer, layout: Layout, strides: Shape, stored: Data | None) -> None:
         memory, (low, high) = pointer.memory, extent(layout)
@@ -200,6 +137,20 @@ class BatchCore(Core):
     def check_races(self) -> None:
         self.trace.append(Work(self.pipe.name, self.touched))
         self.touched = defaultdict(list)
+
+
+def _load_global(
+    pointer: Pointer, bounds: tuple[int, int], dtype: DType, shape: Shape, strides: Shape
+) -> Data:
+    memory, bits, starts = pointer.memory, UNSIGNED[dtype.itemsize], pointer.address + bounds[0]
+    first, last = int(np.min(starts)), int(np.max(starts))
+    if first == last:
+        return memory.load(first - bounds[0], dtype, shape, strides)
+    values = sliding(memory.data, bits, shape, strides)[starts].view(dtype)
+    if memory.defined(first, last + bounds[1] - bounds[0]):
+        return Data(values)
+    undef = sliding(memory.undef, bits, shape, strides)[starts]
+    return Data(values, undef if undef.any() else None)
 
 
 def sliding(raw: Array, bits: DType, shape: Shape, strides: Shape) -> Array:

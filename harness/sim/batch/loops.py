@@ -139,7 +139,7 @@ def run_blocks(
     """Tries the first of `blocks` as one batch, and tells how many are done."""
     core = start(blocks[0])
     launch = core.launch
-    plan = launch.plans.setdefault("grid", Plan(longest_period=1))
+    plan: Plan = launch.plans.setdefault("grid", Plan(longest_period=1))
     quiet = False
 
     def speculate(width: int) -> BatchCore:
