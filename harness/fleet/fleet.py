@@ -37,7 +37,7 @@ class Site:
 
 
 class Fleet:
-    """Nothing starts before `start` or the first `submit`, and everything ends with `close`.
+    """Nothing starts before the first `submit`, and everything ends with `close`.
 
     `specs` may be shortened before that. A single local device needs no Ray, and takes over
     `runner`, which is likely warm.
@@ -88,15 +88,6 @@ class Fleet:
             if len(self.specs) > 1 and not (self._head or self._hosts or self._closed):
                 self._head = RayHead(len(self.specs))
                 self._cleanup.callback(self._head.stop)
-
-    def start(self) -> None:
-        """Open the devices in the background, for tasks that will be a while in coming."""
-
-        def begin() -> None:
-            with suppress(Exception):  # the first task meets the same error, and reports it
-                self._started()
-
-        threading.Thread(target=begin, daemon=True).start()
 
     def submit(
         self, tasks: Sequence[Task], seconds: Callable[[str], float] = lambda id: 0.0
