@@ -142,7 +142,7 @@ class Hunt:
             self._lab.run(self.bad, workspace, cases, lambda _, tally: lacking(tally))
             return [tally for case in cases if (tally := self.tally(case.id, self.bad))]
 
-        self._lab.examine(self.bad, workspace, cases)
+        self._lab.examine(self.bad, workspace, cases, lambda: True)
         self._progress.doing(self.bad, "running")
         tallies = run(lambda tally: tally.lacking(self._repeat))
         if not any(_followable(tally) for tally in tallies):
@@ -216,7 +216,7 @@ class Hunt:
             raise NeedlessError
         cases = [self._cases[id] for id in failures]
         self._progress.doing(commit, "compiling")
-        self._lab.examine(commit, workspace, cases)
+        self._lab.examine(commit, workspace, cases, lambda: bool(self._questions(commit)))
         self._progress.doing(commit, "running")
         lacking = partial(self._lacking, commit)
         self._lab.run(commit, workspace, cases, lacking)

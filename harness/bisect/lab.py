@@ -20,6 +20,7 @@ from harness.bisect.examine import examine
 from harness.bisect.notebook import Notebook, Ran, Sighting
 from harness.bisect.subject import Subject
 from harness.catalog.listing import CaseInfo
+from harness.devices.spec import cores
 from harness.errors import CannotJudgeError
 from harness.execute.task import Task, Workspace
 from harness.fleet.fleet import Fleet
@@ -39,7 +40,7 @@ class Doing(Protocol):
 
 
 class NeedlessError(Exception):
-    """While the commit waited for its turn to be built, others made it irrelevant."""
+    """While the commit waited for its turn, others made it irrelevant."""
 
 
 class Lab:
@@ -64,6 +65,7 @@ class Lab:
         self._running: dict[str, Future[None]] = {}  # by sample
         self._tallies: dict[tuple[str, bool, int], Tally] = {}
         self._yardstick = Path()
+        self._sized = False
         self.builds = self.launches = 0
 
     def open(self) -> None:
@@ -81,8 +83,7 @@ class Lab:
         self._cleanup.close()
 
     def wait_for(self, future: Future[T]) -> T:
-        wait(list[Future[Any]]([future, self._stopped]), return_when=FIRST_COMPLETED)
-        self._go_on()
+        self._wait(future)
         return future.result()
 
     def on_cpu(self, use: Callable[[Runner], T]) -> T:
@@ -115,10 +116,18 @@ class Lab:
                     self._make(build, commit, folder, doing)
             yield subject.workspace(folder, self._yardstick)
 
-    def examine(self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo]) -> None:
-        """Leaves a sighting of each case in the notebook. Raises `UnfitError`."""
+    def examine(
+        self,
+        commit: str,
+        workspace: Workspace,
+        cases: Sequence[CaseInfo],
+        needed: Callable[[], bool],
+    ) -> None:
+        """Notes a sighting of each case. Raises `UnfitError` or `NeedlessError`."""
 
         def some(tasks: Sequence[Task], runner: Runner) -> None:
+            if tasks[0].case is new[0] and not needed():
+                raise NeedlessError
             for task in tasks:
                 sighting = examine(runner, commit, task, self._fleet.specs[0])
                 if sighting.early and sighting.early.status is Status.NOT_RUN:
@@ -134,8 +143,10 @@ class Lab:
         starts = range(0, len(tasks), _CASES_PER_WORKER)
         jobs = [self._pool.lend(partial(some, tasks[at : at + _CASES_PER_WORKER])) for at in starts]
         try:
+            for job in jobs:  # none may be left in the checkout, which goes when we raise
+                self._wait(job)
             for job in jobs:
-                self.wait_for(job)
+                job.result()
         except CannotJudgeError as error:
             why, _, log = str(error).partition("\n")
             raise UnfitError(why.removesuffix(":"), log) from None
@@ -161,6 +172,7 @@ class Lab:
     ) -> list[Future[None]]:
         waits, tasks = [], {}
         with self._lock:
+            self._size_fleet(commit, cases)
             for case in cases:
                 sighting = self._notebook.sightings[case.id][commit]
                 if not sighting.early and (runs := lacking(case, self.tally(sighting))):
@@ -173,6 +185,13 @@ class Lab:
         for sample, future in zip(tasks, futures, strict=True):
             future.add_done_callback(partial(self._arrived, sample, workspace))
         return waits
+
+    def _size_fleet(self, commit: str, cases: Sequence[CaseInfo]) -> None:
+        """A simulated program only ever waits for a core, and each device is slow to start."""
+        exact = all(self._notebook.sightings[case.id][commit].exact for case in cases)
+        if not self._sized and exact and self._fleet.simulated:
+            del self._fleet.specs[cores() :]
+        self._sized = True
 
     def _arrived(self, sample: str, workspace: Workspace, future: Future[Result]) -> None:
         result = _placeless(future.result(), workspace)
@@ -216,6 +235,10 @@ class Lab:
         build.run(folder, heard)
         self._shelf.keep(folder)
         self._shelf.sweep()
+
+    def _wait(self, future: Future[Any]) -> None:
+        wait([future, self._stopped], return_when=FIRST_COMPLETED)
+        self._go_on()
 
     def _go_on(self) -> None:
         if self._stopped.done():

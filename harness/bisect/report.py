@@ -51,7 +51,7 @@ def _headline(answer: Answer) -> str:
 def _effort(answer: Answer) -> str:
     builds = f"{plural(answer.builds, 'build')}, " if answer.builds else ""
     return (
-        f"tried {plural(answer.probed, 'commit')} for a range of {answer.commits:,} "
+        f"judged {plural(answer.probed, 'commit')} for a range of {answer.commits:,} "
         f"in {plural(answer.rounds, 'round')} "
         f"({builds}{plural(answer.launches, 'device run')}, {duration(answer.seconds)})"
     )

@@ -67,8 +67,8 @@ def bisect(request: Request, progress: Progress) -> Answer:
             cleanup.callback(step)  # the last goes first
         try:
             lab.open()
-            if fleet.simulated and not notebook.runs:  # cards are only taken once they have work
-                fleet.start()
+            if not notebook.runs:
+                fleet.warm_up()
             hunt.run(partial(_cases, request, lab))
         except KeyboardInterrupt:
             interrupted = True
