@@ -1,7 +1,6 @@
 """The hooks of the one pytest process that owns the fleet, the reports and the exit code."""
 
 import signal
-from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -12,8 +11,6 @@ from harness.plugin.remote import EngineServer
 from harness.results import Run
 from harness.session.options import Options
 
-_WORKER_DEATHS = 3  # during one item
-
 
 class Controller:
     def __init__(self, config: pytest.Config, options: Options) -> None:
@@ -23,7 +20,6 @@ class Controller:
         self._config = config
         self._server: EngineServer | None = None
         self._run: Run | None = None
-        self._deaths: Counter[str] = Counter()
         self._interrupted = False
         if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the report is written
@@ -36,11 +32,7 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
         """An xdist worker only waits for a case, so its death is not the case's fault."""
-        self._deaths[crashitem] += 1
-        if (
-            self.engine.has(self._config.rootpath, crashitem)
-            and self._deaths[crashitem] <= _WORKER_DEATHS
-        ):
+        if self.engine.has(self._config.rootpath, crashitem):
             with suppress(NotImplementedError):  # those schedulers queue it again by themselves
                 sched.mark_test_pending(crashitem)
             report.outcome = "rerun"
