@@ -1,8 +1,9 @@
 """Element types and data for the vector cases."""
 
+import ml_dtypes
 import numpy as np
 
-from harness import hostile
+from harness import Close, hostile
 
 FLOATS = ["float32", "float16"]
 SIGNED = ["int32", "int16", "int8"]
@@ -36,17 +37,41 @@ def round_up(size, unit):
     return -(-size // unit) * unit
 
 
+def limits(dtype):
+    return (ml_dtypes.finfo if is_float(dtype) else np.iinfo)(numpy_type(dtype))
+
+
+def approximate(dtype, steps=1):
+    """The core's exp, log, sqrt and division are each good to an ulp, and flush subnormals."""
+    if not is_float(dtype):
+        return None
+    return Close(rtol=steps * float(limits(dtype).eps), atol=float(limits(dtype).tiny))
+
+
 def values(rng, shape, dtype, kind="plain"):
     """Any integers, or floats between -8 and 8; or those of another `kind`."""
     held = numpy_type(dtype)
     if kind == "hostile":
         return hostile(rng, shape, held)
+    if kind == "bits":
+        return rng.randint(0, 256, (*shape[:-1], shape[-1] * held.itemsize), "uint8").view(held)
     if is_float(dtype):
         low, high = {"plain": (-8, 8), "negative": (-9, -1), "positive": (0.25, 8.25)}[kind]
         return rng.uniform(low, high, shape).astype(held)
-    limits = np.iinfo(held)
-    low = 1 if kind == "positive" else limits.min
-    return rng.randint(low, -1 if kind == "negative" else limits.max, shape, held)
+    low = 1 if kind == "positive" else limits(dtype).min
+    return rng.randint(low, -1 if kind == "negative" else limits(dtype).max, shape, held)
+
+
+def divisors(rng, shape, dtype):
+    """Of either sign where the type has one, and small enough to leave integers a quotient."""
+    sizes = values(rng, shape, dtype, "positive") if is_float(dtype) else rng.randint(1, 40, shape)
+    signs = rng.choice([1] if "uint" in dtype else [1, -1], shape)
+    return (sizes * signs).astype(dtype)
+
+
+def divide(a, b):
+    """Integers round towards zero."""
+    return a / b if is_float(a.dtype) else np.trunc(a / b).astype(np.int64)
 
 
 def exact(x):

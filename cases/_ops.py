@@ -9,22 +9,32 @@ anything else is a constant. `form` says how the tiles hold their valid shapes:
 """
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
+from cases._a3 import check_types
 from cases._data import block, is_float, lanes, numpy_type, pasted, round_up
 from harness import InOut, Launch, positions
 from kernels.one_op import Scalar, Tile, View, one_op
 
-FORMS = ["dynamic", "flat"]
 _VECTOR_BYTES = 256
 
 
 def usual_shape(dtype, form="static"):
     """Several rows, each of several registers, and an end inside a register."""
     return (3, lanes(dtype) + block(dtype)) if form == "flat" else (3, 2 * lanes(dtype) + 5)
+
+
+def variants(dtypes_of, kinds=("plain", "hostile")):
+    """Parameters: each op in each of its types with each kind of data, and flat in one type."""
+    return [
+        {"op": op, "dtype": dtype, "form": form, "kind": kind}
+        for op, dtypes in dtypes_of.items()
+        for dtype in dtypes
+        for form, kind in [*(("dynamic", kind) for kind in kinds), ("flat", kinds[0])]
+        if form == "dynamic" or dtype == dtypes[len(op) % len(dtypes)]
+    ]
 
 
 def tail_shapes(dtype):
@@ -44,15 +54,27 @@ class Source:
     single: int | None = None  # an axis of extent 1, which is static in every form
     layout: str = "nd"
     pad: str = "Null"
-    written: bool = False
+    role: str = "source"  # see kernels.one_op.Role
+
+    @property
+    def written(self):
+        return self.role in ("result", "shared")
 
 
-def result(valid, dtype, **options):
-    return Source(-positions(valid, numpy_type(dtype)), dtype, written=True, **options)
+def result(valid, dtype, role="result", **options):
+    return Source(-positions(valid, numpy_type(dtype)), dtype, role=role, **options)
 
 
-def scratch(valid, dtype, **options):
-    return replace(result(valid, dtype, **options), written=False)
+def per_row(rows, dtype):
+    return result((rows, 1), dtype, single=1)
+
+
+def per_column(cols, dtype):
+    return result((1, cols), dtype, single=0)
+
+
+def scratch(valid, dtype):
+    return result(valid, dtype, "scratch")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +95,15 @@ class Window:
         return self.tensor[tuple(slice(start, start + size) for start, size in ends)]
 
 
-def apply(arch, op, *args, reference, form="static", tolerance=None, **options):
-    """`reference` gives what the op writes at the corner of its result; a tuple for several."""
-    operands = _Operands(form)
+def apply(
+    arch, op, *args, reference, form="static", room=None, alike=False, tolerance=None, **options
+):
+    """`reference` gives what the op writes at the corner of its result; a tuple for several.
+
+    Tiles have `room` for that valid shape too, so that cases can share a dynamic kernel. They
+    are `alike` in width for an op that takes no others.
+    """
+    operands = _Operands(arch, form, room, alike)
     args = tuple(operands.add(arg) for arg in args)
     options = tuple((name, operands.add(value)) for name, value in options.items())
 
@@ -84,31 +112,24 @@ def apply(arch, op, *args, reference, form="static", tolerance=None, **options):
         pairs = zip(operands.results, parts if isinstance(parts, tuple) else [parts], strict=True)
         return {name: finish(part) for (name, finish), part in pairs}
 
+    if arch == "a3":
+        check_types(op, [operand.dtype for operand in operands.placed])
     kernel = one_op(arch, op, args, options)
     return Launch(kernel, *operands.arguments, reference=expected, tolerance=tolerance)
-
-
-def lowest(dtype):
-    return _limits(dtype).min
-
-
-def highest(dtype):
-    return _limits(dtype).max
-
-
-def _limits(dtype):
-    return (ml_dtypes.finfo if is_float(dtype) else np.iinfo)(numpy_type(dtype))
 
 
 class _Operands:
     """Places each operand, and collects the launch's arguments."""
 
-    def __init__(self, form):
-        self.form, self.address, self.placed = form, 0, {}
+    def __init__(self, arch, form, room, alike):
+        self.arch, self.form, self.room, self.alike = arch, form, room, alike
+        self.address, self.placed = 0, []
         self.arguments, self.results = [], []
         self._names = {False: (f"src{n}" for n in itertools.count()), True: iter(["dst", "dst1"])}
 
     def add(self, value):
+        if isinstance(value, list):
+            return tuple(self.add(each) for each in value)
         if isinstance(value, np.generic):
             self.arguments.append(value)
             return Scalar(f"scalar{len(self.arguments)}", value.dtype.name)
@@ -118,7 +139,8 @@ class _Operands:
             return value
         name, dtype = next(self._names[value.written]), value.dtype or value.data.dtype.name
         place = self._tile if isinstance(value, Source) else self._view
-        self.placed[name] = operand = place(name, dtype, value)
+        operand = place(name, dtype, value)
+        self.placed.append(operand)
         extents = zip(value.data.shape, operand.valid, strict=True)
         self.arguments += [extent for extent, static in extents if static is None]
         return operand
@@ -126,24 +148,28 @@ class _Operands:
     def _tile(self, name, dtype, source):
         valid, shape = source.data.shape, source.shape or self._physical(dtype, source)
         outside = positions(shape, source.data.dtype)
+        if (
+            source.role == "result"
+        ):  # backwards, so that a copy from beyond a source's end shows too
+            outside = outside[::-1, ::-1]
         if source.around is not None:
             outside[:] = source.around
-        self._buffer(name, source, pasted(outside, source.data), None)
+        if source.role != "scratch":
+            self._buffer(name, source, pasted(outside, source.data), None)
         if self.form == "dynamic":
             valid = tuple(1 if axis == source.single else None for axis in (0, 1))
-        tile = Tile(
-            name, dtype, shape, valid, self.address, source.written, source.layout, source.pad
-        )
-        # With a gap, as a vector load may read a whole register past the end of a tile.
+        address = 0 if source.role == "shared" else self.address
+        # With a gap, as a vector load may read registers past the end of a tile.
         self.address += round_up(outside.nbytes, _VECTOR_BYTES) + _VECTOR_BYTES
-        return tile
+        return Tile(name, dtype, shape, valid, address, source.role, source.layout, source.pad)
 
     def _physical(self, dtype, source):
-        rows, cols = source.data.shape
-        if self.form == "dynamic":  # one kernel for every valid shape up to the usual one
-            rows, cols = np.maximum((rows, cols), usual_shape(dtype)).tolist()
-            rows, cols = (1 if axis == source.single else n for axis, n in enumerate((rows, cols)))
-        spare = 0 if self.form == "flat" else len(self.placed) + 1
+        room = self.room or (usual_shape(dtype) if self.form == "dynamic" else (1, 1))
+        extents = enumerate(zip(source.data.shape, room, strict=True))
+        rows, cols = (1 if axis == source.single else max(both) for axis, both in extents)
+        spare = 0 if self.form == "flat" else 1 if self.alike else len(self.placed) + 1
+        if source.role == "scratch" and self.arch == "a3":  # a5 asks for it, but a3 uses it
+            cols *= 4
         return rows + 1, round_up(cols, block(dtype)) + spare * block(dtype)
 
     def _view(self, name, dtype, window):

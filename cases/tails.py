@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from cases._data import EACH_SIZE, NUMBERS, block, lanes, numpy_type, pasted, round_up
+from cases._data import EACH_SIZE, NUMBERS, block, lanes, limits, numpy_type, pasted, round_up
 from cases._matrices import needs_a5
-from cases._ops import Source, Window, apply, highest, lowest, result, tail_shapes
+from cases._ops import Source, Window, apply, result, tail_shapes
 from harness import InOut, Launch, Out, case, edge_sizes, positions
 from kernels import tails
 
@@ -113,7 +113,7 @@ def load(arch, dtype, layout, size, room, form, pad="Zero"):
     window, tile = window_and_tile(dtype, layout, size, room)
     data, turn = lines(window.data, layout), np.transpose if layout == "dn" else np.asarray
     # A load fills the last block of each line with the pad value.
-    filler = {"Zero": 0, "Max": highest(dtype), "Min": lowest(dtype)}[pad]
+    filler = {"Zero": 0, "Max": limits(dtype).max, "Min": limits(dtype).min}[pad]
     blocks = np.full((len(data), round_up(data.shape[1], block(dtype))), filler, data.dtype)
     target = result(turn(data).shape, dtype, pad=pad, **tile)
     return apply(

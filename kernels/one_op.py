@@ -1,19 +1,22 @@
 """Any one tile op, between a load and a store of its whole physical tiles.
 
-Each operand is two tiles at one address: the op sees the one with a valid shape, and GM sees the
-other. So the op finds known data beyond the valid shape, and whatever it writes there comes back.
+The op finds known data beyond each valid shape, and whatever it writes there comes back.
 """
 
 import inspect
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from ptodsl import pto
 
+from kernels.bursts import in_ub
 from kernels.tiles import ELEMENTS, Shape, gm, jit, ub_tile, whole
 
+# A "shared" tile is a result that lies on a source. Scratch has no buffer in GM.
+Role = Literal["source", "result", "shared", "scratch"]
 Extents = tuple[int | None, ...]  # None: the kernel gets it at run time
 
 
@@ -24,7 +27,7 @@ class Tile:
     shape: Shape
     valid: Extents
     address: int
-    written: bool
+    role: Role
     layout: str = "nd"
     pad: str = "Null"
 
@@ -53,40 +56,72 @@ Operand = Tile | View | Scalar
 
 @cache
 def one_op(arch: str, op: str, args: tuple[Any, ...], options: tuple[tuple[str, Any], ...]) -> Any:
-    """`pto.tile.<op>(*args, **options)`, where operands stand for the kernel's parameters."""
-    operands = list(
-        dict.fromkeys(a for a in (*args, *dict(options).values()) if isinstance(a, Operand))
-    )
+    """`pto.tile.<op>(*args, **options)`, where operands stand for the kernel's parameters.
+
+    A function stands for a value that can only be made inside a kernel.
+    """
+    operands = list(_operands((args, options)))
     parameters = dict(pair for operand in operands for pair in _parameters(operand))
 
     def kernel(*values: Any) -> None:
         given = dict(zip(parameters, values, strict=True))
-        physical = {each: _physical(each) for each in operands if isinstance(each, Tile)}
-        for operand, held in physical.items():
-            pto.tile.load(whole(given[operand.name], held.shape), held)
-        made = {operand: _made(operand, given) for operand in operands}
-        named = {name: made.get(value, value) for name, value in options}
-        getattr(pto.tile, op)(*(made.get(arg, arg) for arg in args), **named)
-        for operand, held in physical.items():
-            if operand.written:
-                pto.tile.store(held, whole(given[operand.name], held.shape))
+        tiles = [each for each in operands if isinstance(each, Tile)]
+        for each in tiles:
+            if each.role in ("source", "result"):
+                _fill(arch, each, given[each.name])
+        pto.pipe_barrier(pto.Pipe.ALL)
+        getattr(pto.tile, op)(*_made(args, given), **dict(_made(options, given)))
+        pto.pipe_barrier(pto.Pipe.ALL)
+        for each in tiles:
+            if each.role in ("result", "shared"):
+                _read_back(arch, each, given[each.name])
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     listed = [inspect.Parameter(name, kind, annotation=of) for name, of in parameters.items()]
     kernel.__signature__ = inspect.Signature(listed)
-    return jit(arch, name=f"tile_{op}", mode="explicit", insert_sync=True, ast_rewrite=False)(
-        kernel
-    )
+    return jit(arch, name=f"tile_{op}", mode="explicit", ast_rewrite=False)(kernel)
+
+
+def _operands(value: Any) -> Iterator[Operand]:
+    if isinstance(value, Operand):
+        yield value
+    elif isinstance(value, tuple):
+        for each in value:
+            yield from _operands(each)
 
 
 def _parameters(operand: Operand) -> Iterator[tuple[str, Any]]:
     if isinstance(operand, Scalar):
         yield operand.name, ELEMENTS[operand.dtype]
         return
-    yield operand.name, gm(operand.dtype)
+    if isinstance(operand, View) or operand.role != "scratch":
+        yield operand.name, gm(operand.dtype)
     for axis, extent in enumerate(operand.valid):
         if extent is None:
             yield f"{operand.name}_extent{axis}", pto.i32
+
+
+def _fill(arch: str, operand: Tile, source: Any) -> None:
+    # Raw bursts where there are any: they compile faster, and share no template with the op.
+    if arch == "a5":
+        target = in_ub(operand.dtype, operand.address)
+        pto.mte_gm_ub(source, target, 0, _size(operand), nburst=(1, 0, 0))
+    else:
+        held = _physical(operand)
+        pto.tile.load(whole(source, held.shape), held)
+
+
+def _read_back(arch: str, operand: Tile, target: Any) -> None:
+    if arch == "a5":
+        source = in_ub(operand.dtype, operand.address)
+        pto.mte_ub_gm(source, target, _size(operand), nburst=(1, 0, 0))
+    else:
+        held = _physical(operand)
+        pto.tile.store(held, whole(target, held.shape))
+
+
+def _size(operand: Tile) -> int:
+    return math.prod(operand.shape) * pto.bytewidth(ELEMENTS[operand.dtype])
 
 
 def _physical(operand: Tile) -> Any:
@@ -94,7 +129,11 @@ def _physical(operand: Tile) -> Any:
     return ub_tile(shape, operand.dtype, addr=operand.address)
 
 
-def _made(operand: Operand, given: dict[str, Any]) -> Any:
+def _made(operand: Any, given: dict[str, Any]) -> Any:
+    if isinstance(operand, tuple):
+        return [_made(each, given) for each in operand]
+    if not isinstance(operand, Operand):
+        return operand() if inspect.isfunction(operand) else operand
     if isinstance(operand, Scalar):
         return given[operand.name]
     valid = [given.get(f"{operand.name}_extent{axis}", n) for axis, n in enumerate(operand.valid)]

@@ -1,0 +1,251 @@
+"""Tile ops that move elements within UB, and those that pad."""
+
+import numpy as np
+
+from cases._data import EACH_SIZE, NUMBERS, block, lanes, limits, pasted, round_up, values
+from cases._matrices import needs_a5
+from cases._ops import Source, apply, result, scratch, usual_shape
+from harness import case, positions
+
+TAGS = ["movement"]
+DTYPES = [*EACH_SIZE, "uint8"]
+# The first place that a pattern takes, and the step to the next.
+PATTERNS = {
+    "P1111": (0, 1),
+    "P0101": (0, 2),
+    "P1010": (1, 2),
+    "P0001": (0, 4),
+    "P0010": (1, 4),
+    "P0100": (2, 4),
+    "P1000": (3, 4),
+}
+PATTERNED = [
+    {"axis": axis, "pattern": pattern, "dtype": EACH_SIZE[n % 3]}
+    for axis in ("row", "col")
+    for n, pattern in enumerate(PATTERNS)
+]
+
+
+@case(params={"dtype": DTYPES, "shape": ["wide", "tall", "square"]}, tags=TAGS)
+def transpose(rng, arch, dtype, shape):
+    long = min(lanes(dtype), 128)
+    valid = {"wide": (5, long + block(dtype)), "tall": (long + 5, block(dtype))}
+    x = values(rng, valid.get(shape, (block(dtype), block(dtype))), dtype)
+    operands = x, scratch(x.shape, dtype), result(x.T.shape, dtype)
+    return apply(arch, "transpose", *operands, reference=lambda: x.T)
+
+
+def part(arch, op, dtype, at):
+    small, large = positions((3, lanes(dtype) + 5), dtype), -positions((5, 2 * lanes(dtype)), dtype)
+    corner = [np.int32(start) for start in at]
+    if op == "insert":
+        target = Source(large, role="result")
+        return apply(arch, op, small, target, *corner, reference=lambda: pasted(large, small, at))
+    taken = large[at[0] :, at[1] :][: len(small), : small.shape[1]]
+    return apply(arch, op, large, result(small.shape, dtype), *corner, reference=lambda: taken)
+
+
+@case(
+    params={"op": ["extract", "insert"], "dtype": EACH_SIZE, "at": [(0, 0), (2, 1), (1, 3)]},
+    tags=TAGS,
+)
+def part_of_a_tile(arch, op, dtype, at):
+    return part(arch, op, dtype, (at[0], at[1] * block(dtype)))
+
+
+@case(
+    params={"op": ["extract", "insert"]},
+    tags=[*TAGS, "sim-only"],
+    known=("misaligned", "the template moves whole registers, whatever column the part starts at"),
+)
+def part_that_starts_inside_a_block(arch, op):
+    needs_a5(arch, "TileOps templates")
+    return part(arch, op, "float32", (1, 3))
+
+
+@case(params={"dtype": EACH_SIZE}, tags=TAGS)
+def insert_one_element(arch, dtype):
+    one, large = np.full((1, 1), 99, dtype), -positions((4, 20), dtype)
+    target = Source(large, role="result")
+    return apply(arch, "insert", one, target, 2, 13, reference=lambda: pasted(large, one, (2, 13)))
+
+
+def joined(rng, arch, dtype, cols):
+    a, b = values(rng, (3, cols), dtype), values(rng, (3, lanes(dtype) + 5), dtype)
+    y = result((3, cols + b.shape[1]), dtype)
+    return apply(arch, "concat", a, b, y, reference=lambda: np.hstack([a, b]))
+
+
+@case(params={"dtype": EACH_SIZE}, tags=TAGS)
+def concatenate(rng, arch, dtype):
+    return joined(rng, arch, dtype, lanes(dtype) + block(dtype))
+
+
+@case(
+    tags=[*TAGS, "sim-only"],
+    known=("misaligned", "tconcat stores whole registers from wherever the first tile ends"),
+)
+def concatenate_inside_a_block(rng, arch):
+    needs_a5(arch, "TileOps templates")
+    return joined(rng, arch, "float32", 5)
+
+
+def index_type(dtype):
+    return "int32" if block(dtype) == 8 else "int16"
+
+
+def whole_rows(valid, dtype):
+    """A gather takes no result with columns to spare."""
+    return result(valid, dtype, shape=(valid[0] + 1, valid[1]))
+
+
+def gathered(rng, arch, dtype, indexed_by):
+    x = values(rng, (2, lanes(dtype)), dtype)
+    index = rng.randint(0, x.size, (3, lanes(indexed_by) + block(dtype))).astype(indexed_by)
+    options = {"indices": Source(index, shape=index.shape)}
+    if indexed_by == "int16":
+        needs_a5(arch, "gather by 16-bit indices")
+    if arch == "a3":
+        options["tmp"] = Source(index, shape=index.shape, role="scratch")
+    tiles = Source(x, shape=x.shape), whole_rows(index.shape, dtype)
+    return apply(arch, "gather", *tiles, reference=lambda: x.ravel()[index], **options)
+
+
+@case(params={"dtype": [*DTYPES, "uint32", "bfloat16"]}, tags=TAGS)
+def gather_by_index(rng, arch, dtype):
+    return gathered(rng, arch, dtype, index_type(dtype))
+
+
+@case(tags=TAGS, known=("compile-error", "the template for 32-bit indices fails its own verifier"))
+def gather_halves_by_wide_index(rng, arch):
+    needs_a5(arch, "TileOps templates")
+    return gathered(rng, arch, "float16", "int32")
+
+
+def gathered_blocks(rng, arch, dtype, count):
+    x = values(rng, (2, lanes(dtype)), dtype)
+    chosen = rng.randint(0, 16, (3, round_up(count, 8))).astype("uint32")
+    blocks = x.reshape(16, -1)[chosen[:, :count]].reshape(3, -1)[:, :-3]
+    tiles = Source(x, shape=x.shape), 32 * chosen, result(blocks.shape, dtype)
+    return apply(arch, "gatherb", *tiles, reference=lambda: blocks)
+
+
+@case(
+    params=[{"dtype": "float32", "count": 19}, *({"dtype": d, "count": 8} for d in EACH_SIZE)],
+    tags=TAGS,
+)
+def gather_blocks(rng, arch, dtype, count):
+    return gathered_blocks(rng, arch, dtype, count)
+
+
+@case(
+    tags=[*TAGS, "tail"],
+    known=("mismatch", "tgatherb counts off 64 lanes for each register, whatever their size"),
+)
+def gather_blocks_of_halves_with_a_tail(rng, arch):
+    needs_a5(arch, "TileOps templates")
+    return gathered_blocks(rng, arch, "float16", 11)
+
+
+@case(params={"dtype": [*DTYPES, "uint32", "bfloat16"]}, tags=TAGS)
+def scatter_by_index(rng, arch, dtype):
+    """It clears the whole physical result first."""
+    x = values(rng, usual_shape(index_type(dtype)), dtype)
+    shape = (4, round_up(x.shape[1], lanes(dtype)))
+    index = rng.permutation(np.prod(shape))[: x.size].reshape(x.shape).astype(index_type(dtype))
+
+    def reference():
+        y = np.zeros(shape, dtype)
+        y.flat[index] = x
+        return y
+
+    y = result(x.shape, dtype, shape=shape)
+    return apply(arch, "scatter", x, y, indexes=index, reference=reference)
+
+
+def spaced(axis, pattern, shape):
+    """A shape with room for `shape` at the pattern's places, and those places."""
+    start, step = PATTERNS[pattern]
+    if axis == "row":
+        return (shape[0], shape[1] * step), np.s_[:, start::step]
+    return (shape[0] * step, shape[1]), np.s_[start::step]
+
+
+@case(params=PATTERNED, tags=TAGS)
+def gather_by_pattern(rng, arch, axis, pattern, dtype):
+    valid = (3, lanes(dtype) + block(dtype))
+    shape, places = spaced(axis, pattern, valid)
+    x, options = values(rng, shape, dtype), {"axis": axis, "mask_pattern": pattern}
+    return apply(
+        arch, "gather", x, whole_rows(valid, dtype), reference=lambda: x[places], **options
+    )
+
+
+@case(
+    params=PATTERNED
+    + [{"axis": "row", "pattern": p, "dtype": "int32"} for p in ("P0001", "P1010")],
+    tags=TAGS,
+)
+def scatter_by_pattern(rng, arch, axis, pattern, dtype):
+    """The places between get zeros; by columns, so does the rest of the physical result."""
+    x = values(rng, (2, 2 * lanes(dtype) - 5 if dtype == "int32" else lanes(dtype) + 5), dtype)
+    valid, places = spaced(axis, pattern, x.shape)
+    shape = (valid[0] + 1, round_up(valid[1], lanes(dtype)))
+
+    def reference():
+        y = np.zeros(shape if axis == "col" and pattern != "P1111" else valid, dtype)
+        y[: valid[0], : valid[1]][places] = x
+        return y
+
+    y = result(valid, dtype, shape=shape)
+    return apply(arch, "scatter", x, y, axis=axis, mask_pattern=pattern, reference=reference)
+
+
+def padding(rng, arch, dtype, pad, kept, valid, shapes, role="result"):
+    """`kept` of the source becomes `valid` of the result."""
+    filler = {"Zero": 0, "Max": limits(dtype).max, "Min": limits(dtype).min}[pad]
+    x = values(rng, kept, dtype)
+    y = result(valid, dtype, shape=shapes[1], pad=pad, role=role)
+    source = Source(x, shape=shapes[0])
+    return apply(
+        arch, "fillpad", source, y, reference=lambda: pasted(np.full(valid, filler, dtype), x)
+    )
+
+
+@case(params={"dtype": NUMBERS, "pad": ["Zero", "Max", "Min"]}, tags=[*TAGS, "tail"])
+def pad_narrow_rows(rng, arch, dtype, pad):
+    shape = (4, 2 * block(dtype))
+    return padding(rng, arch, dtype, pad, (2, block(dtype) - 1), shape, (shape, shape))
+
+
+@case(params={"dtype": EACH_SIZE, "kept": [(3, 7), (1, 32), (4, 1)]}, tags=[*TAGS, "tail"])
+def pad_in_place(rng, arch, dtype, kept):
+    return padding(rng, arch, dtype, "Max", kept, (4, 32), [(4, 32)] * 2, role="shared")
+
+
+@case(
+    params={"dtype": EACH_SIZE, "into": ["same", "larger"], "blocks": [16, 18]},
+    tags=[*TAGS, "tail"],
+)
+def pad_below_wide_rows(rng, arch, dtype, into, blocks):
+    shape = (4, blocks * block(dtype))
+    kept = (2, shape[1] if into == "same" else 2 * lanes(dtype))
+    return padding(rng, arch, dtype, "Min", kept, shape, (shape if into == "same" else kept, shape))
+
+
+@case(params={"dtype": EACH_SIZE, "registers": [0, 1], "extra": [0, 2]}, tags=[*TAGS, "tail"])
+def pad_into_a_larger_tile(rng, arch, dtype, registers, extra):
+    kept = (2, registers * lanes(dtype) + 5)
+    shape = (4, (registers + 1) * lanes(dtype) + extra * block(dtype))
+    return padding(
+        rng, arch, dtype, "Max", kept, shape, ((3, round_up(kept[1], block(dtype))), shape)
+    )
+
+
+@case(
+    tags=[*TAGS, "tail"],
+    known=("mismatch", "tfillpad counts no lanes off from one register of a row to the next"),
+)
+def pad_beside_wide_rows(rng, arch):
+    needs_a5(arch, "TileOps templates")
+    return padding(rng, arch, "float32", "Zero", (2, 70), (3, 128), [(3, 128)] * 2)

@@ -1,0 +1,122 @@
+"""Comparisons into masks of packed bits, and selections by them."""
+
+import numpy as np
+
+from cases._data import FLOATS, NUMBERS, block, lanes, pasted, round_up, values
+from cases._matrices import needs_a5
+from cases._ops import Source, apply, result, scratch
+from harness import case
+
+TAGS = ["selection"]
+MODES = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+ROOM = (2, 768)
+# 32-bit types go by pairs of registers: rows end in a pair's first half, and in its second.
+SHAPES = [("dynamic", (2, 261)), ("dynamic", (2, 581)), ("dynamic", (1, 1)), ("static", (1, 325))]
+VARIANTS = [
+    {"dtype": dtype, "form": form, "valid": valid} for dtype in NUMBERS for form, valid in SHAPES
+]
+COMPARISONS = [
+    row | {"mode": list(MODES)[(NUMBERS.index(row["dtype"]) + (row["form"] == "static")) % 6]}
+    for row in VARIANTS
+]
+
+
+def packed(bits):
+    return np.packbits(bits, axis=1, bitorder="little")
+
+
+def stored(bits, dtype, at_least=0):
+    """A comparison writes 16 bytes at a time, or 32 for 8-bit types; spare bits are zeros."""
+    size = max(round_up(bits.shape[1], max(lanes(dtype), 128)) // 8, round_up(at_least, 16))
+    return pasted(np.zeros((len(bits), size), "uint8"), packed(bits))
+
+
+def near_three(rng, shape, dtype):
+    """Often equal to one another, and for floats sometimes NaN."""
+    wild = values(rng, shape, dtype, "hostile")
+    return np.where(rng.rand(*shape) < 0.5, wild, rng.randint(2, 5, shape).astype(dtype))
+
+
+@case(params=COMPARISONS, tags=TAGS)
+def compare(rng, arch, dtype, form, valid, mode):
+    needs_a5(arch, "promise about the spare bits of a mask")
+    a, b = near_three(rng, valid, dtype), near_three(rng, valid, dtype)
+
+    def reference():
+        # Row by row, it also clears the rest of the mask's valid bytes.
+        return stored(MODES[mode](a, b), dtype, valid[1] if form == "dynamic" else 0)
+
+    options = {"cmp_mode": mode, "form": form, "room": ROOM, "alike": True}
+    return apply(arch, "cmp", a, b, result(valid, "int8"), reference=reference, **options)
+
+
+@case(params=COMPARISONS, tags=TAGS)
+def compare_with_scalar(rng, arch, dtype, form, valid, mode):
+    needs_a5(arch, "promise about the spare bits of a mask")
+    x, mask = (
+        near_three(rng, valid, dtype),
+        result((valid[0], -(-valid[1] // 8)), "uint8", shape=(3, 128)),
+    )
+    options = {"cmp_mode": mode, "form": form, "room": ROOM}
+    return apply(
+        arch, "cmps", x, 3, mask, reference=lambda: stored(MODES[mode](x, 3), dtype), **options
+    )
+
+
+@case(params={"dtype": [*FLOATS, "int8"], "form": ["flat", "static"]}, tags=TAGS)
+def compare_whole_rows(rng, arch, dtype, form):
+    x, mask = near_three(rng, (3, 256), dtype), result((3, 32), "uint8")
+    return apply(
+        arch, "cmps", x, 3, mask, cmp_mode="gt", form=form, reference=lambda: packed(x > 3)
+    )
+
+
+@case(params={"dtype": [*FLOATS, "int8"], "cols": [16, 17, 133]}, tags=TAGS)
+def compare_with_a_static_tail(rng, arch, dtype, cols):
+    needs_a5(arch, "promise about the spare bits of a mask")
+    a, b = near_three(rng, (2, cols), dtype), near_three(rng, (2, cols), dtype)
+    return apply(
+        arch,
+        "cmp",
+        a,
+        b,
+        result(a.shape, "int8"),
+        alike=True,
+        reference=lambda: stored(a == b, dtype, cols),
+    )
+
+
+def select(rng, arch, op, dtype, form, valid, mask_type="int8"):
+    a, b, bits = values(rng, valid, dtype), values(rng, valid, dtype), rng.rand(*valid) < 0.5
+    other = b if op == "sel" else 5
+    words = packed(np.pad(bits, ((0, 0), (0, -valid[1] % 32)))).view(mask_type)
+    mask = words if form == "flat" else Source(words, shape=(3, 4 * block(mask_type)))
+    options = {"form": form, "room": {"dynamic": (2, 581), "static": (1, 512)}.get(form)}
+    y, options["tmp"] = (
+        result(valid, dtype),
+        scratch(valid, "int32" if (arch, op) == ("a3", "sel") else dtype),
+    )
+    return apply(arch, op, mask, a, other, y, reference=lambda: np.where(bits, a, other), **options)
+
+
+@case(params=VARIANTS, tags=TAGS)
+def select_from_two_tiles(rng, arch, dtype, form, valid):
+    return select(rng, arch, "sel", dtype, form, valid)
+
+
+@case(params=VARIANTS, tags=TAGS)
+def select_from_tile_and_scalar(rng, arch, dtype, form, valid):
+    mask_type = ["int16", "int32", "uint8", "int8"][NUMBERS.index(dtype) % 4]
+    return select(rng, arch, "sels", dtype, form, valid, mask_type)
+
+
+@case(params={"op": ["sel", "sels"], "dtype": [*FLOATS, "int8"]}, tags=TAGS)
+def select_in_whole_rows(rng, arch, op, dtype):
+    return select(rng, arch, op, dtype, "flat", (3, 256))
