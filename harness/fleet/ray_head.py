@@ -97,6 +97,8 @@ def _start_ray(actors: int, folder: str) -> str:
 
     # Even with the dashboard and statistics off, this process asks cloud metadata addresses.
     Node.start_api_server = lambda *args, **kwargs: None
+    # An autoscaler and a log forwarder would only slow the start.
+    Node.start_monitor = Node.start_log_monitor = lambda self: None
     context = ray.init(
         address="local",
         include_dashboard=False,

@@ -1,0 +1,94 @@
+"""The shipped catalog, through both front ends and under stock pytest; and the other commands."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+
+from rig import HARNESS, PYTEST, ROOT, Row, Scratch
+
+# The same cases, simulator and checks. Only the harness's warm compiler and its fleet are gone.
+STOCK = """
+import subprocess, sys
+from pathlib import Path
+import pytest
+from harness.catalog import listing, loading
+from harness.compiler import lowering
+from harness.devices.spec import DeviceSpec
+from harness.execute.attempt import CaseAttempt
+from harness.execute.bench import Bench
+from harness.execute.task import Task, Workspace
+from harness.compiler.process import RejectedError
+
+def one_subprocess(text, flags):
+    command = [Path(sys.executable).with_name("ptoas"), *flags, "-", "-o", "-"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    if done.returncode:
+        raise RejectedError(done.stderr)
+    return done.stdout
+
+lowering._ptoas.run = one_subprocess  # the cache keeps it to once for each distinct kernel
+workspace = Workspace(Path.cwd())
+bench = Bench(workspace, lambda phase: None)
+files = listing.select([]).files
+cases = [case.info for file in files for case in loading.cases_in(workspace.root, file).values()]
+
+@pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+def test(case):
+    task, device = Task(case=case, workspace=workspace), DeviceSpec(kind="sim", index=0, arch="a5")
+    assert CaseAttempt(bench, task, device).result().status.well
+"""
+
+
+def _with_catalog(project: Scratch) -> None:
+    for name in ("cases", "kernels", "goldens"):
+        shutil.copytree(ROOT / name, project.root / name)
+
+
+def catalog(project: Scratch) -> Iterator[Row]:
+    _with_catalog(project)
+    project.write("stock/test_stock.py", STOCK)
+    stock = project.seconds(*PYTEST, "--noconftest", "-n", "logical", "stock")
+    fronts = {"CLI": [*HARNESS, "run"], "pytest -n auto": [*PYTEST, "-n", "auto", "cases"]}
+    rows = []
+    for name, command in fronts.items():
+        project.empty_cache()
+        for cache, least in (("cold", 3), ("warm", 10)):
+            seconds = project.seconds(*command, "--device=sim", "--report=.report")
+            figures = f"{seconds:.1f} s, {stock / seconds:.1f}x"
+            rows.append(Row(f"  {name}, {cache}", figures, f"{least}x", stock / seconds >= least))
+    cases = project.results["cases"]
+    kernels = len({case["program"] for case in cases})
+    work = f"The catalog ({len(cases):,} cases, {kernels:,} programs), stock `pytest -n`"
+    yield Row(work, f"{stock:.0f} s")
+    yield from rows
+
+
+def one_case(project: Scratch) -> Iterator[Row]:
+    _with_catalog(project)
+    project.seconds(*HARNESS, "list", "cases/tails.py")
+    name = project.output.splitlines()[0].partition("::")[2]
+    importing = project.median(sys.executable, "-c", "from ptodsl import pto")
+    for front, command in (("CLI", [*HARNESS, "run"]), ("pytest", [*PYTEST, "cases"])):
+        seconds = project.median(*command, "--device=sim", "-k", name)
+        figures = f"{seconds:.2f} s, {seconds / importing:.1f}x importing ptodsl"
+        yield Row(f"One case picked with `-k`, {front}", figures, "4x", seconds / importing <= 4)
+
+
+def commands(project: Scratch) -> Iterator[Row]:
+    _with_catalog(project)
+    project.seconds(*HARNESS, "run", "--device=sim", "--report=.report")
+    case = next(case["id"] for case in project.results["cases"] if case["status"] == "passed")
+    for words in (
+        ["--help"],
+        ["list"],
+        ["run", "--device=sim", "--changed"],
+        ["goldens", "status"],
+        ["goldens", "update"],
+        ["explain", case],
+        ["report", ".report"],
+        ["gate", ".report", "--baseline", ".report", "--allow-sim"],
+        ["doctor"],
+    ):
+        name = " ".join(word for word in words[:2] if word[0] != "." and word != case)
+        name = "run --changed" if "--changed" in words else name
+        yield Row(f"`{name}` on the catalog", f"{project.seconds(*HARNESS, *words):.2f} s")
