@@ -121,7 +121,6 @@ class Hunt:
 
     def _announce(self, commits: Sequence[str], suspects: int) -> None:
         self.rounds += 1
-        self.probed.update(commits)
         self._progress.round(self.rounds, commits, suspects)
 
     def _try_bad_end(self, lister: Lister) -> None:
@@ -134,6 +133,7 @@ class Hunt:
                 self._judge_bad_end(workspace, list(self._cases.values()))
         except UnfitError as error:
             raise _unjudged("--bad", Unfit(self.bad, error.why, error.log)) from None
+        self.probed.add(self.bad)
         failing = f"bad in {plural(len(self.failures), 'case')}"
         self._progress.finished(self.bad, failing if self.failures else "nothing to follow")
 
@@ -202,7 +202,6 @@ class Hunt:
                 self._lab.wait_for(self._bad_end)
                 self._judge(commit, workspace)
         except NeedlessError:
-            self.probed.discard(commit)
             self._progress.finished(commit, "not needed")
         except UnfitError as error:
             self._notebook.add(Unfit(commit, error.why, error.log))
@@ -223,6 +222,7 @@ class Hunt:
         tallies = {id: tally for id in failures if (tally := self.tally(id, commit))}
         marks = {id: failures[id].mark(tally) for id, tally in tallies.items()}
         skipped = [self.why_skipped(id, commit) for id, mark in marks.items() if mark is Mark.SKIP]
+        self.probed.add(commit)
         self._progress.marked(commit, [mark for mark in marks.values() if mark], skipped)
 
     def _lacking(self, commit: str, case: CaseInfo, tally: Tally) -> int:

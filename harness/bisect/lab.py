@@ -5,7 +5,7 @@ import os
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -59,7 +59,7 @@ class Lab:
         self._subject, self._build, self._options = subject, build, options
         self._fleet, self._notebook, self._fresh = fleet, notebook, fresh
         self._shelf, self._pool, self._cleanup = Shelf(), Pool(), ExitStack()
-        self._builders = threading.Semaphore(build.at_once if build else 1)
+        self._builders = ThreadPoolExecutor(build.at_once if build else 1, "build")
         self._stopped: Future[None] = Future()
         self._lock = threading.RLock()
         self._running: dict[str, Future[None]] = {}  # by sample
@@ -80,6 +80,7 @@ class Lab:
 
     def close(self) -> None:
         """Once every thread has left."""
+        self._builders.shutdown()
         self._cleanup.close()
 
     def wait_for(self, future: Future[T]) -> T:
@@ -110,10 +111,8 @@ class Lab:
             if build is None:
                 subject.repository.check_out(commit, folder)
             elif not folder.exists():
-                with self._turn_to_build(doing):
-                    if not needed():
-                        raise NeedlessError
-                    self._make(build, commit, folder, doing)
+                doing("waiting to build")
+                self._builders.submit(self._make, build, commit, folder, doing, needed).result()
             yield subject.workspace(folder, self._yardstick)
 
     def examine(
@@ -214,21 +213,17 @@ class Lab:
             return replace(result, status=Status.PASSED, findings=())
         return result
 
-    @contextmanager
-    def _turn_to_build(self, doing: Doing) -> Iterator[None]:
-        doing("waiting to build")
-        while not self._builders.acquire(timeout=0.1):
-            self._go_on()
-        try:
-            yield
-        finally:
-            self._builders.release()
-
-    def _make(self, build: Build, commit: str, folder: Path, doing: Doing) -> None:
+    def _make(
+        self, build: Build, commit: str, folder: Path, doing: Doing, needed: Callable[[], bool]
+    ) -> None:
         def heard(line: str) -> None:
             self._go_on()
             doing("building", line)
 
+        self._go_on()
+        if not needed():
+            raise NeedlessError
+        doing("checking out")
         self._subject.repository.check_out(commit, folder)
         with self._lock:
             self.builds += 1

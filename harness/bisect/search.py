@@ -74,7 +74,7 @@ class History:
     def _witnesses(self, suspects: set[str], marks: Mapping[str, Mark]) -> frozenset[str]:
         """The next commits, on other branches, after skipped suspects. A good one clears them."""
         hidden = {commit for commit in suspects if marks[commit] is Mark.SKIP}
-        following = set()
+        following: set[str] = set()
         for commit in self.order:
             if not hidden.isdisjoint(self.parents[commit]):
                 (hidden if marks.get(commit) is Mark.SKIP else following).add(commit)

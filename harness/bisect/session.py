@@ -123,7 +123,15 @@ def _setting(request: Request, build: Build | None, fleet: Fleet, state: str) ->
         installed.append(project_state(subject.fixed.toolchain))
     cann = os.path.realpath(os.environ.get("ASCEND_HOME_PATH", "/"))
     taken = (subject.project, subject.toolchain, state, build and (build.digest, build.timeout))
-    return (taken, installed, cann, device.kind, device.arch, request.options.repeating())
+    return (
+        taken,
+        subject.data(),
+        installed,
+        cann,
+        device.kind,
+        device.arch,
+        request.options.repeating(),
+    )
 
 
 def _ignore_interrupts() -> None:

@@ -11,6 +11,7 @@ from harness.bisect.repository import GitError, Repository
 from harness.compiler.toolchain import PACKAGES, packages_in
 from harness.errors import UsageError
 from harness.execute.task import Workspace
+from harness.fleet.shipping import project_files
 from harness.reports.text import listed
 from harness.session.journal import project_state
 
@@ -41,6 +42,11 @@ class Subject:
         """Changes with any edit to what is taken from the working tree."""
         folders = [self.home / name for name in _YARDSTICK] if self.own_history else [self.home]
         return " ".join(map(project_state, folders))
+
+    def data(self) -> list[object]:
+        """Cases may read their parameters from files of any kind."""
+        files = project_files(self.home / "cases")
+        return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
     def snapshot(self, yardstick: Path) -> None:
         """So that the user can go on working, and switch branches, during a long bisect."""

@@ -37,8 +37,8 @@ _OF_A_RUN = (
 @click.option(
     "--build-timeout",
     metavar="S",
-    type=click.FloatRange(min=0, min_open=True),
-    default=7200.0,
+    type=click.IntRange(min=1),
+    default=7200,
     help="Seconds until a build is killed and its commit skipped. Default: 7200.",
 )
 @click.option("--first-parent", is_flag=True, help="Take each merged branch as one commit.")
