@@ -174,7 +174,7 @@ def insert_into_nz_ub(rng, arch):
 
 @case(params={"scaled": [False, True], "rows": [32, 9], "at": [(0, 0), (16, 24)]}, tags=TAGS)
 def insert_into_l1(rng, arch, scaled, rows, at):
-    options = {"shape": (64, 48), "at": at, "sizes": (32, 32, 16), "rows": rows, "scaled": scaled}
+    options = {"shape": (80, 64), "at": at, "sizes": (48, 32, 32), "rows": rows, "scaled": scaled}
     return inserted(rng, arch, CONVERTED[0], "mat", "nz", **options)
 
 
