@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from support import kinds, module, out, program, run
-from tile_kernels import assert_same
+from tile_kernels import ROUNDS, assert_same
 from tile_programs import DTYPES, values
 
-ROUNDS = 10
 SLOT = 1024  # bytes of UB for each buffer
 ELEMENTS = {"f8e4m3": "f8E4M3FN", "f8e5m2": "f8E5M2"}
 STORED = DTYPES | dict.fromkeys(["!pto.hif8", "!pto.f4E2M1x2", "!pto.f4E1M2x2"], "uint8")

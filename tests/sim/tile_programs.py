@@ -424,3 +424,27 @@ def mrgsort(rng, t):
         tile.mrgsort(x, y, pto.const(runs.size // 8, dtype=pto.i32))
 
     return Program(body, [runs], [expected], [t])
+
+
+@program("f4e2m1x2")
+def to_4_bits(rng, t):
+    a = values(rng, "bf16", (ROWS, 320))
+    codes = a.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
+    return Program(tile.cvt, [a], [codes[:, ::2] | codes[:, 1::2] << 4], ["bf16", t])
+
+
+@program("ui32")
+def random(rng, t):
+    """Philox 4x32 with ten rounds."""
+    key, start, word = [1, 2], [5, 6, 7, 8], 2**32 - 1
+    state = np.array(start, np.uint64)[:, None].repeat(128, axis=1)
+    state[0] += np.arange(128, dtype=np.uint64)
+    for turn in range(10):
+        p, q = state[0] * 0xD2511F53, state[2] * 0xCD9E8D57
+        k0, k1 = (key[0] + turn * 0x9E3779B9) & word, (key[1] + turn * 0xBB67AE85) & word
+        state = np.array([q >> 32 ^ state[1] ^ k0, q & word, p >> 32 ^ state[3] ^ k1, p & word])
+
+    def body(y):
+        tile.random(*(pto.const(each, dtype=pto.i32) for each in key + start), y)
+
+    return Program(body, [], [state.T.reshape(2, 256).astype(np.uint32)], [t])

@@ -22,7 +22,7 @@ Function = Callable[..., Array]
 
 def has_zero(x: Array) -> bool:
     """Whether a float in it is +0 or -0."""
-    return x.dtype.kind == "f" and np.count_nonzero(x == 0) > 0
+    return x.dtype.kind == "f" and bool(np.count_nonzero(x == 0))
 
 
 def maximum(a: Array, b: Array) -> Array:
