@@ -47,7 +47,7 @@ def command(
     from harness.mutate.mutants import all_mutants, sample
     from harness.mutate.trial import judge, templates_of
     from harness.paths import write_atomically
-    from harness.reports.text import to_json
+    from harness.reports.text import plural, to_json
     from harness.session.collector import listed
     from harness.session.session import task_for
 
@@ -58,6 +58,7 @@ def command(
     workspace = Workspace(selection.root, options.toolchain)
     cases = listed(selection, keyword, tags, options)
     chosen, judged = sample(mutants, count, seed), []
+    click.echo(f"Running {plural(len(cases), 'case')} on the simulator, with no fault put in.")
     with Pool() as pool:
         baseline = survey(pool, [task_for(case, workspace, options) for case in cases])
         click.echo("\n".join(report.opening(baseline, mutants)))

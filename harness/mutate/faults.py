@@ -23,6 +23,7 @@ _LIKE = [
 ]  # fmt: skip
 _OTHER_OP = {b: a for a, b in map(str.split, _LIKE)} | dict(map(str.split, _LIKE))
 _ORDERED = {"vsub", "vdiv", "vsel", "vshl", "vshr", "vexpdif", "vprelu", "vintlv", "vdintlv"}
+_LANE_BY_LANE = {"vadd", "vadds", "vsub", "vmul", "vmuls", "vdup", "vcvt"}
 _OTHER_TEST: dict[type, type] = {
     ast.Lt: ast.LtE,
     ast.LtE: ast.Lt,
@@ -70,7 +71,8 @@ def bounds(spot: Spot) -> Edits:
         case ast.Call(loop, [start, stop, *_]) if ast.unparse(loop) in ("range", "pto.for_"):
             yield start, _plus(start, "+ 1")
             yield stop, _plus(stop, "- 1")
-            yield stop, _plus(stop, "+ 1")
+            if not _is_masked(spot, node):  # or the extra turn would have no lane to work on
+                yield stop, _plus(stop, "+ 1")
         case ast.BinOp(left, ast.Add() | ast.Sub(), ast.Constant(1)):
             yield node, ast.unparse(left)
         case ast.Compare(left, [test], right) if type(test) in _OTHER_TEST:
@@ -89,7 +91,10 @@ def masks(spot: Spot) -> Edits:
         case ast.Attribute(patterns, "ALL") if is_pto(node):
             yield node, f"{ast.unparse(patterns)}.VL16"
         case ast.Name(name, ast.Load()) if _MASK.search(name) and _pto_name(spot.parent):
-            yield from _siblings(spot, name, _MASK)
+            # Lanes that are computed and never stored are no fault.
+            idle = _pto_name(spot.parent) in _LANE_BY_LANE
+            edits = _siblings(spot, name, _MASK)
+            yield from (edit for edit in edits if not (idle and edit[1].startswith("full")))
 
 
 def ops(spot: Spot) -> Edits:
@@ -139,6 +144,13 @@ def _is_number(spot: Spot) -> bool:
     called = isinstance(spot.parent, ast.Call) and spot.parent.func is spot.node
     several = "strides" in ast.unparse(spot.node)
     return not (called or several or isinstance(spot.parent, ast.Compare))
+
+
+def _is_masked(spot: Spot, loop: ast.Call) -> bool:
+    """The loop goes a register at a time, in a function that makes masks."""
+    step = [*loop.args[2:], *(keyword.value for keyword in loop.keywords)]
+    wide = bool(step) and ast.unparse(step[0]) != "1"
+    return wide and "make_mask" in ast.unparse(spot.function or spot.statement)
 
 
 def _is_view(spot: Spot, name: str) -> bool:

@@ -13,12 +13,12 @@ Judged = Sequence[tuple[Mutant, Verdict]]
 
 
 def opening(baseline: Baseline, mutants: Sequence[Mutant]) -> Iterator[str]:
-    yield f"{plural(len(baseline.cases), 'case')} ran well on the simulator with no fault put in."
+    yield f"Well, and so taking part: {plural(len(baseline.cases), 'case')}"
     if baseline.left_out:
         named = [one_line(f"{case} ({status})") for case, status in baseline.left_out.items()]
         yield f"Left out: {listed(named, 3)}"
     reached = sum(bool(baseline.requests_for(mutant)) for mutant in mutants)
-    yield f"They execute the code of {_share(reached, len(mutants))} possible mutants."
+    yield f"Possible mutants whose code is executed: {_share(reached, len(mutants))}"
 
 
 def entry(mutant: Mutant, verdict: Verdict) -> str:

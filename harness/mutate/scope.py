@@ -1,7 +1,7 @@
 """Which template code may get a fault: what emits IR, or computes values for it."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 Definition = ast.FunctionDef | ast.Assign
@@ -88,7 +88,7 @@ def _own_nodes(definition: Definition) -> Iterator[ast.AST]:
     return (node for statement in _statements(body) for node, _ in _expressions(statement))
 
 
-def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+def _statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     """In order, without nested functions, errors and the tests that guard an error."""
     for statement in body:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef | ast.Raise | ast.Assert):

@@ -106,7 +106,7 @@ def _of_result(result: Result) -> tuple[Outcome, Finding | None]:
     return outcome, result.findings[0]
 
 
-def _of_lost(error: JobError) -> tuple[Outcome, Finding]:
+def _of_lost(error: JobError) -> tuple[Outcome, Finding | None]:
     endless = "SIGPROF" in error.finding.message
     finding = error.finding
     if endless:
