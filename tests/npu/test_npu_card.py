@@ -2,11 +2,12 @@
 
 import shutil
 from contextlib import closing
+from importlib.util import find_spec
 
 import psutil
 import pytest
 from box import Box
-from projects import Project
+from projects import REPOSITORY, Project
 
 from harness.compiler import toolchain
 from harness.devices.discovery import Npu
@@ -87,8 +88,10 @@ class Rig:
         self.duty = Duty(workspace=self.workspace, deadlines=Deadlines(), reset_command=RESET)
         self.supervisor = Supervisor(CARD, self.duty)
 
-    def task(self, name, seconds=60, workspace=None):
-        cases = self.pool.submit(self.workspace, ListCases("cases/a.py"), Deadlines()).result()
+    def task(self, name, seconds=60, workspace=None, file="a"):
+        cases = self.pool.submit(
+            self.workspace, ListCases(f"cases/{file}.py"), Deadlines()
+        ).result()
         [case] = [case for case in cases if case.name == name]
         deadlines = Deadlines(run=seconds)
         return Task(
@@ -179,6 +182,13 @@ def test_what_bisheng_refuses_is_a_compile_error_and_is_not_cached(rig):
 
 def test_a_kill_while_compiling_ahead_is_not_the_cases_fault(rig):
     assert rig.compile("killed_once").status == "skipped"
+
+
+@pytest.mark.skipif(bool(find_spec("pypto")), reason="PyPTO is installed")
+def test_without_pypto_the_tail_case_is_skipped(rig):
+    rig.project.write("cases/tail.py", (REPOSITORY / "cases/pypto_tail.py").read_text())
+    result = rig.run("assemble_a_tail_tile[length:2]", file="tail").result
+    assert (result.status, result.reason) == ("skipped", "it needs PyPTO, which is not installed")
 
 
 def test_a_worker_without_a_lock_sees_no_card(rig):

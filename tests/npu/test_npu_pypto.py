@@ -35,19 +35,9 @@ def test_without_an_npu_the_tail_case_is_skipped_and_the_compiler_is_private(shi
     assert outcome.cases["assemble_a_tail_tile[length:2]"]["reason"] == "it needs an NPU"
 
 
-@pytest.mark.skipif(bool(find_spec("pypto")), reason="PyPTO is installed")
-def test_without_pypto_the_tail_case_is_skipped_on_a_card(shipped, make_box):
-    make_box([0])
-    outcome = shipped.run(device="0")
-    assert outcome.code == 125
-    assert {case["reason"] for case in outcome.cases.values()} == {
-        "it needs PyPTO, which is not installed"
-    }
-
-
 @needs_pypto
-def test_sim_mode_never_passes_and_pypto_compiles_beside_ptoas(shipped):
-    shipped.env["ASCEND_HOME_PATH"] = ""
+def test_sim_mode_never_passes_and_pypto_compiles_beside_ptoas(shipped, monkeypatch):
+    monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
     shipped.cases("""
         from cases.pypto_tail import double
 
