@@ -173,14 +173,21 @@ class Races:
             if mode == side.mode != "writes":
                 continue
             entries = windows(layer, width)[cells]
-            for entry in np.unique(entries[entries != 0]) if entries.any() else ():
-                other, stamp = self.log[entry - 1]
-                if not _ordered(other, stamp, side):
-                    hit = (cells[:, None] + np.arange(width))[entries == entry] * shadow.cell
-                    both = int(hit.min()), int(hit.max()) + shadow.cell
-                    self.findings.add(_race(memory, both, side, other))
+            for other, racing in self._unordered(entries, side) if entries.any() else ():
+                hit = (cells[:, None] + np.arange(width))[np.isin(entries, racing)] * shadow.cell
+                both = int(hit.min()), int(hit.max()) + shadow.cell
+                self.findings.add(_race(memory, both, side, other))
         self.log.append((side, side.pipe.stamp))
         shadow.mark(side, cells, width, len(self.log))
+
+    def _unordered(self, entries: Array, side: Side) -> list[tuple[Side, list[int]]]:
+        """By op and pipe, since a batch gives many iterations one entry."""
+        found: dict[Side, list[int]] = {}
+        for entry in np.unique(entries[entries != 0]).tolist():
+            other, stamp = self.log[entry - 1]
+            if not _ordered(other, stamp, side):
+                found.setdefault(other, []).append(entry)
+        return sorted(found.items(), key=lambda item: item[0].op.line)
 
     def writer(self, memory: Memory, byte: int) -> Op | None:
         """The op that last wrote a byte of GM."""

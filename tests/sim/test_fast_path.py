@@ -27,6 +27,7 @@ def random_kernel(rng):
     grid = rarely(trips, rng.choice([1, 1, 1, 2]), 0.25)
     style = rng.choice(["flags", "flags", "buffers", "barriers"])
     a, b = 0, rng.choice([-(-length // 8) * 8, 1024]) if rows == period == 1 else 1024
+    lead = rarely(rng.choice([1, 1, 2]), 0, 0.25)  # how far it prefetches
     block = k.value("pto.get_block_idx")
 
     def step(pipe, before):
@@ -41,13 +42,14 @@ def random_kernel(rng):
     def body(index):
         slot = k.arith("muli", k.arith("remsi", index, period), 128)
         here, there = k.arith("addi", slot, a), k.arith("addi", slot, b)
+        ahead = k.arith("muli", k.arith("remsi", k.arith("addi", index, lead), period), 128)
         at = k.arith("muli", index, rarely(rng.choice([0, 32, 200]), 64 * rows))
         left = k.arith("subi", (trips - 1) * 64 * rows + rng.choice([8, -70]), at)
         size = rarely(k.arith("minsi", left, length), length, 0.25)
         with step("MTE2", rng.choice(["MTE3", "MTE3", "V"])):
             source = rarely(rng.choice("yz"), "x", 0.2)
             k.copy_in(
-                source, k.arith("addi", at, rarely(64, 0)), here, size, rows, pad=rarely(7, None)
+                source, k.arith("addi", at, rarely(64, 0)), ahead, size, rows, pad=rarely(7, None)
             )
         with step("V", "MTE2"):
             addend = rng.choice(
@@ -67,6 +69,7 @@ def random_kernel(rng):
             rng.choice([k.set, k.wait])("V", "MTE2", 3)
 
     k.copy_in("x", 0, 2048, 64)
+    k.copy_in("x", 0, a, 256 * bool(lead))
     k.copy_in("x", 0, b, rarely(64, 0, 0.5))
     k.barrier()
     if grid == trips:
@@ -131,6 +134,21 @@ def test_tiled_kernels_run_in_batches(kernel, shapes, dtype, reference):
     assert run_clean(kernel, *inputs, plain, 160, fast=False).batched == 0
     assert fast.data.tobytes() == plain.data.tobytes()
     np.testing.assert_allclose(fast.data, expected, atol=1e-5)
+
+
+def test_a_loop_that_prefetches_runs_in_batches():
+    k = Kernel("x", "y", "z")
+    k.copy_in("x", 0, 0, 64)
+    with k.loop(100) as index:
+        after = k.arith("addi", index, 1)
+        slot, other = (k.arith("muli", k.arith("remsi", i, 2), 64) for i in (index, after))
+        k.barrier()
+        with k.when("slt", after, 100):
+            k.copy_in("x", k.arith("muli", after, 64), other, 64)
+        k.copy_out(slot, "y", k.arith("muli", index, 64), 64)
+    outcome, fast = observe(k.load())
+    assert (outcome.findings, outcome.batched >= 90) == ((), True)
+    assert fast == observe(k.load(), fast=False)[1]
 
 
 @pytest.mark.parametrize("toggles", [False, True])

@@ -43,7 +43,13 @@ class Visit(NamedTuple):
 
 
 class BatchCore(Core):
-    def __init__(self, plain: Core, batch: int, carried: dict[Memory, Array]) -> None:
+    def __init__(
+        self,
+        plain: Core,
+        batch: int,
+        carried: dict[Memory, Array],
+        rehearsal: "BatchCore | None" = None,
+    ) -> None:
         super().__init__(plain.cluster, plain.entry, plain.subblock, plain.name)
         self.batch = batch
         self.registers = dict(plain.registers)
@@ -56,6 +62,15 @@ class BatchCore(Core):
         self.private: dict[Memory, Private] = {}
         self.trace: list[Sync | Work] = []
         self.visits: dict[Memory, list[Visit]] = defaultdict(list)
+        for memory, private in rehearsal.private.items() if rehearsal else ():
+            self._private(memory).follow(private)
+
+    def tainted(self) -> bool:
+        """Whether any result depends on what an earlier iteration left in local memory."""
+        stored = (visit.stored for visits in self.visits.values() for visit in visits)
+        shadows = (data.origins for data in stored if data and data.undef is not None)
+        in_gm = any(np.any(origins == CARRIED) for origins in shadows)
+        return in_gm or any(private.tainted() for private in self.private.values())
 
     def _agreed(self, lanes: Array) -> Array:
         return common(lanes, 1)
@@ -79,8 +94,6 @@ class BatchCore(Core):
             bits, shape = UNSIGNED[data.values.itemsize], data.values.shape[-len(strides) :]
             window = Window(*self._reach(pointer, layout, "writes"), bits, shape, strides)
             self._private(pointer.memory).store(window, data)
-        elif data.undef is not None and (data.view(UNSIGNED[1]).shadow == CARRIED).any():
-            raise CannotBatchError
         else:
             self._visit(pointer, layout, strides, data)
 

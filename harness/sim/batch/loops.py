@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -94,8 +95,13 @@ class _Attempt:
         return tuple(_extend(*pair, items, t.bits) for pair, t in zip(pairs, types, strict=True))
 
     def _speculate(self, width: int) -> BatchCore:
+        batch = self.plan.independent(partial(self._run_body, width))
+        self.quiet = commit.store(batch)
+        return batch
+
+    def _run_body(self, width: int, rehearsal: BatchCore | None) -> BatchCore:
         core, period, steps = self.core, self.plan.period, self.steps
-        batch, items = BatchCore(core, width, self.plan.carried), np.arange(width)
+        batch, items = BatchCore(core, width, self.plan.carried, rehearsal), np.arange(width)
         carried, body = self._guess(items), self.loop.batch_body()
         for index in steps[:period]:
             carried = body(batch, index + items * (period * steps.step), *carried, *self.captures)
@@ -105,8 +111,6 @@ class _Attempt:
             _confirm(found, guessed)
         if batch.registers != core.registers or _pending(batch) != _pending(core):
             raise DivergedError(0)
-        self.plan.check_memories(batch)
-        self.quiet = commit.store(batch)
         return batch
 
 

@@ -63,14 +63,22 @@ class Plan:
         for memory, private in batch.private.items():
             batch.launch.spare[memory.space] = private.spare
 
-    def check_memories(self, batch: BatchCore) -> None:
-        """No iteration may depend on what another left in local memory."""
+    def independent(self, run: Callable[[BatchCore | None], BatchCore]) -> BatchCore:
+        """Runs a batch whose results do not depend on anything that it lacks.
+
+        A loop that prefetches takes two runs: the first makes the tiles that the second hands on.
+        """
+        batch = run(None)
         unforeseen = [private for private in batch.private.values() if private.unforeseen()]
         for private in unforeseen:
-            self.carried[private.memory] = self.carried.get(private.memory, False) | (
-                private.written != 0
-            )
+            known = self.carried.get(private.memory, False)
+            self.carried[private.memory] = known | (private.written != 0)
         if unforeseen:
             raise UnforeseenError
-        for private in batch.private.values():
-            private.verify()
+        if not batch.tainted():
+            return batch
+        if any(private.passed_on().any() for private in batch.private.values()):
+            batch = run(batch)
+            if not batch.tainted():
+                return batch
+        raise CannotBatchError

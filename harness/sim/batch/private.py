@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.sim.faults import CannotBatchError, DivergedError
+from harness.sim.faults import DivergedError
 from harness.sim.findings import CARRIED
 from harness.sim.memory import Memory, at_every_byte
 from harness.sim.types import UNSIGNED, DType
@@ -102,9 +102,27 @@ class Private:
         both = (self.inherited & self.written) != 0
         return bool((both if self.carried is None else both & ~self.carried).any())
 
-    def verify(self) -> None:
-        if ((self.undef & self.written) == CARRIED).any():
-            raise CannotBatchError
+    def tainted(self) -> bool:
+        return bool(((self.undef & self.written) == CARRIED).any())
+
+    def passed_on(self) -> Array:
+        """The bytes that each iteration takes from the one before, which made them by itself."""
+        own: Array = (self.inherited & self.written != 0) & (self.undef == self.memory.undef)
+        return own
+
+    def follow(self, rehearsal: "Private") -> None:
+        """Starts each iteration with what the one before it left in an earlier run."""
+        known = rehearsal.passed_on()
+        if not known.any():
+            return
+        end = int(np.flatnonzero(known)[-1]) + 1
+        self._reserve(end)
+        rehearsal._reserve(end)
+        self.rows[0, :end] = self.memory.data[:end]
+        self.rows[1:, :end] = rehearsal.alike[:end]
+        np.copyto(self.rows[1:, :end], rehearsal.rows[:-1, :end], where=rehearsal.varies[:end] != 0)
+        self.varies[known] = 0xFF
+        self.undef[known] = self.memory.undef[known]
 
     def commit(self) -> None:
         """Leaves the memory as the last iteration left it."""
