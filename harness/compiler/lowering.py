@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 
 from harness.compiler import toolchain, units
@@ -78,7 +79,9 @@ def compile_with(ptoas: Ptoas, source: Source, backend: str) -> str:
 
 def rejection(source: Source, log: str, tool: str = "ptoas") -> Finding:
     lines = list(dict.fromkeys(log.splitlines()))  # one warning can repeat dozens of times
-    first = next((line for line in lines if "error" in line.lower()), lines[0])
+    # When a template raises, ptoas's own error line only says that a query failed.
+    raised = (line for above, line in pairwise(lines) if above.endswith("Python exception:"))
+    first = next(chain(raised, (line for line in lines if "error" in line.lower())), lines[0])
     return Finding(
         kind=Kind.COMPILE_ERROR,
         message=f"{tool} rejects {source.entry}: {first.strip()[:400]}",

@@ -12,6 +12,7 @@ from ptodsl import pto
 from harness.compiler import toolchain
 from harness.compiler.lowering import cache_key, lower
 from harness.compiler.source import trace
+from harness.errors import CaseError
 from harness.paths import cache_dir
 
 
@@ -70,6 +71,16 @@ def test_flags_of_one_kernel_do_not_reach_the_next():
     barriers = copying(80, insert_sync=False, ptoas_flags=("--enable-inject-barrier-all-sync",))
     assert "barrier" in lower(barriers).text
     assert "barrier" not in lower(copying(80, insert_sync=False)).text
+
+
+def test_a_tile_op_that_no_template_takes_says_so():
+    @pto.jit(target="a5", kernel_kind="cube")
+    def load(x: pto.ptr(pto.f16, "gm")):
+        tile = pto.alloc_tile(shape=[16, 16], dtype=pto.f16, memory_space="mat")
+        pto.tile.load(pto.make_tensor_view(x, shape=[16, 16], strides=[16, 1]), tile)
+
+    with pytest.raises(CaseError, match="no legal template"):
+        lower(trace(load))
 
 
 def test_a_damaged_cache_entry_is_compiled_again():
