@@ -4,8 +4,6 @@ import signal
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec.structs import replace
-
 from harness.devices.spec import DeviceSpec
 from harness.execute.task import Phase, Task
 from harness.results import Result
@@ -21,6 +19,7 @@ class Surveyed(NamedTuple):
     task: Task
     result: Result
     requests: frozenset[str]
+    programs: frozenset[str]
     seconds: float  # of CPU time, in the simulator
 
 
@@ -38,11 +37,12 @@ class Survey:
 
     def __call__(self, bench: "Bench") -> Surveyed:
         from harness.execute.attempt import CaseAttempt
-        from harness.mutate.listening import Listening
+        from harness.mutate.benches import Listening
 
         listening = Listening(self.task.workspace, bench.enter)
         result = CaseAttempt(listening, self.task, SIMULATOR).result()
-        return Surveyed(self.task, result, frozenset(listening.requests), listening.seconds)
+        requests, programs = frozenset(listening.requests), frozenset(listening.programs)
+        return Surveyed(self.task, result, requests, programs, listening.seconds)
 
 
 @dataclass(frozen=True)
@@ -71,29 +71,17 @@ class Replay:
 
 @dataclass(frozen=True)
 class Rerun:
-    """Gives None if the program is the one that ran before.
-
-    SIGPROF ends the worker after `seconds` of CPU time in the simulator. A deadline by the clock
-    would turn a busy machine into a catch.
-    """
+    """Gives None if the case has only `programs`, which were well."""
 
     task: Task
-    program: str
+    programs: frozenset[str]
     seconds: float
 
     def __call__(self, bench: "Bench") -> Result | None:
         from harness.execute.attempt import CaseAttempt
-        from harness.execute.bench import Bench
+        from harness.mutate.benches import Comparing
 
-        def enter(phase: Phase) -> None:
-            signal.setitimer(signal.ITIMER_PROF, self.seconds if phase is Phase.RUN else 0)
-            bench.enter(phase)
-
-        limited = Bench(self.task.workspace, enter)
-        if not self.task.case.suite:  # which may launch further kernels
-            only = replace(self.task, compile_only=True)
-            if CaseAttempt(limited, only, SIMULATOR).result().program == self.program:
-                return None
-        result = CaseAttempt(limited, self.task, SIMULATOR).result()
-        enter(Phase.CHECK)
-        return result
+        comparing = Comparing(self.task.workspace, bench.enter, self.programs, self.seconds)
+        result = CaseAttempt(comparing, self.task, SIMULATOR).result()
+        comparing.enter(Phase.CHECK)
+        return None if result.status.well and not comparing.changed else result

@@ -80,7 +80,7 @@ def _next(
     try:
         if not any(map(differs, sorted(case.requests & requests))):
             return so_far
-        result = runner.call(workspace, Rerun(task, case.result.program, seconds), task.deadlines)
+        result = runner.call(workspace, Rerun(task, case.programs, seconds), task.deadlines)
     except JobError as error:
         outcome, finding = _of_lost(error)
     else:
