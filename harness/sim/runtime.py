@@ -1,5 +1,6 @@
 """What translated code calls besides ops."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,21 @@ from harness.sim.ir import Op
 from harness.sim.registry import Run
 from harness.sim.values import Pointer, Scalar, Undefined, uniform
 
-__all__ = ["cannot_batch", "defined", "doubting", "steps", "uniform"]
+__all__ = ["batch_steps", "cannot_batch", "defined", "doubting", "steps", "uniform"]
 
 
 def steps(low: int, high: int, step: int) -> range:
     if step <= 0 and low < high:
         raise FaultError(Kind.BAD_FIELD, f"has the step {step}, so it never ends")
     return range(low, high, max(step, 1))
+
+
+def batch_steps(low: Scalar, high: Scalar, step: Scalar) -> Iterable[Scalar]:
+    """Only the number of steps has to be the same in the whole batch."""
+    if (step := uniform(step)) <= 0:
+        raise CannotBatchError
+    trips = uniform(np.maximum(np.atleast_1d(-((low - high) // step)), 0))
+    return (low + offset for offset in range(0, trips * step, step))
 
 
 def defined(core: Core, op: Op, use: str, value: Scalar) -> Scalar:

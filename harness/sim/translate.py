@@ -141,12 +141,14 @@ class _Writer:
 
     def plain(self, op: Op, value: Value, use: str = "an operand") -> str:
         """A scalar as a plain number: defined, and the same in the whole batch."""
-        text = _name(value)
-        if value.type.kind not in _SCALARS or value in self.program.constants:
-            return text
-        if value in self.program.doubtful:
-            text = f"defined(core, {self.program.name(op)}, {use!r}, {text})"
-        return f"uniform({text})" if self.mode.batch else text
+        text = self.defined(op, value, use)
+        may_vary = value.type.kind in _SCALARS and value not in self.program.constants
+        return f"uniform({text})" if self.mode.batch and may_vary else text
+
+    def defined(self, op: Op, value: Value, use: str) -> str:
+        if value not in self.program.doubtful:
+            return _name(value)
+        return f"defined(core, {self.program.name(op)}, {use!r}, {_name(value)})"
 
     def region(self, blocks: list[Block]) -> list[Value]:
         """Writes a region, and gives the values that it ends with."""
@@ -238,14 +240,14 @@ class _Writer:
                     self.assign(op.outputs, self.region(region))
 
     def count(self, op: Op) -> None:
-        bounds = _tuple(self.plain(op, value, "a bound") for value in op.inputs[:3])
+        bounds = _tuple(self.defined(op, value, "a bound") for value in op.inputs[:3])
         self.line(f"core.op = {self.program.name(op)}")
         if self.mode.waits:
             self.drive(op, f"steps({bounds})")
             return
         index, *carried = op.regions[0][0].arguments
         self.assign(carried, op.inputs[3:])
-        with self.nested(f"for {_name(index)} in steps({bounds})"):
+        with self.nested(f"for {_name(index)} in {'batch_' * self.mode.batch}steps({bounds})"):
             self.assign(carried, self.region(op.regions[0]))
         self.assign(op.outputs, carried)
 

@@ -136,6 +136,19 @@ def test_tiled_kernels_run_in_batches(kernel, shapes, dtype, reference):
     np.testing.assert_allclose(fast.data, expected, atol=1e-5)
 
 
+def test_blocks_that_stride_over_the_tiles_run_in_batches():
+    k = Kernel("x", "y", "z")
+    bounds = f"{k.value('pto.get_block_idx')} to {k.int(100)} step {k.value('pto.get_block_num')}"
+    with k.nested(f"scf.for %i = {bounds} : i64"):
+        k.copy_in("x", k.arith("muli", "%i", 64), 0, 64)
+        k.barrier()
+        k.copy_out(0, "y", k.arith("muli", "%i", 64), 64)
+        k.barrier()
+    outcome, fast = observe(k.load(), grid=40)
+    assert (outcome.findings, outcome.batched >= 30) == ((), True)
+    assert fast == observe(k.load(), grid=40, fast=False)[1]
+
+
 def test_a_loop_that_prefetches_runs_in_batches():
     k = Kernel("x", "y", "z")
     k.copy_in("x", 0, 0, 64)
