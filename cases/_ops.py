@@ -22,8 +22,8 @@ _VECTOR_BYTES = 256
 
 
 def usual_shape(dtype, form="static"):
-    """Several rows, each of several registers, and an end inside a register."""
-    return (3, lanes(dtype) + block(dtype)) if form == "flat" else (3, 2 * lanes(dtype) + 5)
+    """Several rows, each of several registers, with as little in the last as the form allows."""
+    return (3, lanes(dtype) + block(dtype)) if form == "flat" else (3, 2 * lanes(dtype) + 1)
 
 
 def variants(dtypes_of, kinds=("plain", "hostile")):
@@ -50,7 +50,7 @@ class Source:
     data: np.ndarray
     dtype: str = ""  # where NumPy's name is not PTO's
     shape: tuple | None = None  # physical
-    around: float | None = None  # what lies outside the valid shape; by default, positions
+    around: object = None  # what lies outside the valid shape; by default, positions
     single: int | None = None  # an axis of extent 1, which is static in every form
     layout: str = "nd"
     pad: str = "Null"
@@ -148,10 +148,8 @@ class _Operands:
     def _tile(self, name, dtype, source):
         valid, shape = source.data.shape, source.shape or self._physical(dtype, source)
         outside = positions(shape, source.data.dtype)
-        if (
-            source.role == "result"
-        ):  # backwards, so that a copy from beyond a source's end shows too
-            outside = outside[::-1, ::-1]
+        if source.role == "result":
+            outside = outside[::-1, ::-1]  # or a copy from beyond a source's end would not show
         if source.around is not None:
             outside[:] = source.around
         if source.role != "scratch":

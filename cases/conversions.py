@@ -33,7 +33,8 @@ ROUNDINGS = {
 # These keep the low bits of a value that is too large. The others give the nearest that fits.
 WRAPPING = [("float16", "int16"), ("float16", "si8"), ("float16", "uint8")]
 WRAPPING += [("int32", "int16"), ("int64", "int32")]
-SHAPES = {"dynamic": (2, 197), "short": (2, 133)}
+# Registers go in pairs where bytes are widened: these rows end in the second, and in the first.
+SHAPES = {"dynamic": (2, 193), "short": (2, 129), "row": (1, 129)}
 
 
 def span(dtype):
@@ -47,7 +48,7 @@ def rounds(source, target):
 
 
 def overflows(source, target):
-    return span(source)[1] > span(target)[1] > 0 and (source, target) != ("float32", "bfloat16")
+    return span(source)[1] > span(target)[1]
 
 
 def numbers(rng, shape, source, target, scale=1):
@@ -70,7 +71,9 @@ def converted(x, source, target, mode):
         step = np.ldexp(1.0, exponent - limits(target).nmant)
     rounded = ROUNDINGS[mode](x / step) * step
     rounded = rounded if (source, target) in WRAPPING else rounded.clip(*span(target))
-    return rounded if is_float(target) else rounded.astype(np.int64)
+    if is_float(target):
+        return rounded
+    return np.where(rounded < 2.0**63, rounded.astype(np.int64), limits("int64").max)
 
 
 def convert(arch, x, pair, form, reference, per_byte=1, **options):
@@ -79,7 +82,7 @@ def convert(arch, x, pair, form, reference, per_byte=1, **options):
     shape = (rows + 1, cols if form == "flat" else 224 * per_byte)
     source = Source(x, pair[0], shape)
     target = result((rows, cols // per_byte), pair[1], shape=(shape[0], shape[1] // per_byte))
-    form = "dynamic" if form == "short" else form
+    form = {"short": "dynamic", "row": "static"}.get(form, form)
     return apply(arch, "cvt", source, target, form=form, reference=reference, **options)
 
 
@@ -89,12 +92,21 @@ def shape_of(pair, form):
 
 def launch(rng, arch, pair, form, mode="RINT", scale=1, **options):
     x = numbers(rng, shape_of(pair, form), *pair, scale)
+    if scale > 1 and pair[0] != "int64":
+        x[0, :2] = limits(pair[0]).min, limits(pair[0]).max
     return convert(arch, x, pair, form, lambda: converted(x, *pair, mode), rmode=mode, **options)
 
 
 @case(params={"pair": PAIRS, "form": ["dynamic", "short", "flat"]}, tags=TAGS)
 def within_range(rng, arch, pair, form):
     return launch(rng, arch, pair, form)
+
+
+@case(
+    params={"pair": [PAIRS[1], ("si8", "int32"), ("int32", "uint8"), ("int64", "int32")]}, tags=TAGS
+)
+def one_row(rng, arch, pair):
+    return launch(rng, arch, pair, "row")
 
 
 def other_modes(pair):
@@ -134,7 +146,15 @@ def directed_rounding_to_float16(rng, arch, mode):
 def past_the_range(rng, arch, pair, form):
     needs_a5(arch, "conversions that overflow as a5's do")
     options = {"sat_mode": "ON"} if pair == ("float32", "int16") else {}
-    return launch(rng, arch, pair, form, scale=2**14 if pair[1] == "int64" else 4, **options)
+    return launch(rng, arch, pair, form, scale=4, **options)
+
+
+@case(params={"form": ["dynamic", "flat"]}, tags=TAGS)
+def without_saturation(rng, arch, form):
+    needs_a5(arch, "conversions that overflow as a5's do")
+    pair = "float32", "int16"
+    x = rng.randint(-(2**20), 2**20, shape_of(pair, form)).astype("float32")
+    return convert(arch, x, pair, form, lambda: x.astype("int64"), rmode="RINT", sat_mode="OFF")
 
 
 @case(params={"source": ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]}, tags=TAGS)
@@ -160,10 +180,11 @@ def to_hif8(rng, arch, source, form):
     return convert(arch, x, (source, "hif8"), form, reference)
 
 
-@case(params={"target": ["f4e2m1", "f4e1m2"], "form": ["static", "flat"]}, tags=TAGS)
+@case(params={"target": ["f4e2m1", "f4e1m2"], "form": ["static", "row", "flat"]}, tags=TAGS)
 def to_pairs_of_four_bit_floats(rng, arch, target, form):
     grid = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6]) if target == "f4e2m1" else np.arange(8) / 4
-    codes = rng.choice([*range(1, 8), *range(9, 16)], (3, 320) if form == "flat" else (2, 266))
+    shape = {"static": (2, 258), "row": (1, 258), "flat": (3, 320)}[form]
+    codes = rng.choice([*range(1, 8), *range(9, 16)], shape)
     x = (grid[codes % 8] * np.where(codes < 8, 1.03, -1.03)).astype("bfloat16")
     pair, options = ("bfloat16", target), {"per_byte": 2, "rmode": "TRUNC"}
     return convert(arch, x, pair, form, lambda: codes[:, ::2] + 16 * codes[:, 1::2], **options)
@@ -175,7 +196,7 @@ def dequantised(rng, arch, dtype, valid):
     return apply(arch, "dequant", *operands, reference=lambda: (x - offset) * scale)
 
 
-@case(params={"dtype": ["int8", "int16"], "valid": [(3, 133), (2, 197)]}, tags=TAGS)
+@case(params={"dtype": ["int8", "int16"], "valid": [(3, 129), (2, 193)]}, tags=TAGS)
 def dequantise(rng, arch, dtype, valid):
     return dequantised(rng, arch, dtype, valid)
 

@@ -67,6 +67,15 @@ def precise_quotient(rng, arch, dtype, precision, kind):
     return apply(arch, "div", a, b, y, reference=lambda: exact(a) / exact(b), **options)
 
 
+@case(tags=TAGS)
+def precise_quotient_at_every_exponent(rng, arch):
+    sizes = np.ldexp([[1], [1.75]], np.arange(-24, 16)).ravel()
+    a, b = (np.meshgrid(sizes, sizes) * rng.choice([1, -1], (2, 80, 80))).astype("float16")
+    options = {"precision": "Precision1UlpFtzFalse", "tolerance": Ulps(1), "form": "flat"}
+    y = result(a.shape, "float16")
+    return apply(arch, "div", a, b, y, reference=lambda: exact(a) / exact(b), **options)
+
+
 @case(params={"op": ["divs", "rowexpanddiv", "colexpanddiv"]}, tags=TAGS)
 def precision_reaches_every_division(rng, arch, op):
     a = values(rng, (3, 70), "float32") * limits("float32").tiny

@@ -171,6 +171,21 @@ def static_valid_shape(rng, arch, dtype, rows):
     return apply(arch, "sub", a, b, result(a.shape, dtype), reference=lambda: exact(a) - exact(b))
 
 
+@case(params={"op": ["sub", "subs", "mov"], "wider": ["first", "last"]}, tags=[*TAGS, "tail"])
+def only_one_tile_is_wider(rng, arch, op, wider):
+    """Then the rows must not be run as one."""
+    if op == "mov":
+        needs_a5(arch, "move between tiles of two shapes")
+    a, b = values(rng, (2, 3, 72), "float32")
+    shapes = [(4, 80), None] if wider == "first" else [None, (4, 80)]
+    others, y = (
+        {"sub": [b], "subs": [5], "mov": []}[op],
+        result(a.shape, "float32", shape=shapes[1]),
+    )
+    operands = Source(a, shape=shapes[0]), *others, y
+    return apply(arch, op, *operands, form="flat", reference=lambda: a - sum(others))
+
+
 @case(params={"valid": [(0, 5), (2, 0)]}, tags=[*TAGS, "tail"])
 def empty_valid_shape(arch, valid):
     x = np.zeros(valid, "float32")

@@ -36,9 +36,10 @@ def triangle_near_the_diagonal(arch, side, diagonal):
     return triangle(arch, side, "float32", diagonal, (5, 9))
 
 
-@case(params={"side": ["lower", "upper"], "dtype": EACH_SIZE}, tags=TAGS)
-def triangle_across_registers(arch, side, dtype):
-    return triangle(arch, side, dtype, lanes(dtype) - 1, usual_shape(dtype))
+@case(params={"side": ["lower", "upper"], "dtype": EACH_SIZE, "edge": [1, 2]}, tags=TAGS)
+def triangle_across_registers(arch, side, dtype, edge):
+    diagonal = edge * lanes(dtype) - (2 if side == "lower" else 1)
+    return triangle(arch, side, dtype, diagonal, usual_shape(dtype))
 
 
 @case(
@@ -62,7 +63,7 @@ def philox(key, counter, rounds):
 
 
 @case(
-    params={"rounds": [7, 10], "cols": [512, 457, 261], "start": ["random", "carry0", "carry70"]},
+    params={"rounds": [7, 10], "cols": [512, 457, 257], "start": ["random", "carry0", "carry70"]},
     tags=TAGS,
 )
 def random(rng, arch, rounds, cols, start):

@@ -29,14 +29,14 @@ PATTERNED = [
 @case(params={"dtype": DTYPES, "shape": ["wide", "tall", "square"]}, tags=TAGS)
 def transpose(rng, arch, dtype, shape):
     long = min(lanes(dtype), 128)
-    valid = {"wide": (5, long + block(dtype)), "tall": (long + 5, block(dtype))}
+    valid = {"wide": (5, long + block(dtype)), "tall": (long + 1, block(dtype))}
     x = values(rng, valid.get(shape, (block(dtype), block(dtype))), dtype)
     operands = x, scratch(x.shape, dtype), result(x.T.shape, dtype)
     return apply(arch, "transpose", *operands, reference=lambda: x.T)
 
 
 def part(arch, op, dtype, at):
-    small, large = positions((3, lanes(dtype) + 5), dtype), -positions((5, 2 * lanes(dtype)), dtype)
+    small, large = positions((3, lanes(dtype) + 1), dtype), -positions((5, 2 * lanes(dtype)), dtype)
     corner = [np.int32(start) for start in at]
     if op == "insert":
         target = Source(large, role="result")
@@ -71,7 +71,7 @@ def insert_one_element(arch, dtype):
 
 
 def joined(rng, arch, dtype, cols):
-    a, b = values(rng, (3, cols), dtype), values(rng, (3, lanes(dtype) + 5), dtype)
+    a, b = values(rng, (3, cols), dtype), values(rng, (3, lanes(dtype) + 1), dtype)
     y = result((3, cols + b.shape[1]), dtype)
     return apply(arch, "concat", a, b, y, reference=lambda: np.hstack([a, b]))
 
@@ -94,11 +94,6 @@ def index_type(dtype):
     return "int32" if block(dtype) == 8 else "int16"
 
 
-def whole_rows(valid, dtype):
-    """A gather takes no result with columns to spare."""
-    return result(valid, dtype, shape=(valid[0] + 1, valid[1]))
-
-
 def gathered(rng, arch, dtype, indexed_by):
     x = values(rng, (2, lanes(dtype)), dtype)
     index = rng.randint(0, x.size, (3, lanes(indexed_by) + block(dtype))).astype(indexed_by)
@@ -107,7 +102,7 @@ def gathered(rng, arch, dtype, indexed_by):
         needs_a5(arch, "gather by 16-bit indices")
     if arch == "a3":
         options["tmp"] = Source(index, shape=index.shape, role="scratch")
-    tiles = Source(x, shape=x.shape), whole_rows(index.shape, dtype)
+    tiles = Source(x, shape=x.shape), result(index.shape, dtype, shape=(4, index.shape[1]))
     return apply(arch, "gather", *tiles, reference=lambda: x.ravel()[index], **options)
 
 
@@ -131,7 +126,7 @@ def gathered_blocks(rng, arch, dtype, count):
 
 
 @case(
-    params=[{"dtype": "float32", "count": 19}, *({"dtype": d, "count": 8} for d in EACH_SIZE)],
+    params=[{"dtype": "float32", "count": 17}, *({"dtype": d, "count": 8} for d in EACH_SIZE)],
     tags=TAGS,
 )
 def gather_blocks(rng, arch, dtype, count):
@@ -173,24 +168,34 @@ def spaced(axis, pattern, shape):
 
 @case(params=PATTERNED, tags=TAGS)
 def gather_by_pattern(rng, arch, axis, pattern, dtype):
-    valid = (3, lanes(dtype) + block(dtype))
+    valid = (3, lanes(dtype) + 1)
     shape, places = spaced(axis, pattern, valid)
     x, options = values(rng, shape, dtype), {"axis": axis, "mask_pattern": pattern}
-    return apply(
-        arch, "gather", x, whole_rows(valid, dtype), reference=lambda: x[places], **options
-    )
+    options["form"] = "dynamic"  # a static result may have no columns to spare
+    return apply(arch, "gather", x, result(valid, dtype), reference=lambda: x[places], **options)
 
 
 @case(
-    params=PATTERNED
-    + [{"axis": "row", "pattern": p, "dtype": "int32"} for p in ("P0001", "P1010")],
+    params=[row | {"extra": 1} for row in PATTERNED]
+    + [
+        {"axis": "row", "pattern": pattern, "dtype": "int32", "extra": extra}
+        for pattern, extra in [
+            ("P1010", 33),
+            ("P0001", 17),
+            ("P0010", 33),
+            ("P0100", 49),
+            ("P1000", 16),
+            ("P1000", 32),
+            ("P1000", 48),
+        ]
+    ],
     tags=TAGS,
 )
-def scatter_by_pattern(rng, arch, axis, pattern, dtype):
+def scatter_by_pattern(rng, arch, axis, pattern, dtype, extra):
     """The places between get zeros; by columns, so does the rest of the physical result."""
-    x = values(rng, (2, 2 * lanes(dtype) - 5 if dtype == "int32" else lanes(dtype) + 5), dtype)
+    x = values(rng, (2, lanes(dtype) + extra), dtype)
     valid, places = spaced(axis, pattern, x.shape)
-    shape = (valid[0] + 1, round_up(valid[1], lanes(dtype)))
+    shape = (valid[0] + 1, round_up(valid[1] + 1, lanes(dtype)))
 
     def reference():
         y = np.zeros(shape if axis == "col" and pattern != "P1111" else valid, dtype)
@@ -235,11 +240,19 @@ def pad_below_wide_rows(rng, arch, dtype, into, blocks):
 
 @case(params={"dtype": EACH_SIZE, "registers": [0, 1], "extra": [0, 2]}, tags=[*TAGS, "tail"])
 def pad_into_a_larger_tile(rng, arch, dtype, registers, extra):
-    kept = (2, registers * lanes(dtype) + 5)
+    kept = (2, registers * lanes(dtype) + 1)
     shape = (4, (registers + 1) * lanes(dtype) + extra * block(dtype))
     return padding(
         rng, arch, dtype, "Max", kept, shape, ((3, round_up(kept[1], block(dtype))), shape)
     )
+
+
+@case(params={"dtype": EACH_SIZE, "source": ["same", "smaller"]}, tags=[*TAGS, "tail"])
+def pad_up_to_the_valid_shape(rng, arch, dtype, source):
+    needs_a5(arch, "promise to stop padding at the valid shape")
+    shape = (6, 3 * block(dtype))
+    shapes = shape if source == "same" else (3, block(dtype)), shape
+    return padding(rng, arch, dtype, "Max", (2, 3), (4, block(dtype) + 1), shapes)
 
 
 @case(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cases._data import FLOATS, NUMBERS, SIGNED, UNSIGNED, exact, lanes, limits, values
+from cases._data import FLOATS, NUMBERS, SIGNED, UNSIGNED, exact, is_float, lanes, limits, values
 from cases._matrices import needs_a5
 from cases._ops import Source, apply, per_column, per_row, result, scratch, usual_shape
 from harness import case
@@ -26,14 +26,16 @@ def ends(dtype, op):
 
 
 def contest(rng, dtype, op, cols):
-    """Rows won at their edges, by a tie, by nothing, and by values on the far side of zero."""
+    """Rows won at their edges, by a tie, by nothing, by infinity, and on the far side of zero."""
     worst, best = ends(dtype, op)
     x = values(rng, (9, cols), dtype, "negative" if "max" in op and worst else "positive")
-    near = float(best) / 2 if dtype in [*FLOATS, "bfloat16"] else best - np.sign(int(best) - 0.5)
+    near = float(best) / 2 if is_float(dtype) else best - np.sign(int(best) - 0.5)
     edge = lanes(dtype)
     for row, places in enumerate([[0], [-1], [-2], [edge - 1], [edge], [3, 4, edge + 1, -1]]):
         x[row, np.array(places) % cols] = near
     x[6], x[7] = worst, values(rng, (cols,), dtype)
+    if is_float(dtype):
+        x[8, cols // 2] = np.copysign(np.inf, float(best))
     return Source(x, around=best)
 
 
@@ -150,7 +152,7 @@ POSITION_TYPES = [
 ]
 
 
-@case(params={"op": ["max", "min"], "types": POSITION_TYPES, "end": [5, -3]}, tags=TAGS)
+@case(params={"op": ["max", "min"], "types": POSITION_TYPES, "end": [1, -3]}, tags=TAGS)
 def column_position(rng, arch, op, types, end):
     dtype, with_values = types[0], len(types) == 3
     x = rng.choice(values(rng, (6,), dtype), (5, 2 * lanes(dtype) + end))  # with many ties
@@ -166,7 +168,7 @@ def column_position(rng, arch, op, types, end):
     )
 
 
-CUTS = {"none": (0, 0), "rows": (2, 0), "columns": (0, 3), "both": (1, 3)}
+CUTS = {"none": (0, 0), "rows": (2, 0), "columns": (0, 64), "both": (1, 3)}
 
 
 def partial(arch, op, a, b, valid, start):
@@ -206,8 +208,8 @@ def partial_arithmetic(rng, arch, op, dtype, cut, smaller):
 
 @case(params={"op": ["max", "min"], "dtype": NUMBERS}, tags=TAGS)
 def partial_extreme(rng, arch, op, dtype):
-    """One tile is short and the other narrow. What neither covers gets the value that never wins."""
+    """One tile is short, the other narrow. What neither covers gets the value that never wins."""
     needs_a5(arch, "partial op without one whole operand")
     rows, cols = usual_shape(dtype)
-    pair = values(rng, (rows - 1, cols), dtype), values(rng, (rows, cols - 3), dtype)
+    pair = values(rng, (rows - 1, cols), dtype), values(rng, (rows, cols - lanes(dtype)), dtype)
     return partial(arch, op, *pair[:: 1 if op == "max" else -1], (rows, cols), ends(dtype, op)[0])

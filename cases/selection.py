@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cases._data import FLOATS, NUMBERS, block, lanes, pasted, round_up, values
+from cases._data import EACH_SIZE, NUMBERS, block, lanes, pasted, round_up, values
 from cases._matrices import needs_a5
 from cases._ops import Source, apply, result, scratch
 from harness import case
@@ -18,9 +18,14 @@ MODES = {
 }
 ROOM = (2, 768)
 # 32-bit types go by pairs of registers: rows end in a pair's first half, and in its second.
-SHAPES = [("dynamic", (2, 261)), ("dynamic", (2, 581)), ("dynamic", (1, 1)), ("static", (1, 325))]
+SHAPES = [("dynamic", (2, cols)) for cols in (1, 192, 256, 257, 577)] + [("static", (1, 321))]
 VARIANTS = [
-    {"dtype": dtype, "form": form, "valid": valid} for dtype in NUMBERS for form, valid in SHAPES
+    *(
+        {"dtype": dtype, "form": form, "valid": valid}
+        for dtype in NUMBERS
+        for form, valid in SHAPES
+    ),
+    *({"dtype": dtype, "form": "static", "valid": (1, 257)} for dtype in EACH_SIZE),
 ]
 COMPARISONS = [
     row | {"mode": list(MODES)[(NUMBERS.index(row["dtype"]) + (row["form"] == "static")) % 6]}
@@ -70,7 +75,7 @@ def compare_with_scalar(rng, arch, dtype, form, valid, mode):
     )
 
 
-@case(params={"dtype": [*FLOATS, "int8"], "form": ["flat", "static"]}, tags=TAGS)
+@case(params={"dtype": EACH_SIZE, "form": ["flat", "static"]}, tags=TAGS)
 def compare_whole_rows(rng, arch, dtype, form):
     x, mask = near_three(rng, (3, 256), dtype), result((3, 32), "uint8")
     return apply(
@@ -78,7 +83,7 @@ def compare_whole_rows(rng, arch, dtype, form):
     )
 
 
-@case(params={"dtype": [*FLOATS, "int8"], "cols": [16, 17, 133]}, tags=TAGS)
+@case(params={"dtype": EACH_SIZE, "cols": [16, 17, 32, 33, 129]}, tags=TAGS)
 def compare_with_a_static_tail(rng, arch, dtype, cols):
     needs_a5(arch, "promise about the spare bits of a mask")
     a, b = near_three(rng, (2, cols), dtype), near_three(rng, (2, cols), dtype)
@@ -117,6 +122,6 @@ def select_from_tile_and_scalar(rng, arch, dtype, form, valid):
     return select(rng, arch, "sels", dtype, form, valid, mask_type)
 
 
-@case(params={"op": ["sel", "sels"], "dtype": [*FLOATS, "int8"]}, tags=TAGS)
+@case(params={"op": ["sel", "sels"], "dtype": EACH_SIZE}, tags=TAGS)
 def select_in_whole_rows(rng, arch, op, dtype):
     return select(rng, arch, op, dtype, "flat", (3, 256))

@@ -3,7 +3,7 @@
 import numpy as np
 from ptodsl import pto
 
-from cases._data import FLOATS, block, pasted, values
+from cases._data import FLOATS, block, pasted, round_up, values
 from cases._matrices import needs_a5
 from cases._ops import Source, apply, result
 from harness import case
@@ -30,7 +30,9 @@ def sort(arch, scores, indices, cols, **options):
     """`scores` fill whole groups of 32, and `cols` of them are valid."""
     expected, dtype = records(scores, indices, 32), scores.dtype.name
     tight = {"shape": expected.shape} if cols > 4096 else {}  # to fit into UB
-    source = Source(scores[:, :cols], around=-np.inf, shape=(len(scores), scores.shape[1] + 32))
+    # A template may copy a row's last block whole, but no more.
+    around = np.where(np.arange(scores.shape[1] + 32) < round_up(cols, block(dtype)), -np.inf, 99)
+    source = Source(scores[:, :cols], around=around, shape=(len(scores), around.size))
     y = result(expected.shape, dtype, **tight)
     index = Source(indices, shape=(len(indices), indices.shape[1] + 8))
     return apply(arch, "sort32", source, index, y, reference=lambda: expected, **options)
@@ -41,21 +43,21 @@ def sort_groups(rng, arch, dtype, cols, index_rows):
     return sort(arch, *scored(rng, (3, cols), dtype, index_rows), cols)
 
 
-@case(params=[{"rows": 2, "dtype": "float16"}, {"rows": 1, "dtype": "float32"}], tags=TAGS)
-def sort_more_than_255_groups(rng, arch, rows, dtype):
+@case(params=[{"rows": 2, "groups": 257}, {"rows": 1, "groups": 511}], tags=TAGS)
+def sort_more_than_255_groups(rng, arch, rows, groups):
     needs_a5(arch, "room for these tiles")
-    return sort(arch, *scored(rng, (rows, 257 * 32), dtype), 257 * 32)
+    return sort(arch, *scored(rng, (rows, 32 * groups), "float16"), 32 * groups)
 
 
 def sort_with_tail(rng, arch, dtype, rows, groups, spared, index_rows=None):
-    """The last group has 20 scores. Unless `spared`, the first 12 are what ptoas puts there."""
+    """The last group has 17 scores. Unless `spared`, the first 15 are what ptoas puts there."""
     needs_a5(arch, "TileOps templates")
     scores, indices = scored(rng, (rows, 32 * groups), dtype, index_rows)
-    scores[:, -12:] = -np.inf
+    scores[:, -15:] = -np.inf
     if not spared:
-        scores[:, -32:-20] = 0xFF800000 if dtype == "float32" else 0xFC00
+        scores[:, -32:-17] = 0xFF800000 if dtype == "float32" else 0xFC00
     tmp = Source(np.full((1, 32 * min(groups, 3)), -np.inf, dtype))
-    return sort(arch, scores, indices, 32 * groups - 12, tmp=tmp)
+    return sort(arch, scores, indices, 32 * groups - 15, tmp=tmp)
 
 
 @case(
@@ -67,7 +69,8 @@ def sort_with_tail(rng, arch, dtype, rows, groups, spared, index_rows=None):
             ("float16", 2, 130, 2),
             ("float32", 2, 66, 1),
             ("float32", 1, 258, 1),
-            ("float16", 1, 256, 1),
+            ("float16", 2, 257, 2),
+            ("float16", 1, 511, 1),
         ]
     ],
     tags=[*TAGS, "tail"],
@@ -103,16 +106,17 @@ def counts_taken():
 
 def merge(rng, arch, dtype, lists, exhausted):
     """With `exhausted` the merge ends with the first list to run out. `tmp` gets it too."""
-    parts = [scored(rng, (1, length), dtype) for length in (20, 12, 28, 8)[:lists]]
+    parts = [scored(rng, (1, length), dtype) for length in (21, 12, 28, 8)[:lists]]
     scores, indices = (np.hstack(field) for field in zip(*parts, strict=True))
     merged = records(scores, indices, scores.size)
     if exhausted:
         taken = np.count_nonzero(scores >= max(part[0].min() for part in parts))
         merged = pasted(np.zeros_like(merged), merged[:, : taken * block(dtype) // 4])
     runs = [records(*part, part[0].size) for part in parts]
-    sources = [Source(run, shape=(1, run.size + 32)) for run in runs]
+    sources = [Source(run, shape=(1, round_up(run.size, 32) + 32)) for run in runs]
     y, tmp = (
-        Source(np.zeros_like(merged), shape=(1, merged.size + 32), role="result") for _ in "yt"
+        Source(np.zeros_like(merged), shape=(1, round_up(merged.size, 32) + 32), role="result")
+        for _ in "yt"
     )
     options = {"tmp": tmp, "excuted": counts_taken, "exhausted": exhausted}
     return apply(arch, "mrgsort", sources, y, reference=lambda: (merged, merged), **options)
@@ -139,7 +143,7 @@ def histogram(rng, arch, dtype, byte):
     size, rows = np.dtype(dtype).itemsize, 3
     wanted = rng.randint(0, 256, (rows if size == 2 else 1, 1, size))
     digits = np.where(
-        rng.rand(rows, 581, size) < 0.7, wanted, rng.randint(0, 256, (rows, 581, size))
+        rng.rand(rows, 513, size) < 0.7, wanted, rng.randint(0, 256, (rows, 513, size))
     )
     counted = (digits == wanted)[..., byte + 1 :].all(-1)
     below = (digits[..., byte, None] <= np.arange(256)) & counted[..., None]
@@ -147,8 +151,8 @@ def histogram(rng, arch, dtype, byte):
         given = Source(wanted[..., 1].astype("uint8"), shape=(32, 1), layout="dn")
     else:
         given = wanted[0, 0, :0:-1, None][: max(3 - byte, 1)].astype("uint8")
-        given = Source(np.tile(given, 581), shape=(len(given), 608))
+        given = Source(np.tile(given, 513), shape=(len(given), 544))
     height = 32 if size == 2 else 4  # a column of bytes takes a whole block
-    x = Source(digits.astype("uint8").view(dtype)[..., 0], shape=(height, 608))
+    x = Source(digits.astype("uint8").view(dtype)[..., 0], shape=(height, 544))
     y = result((rows, 256), "uint32", shape=(height, 256))
     return apply(arch, "histogram", x, given, y, byte=byte, reference=lambda: below.sum(1))

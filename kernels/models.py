@@ -9,6 +9,7 @@ from ptodsl import pto
 from kernels.tiles import gm, jit, ub_tile, whole, window
 
 ROWS = 8
+EVEN, ODD = ({"axis": "row", "mask_pattern": pattern} for pattern in ("P0101", "P1010"))
 floats = gm("float32")
 
 
@@ -107,25 +108,19 @@ def rope(arch: str, shape: tuple[int, int, int]) -> Any:
         rows, half = Rows(count, width), Rows(count, width // 2)
         part = (shape, (head, start, 0), (1, count, width))
         c, s = (half.load(window(t, angles, (start, 0), (count, half.cols))) for t in (cos, sin))
-        pairs, places = (
-            rows.load(window(x, *part)),
-            [{"mask_pattern": p} for p in ("P0101", "P1010")],
-        )
-        even, odd = (made(pto.tile.gather, pairs, like=half, axis="row", **p) for p in places)
-        turned = [
-            made(
-                op,
-                made(pto.tile.mul, a, c, like=half),
-                made(pto.tile.mul, b, s, like=half),
-                like=half,
-            )
-            for op, a, b in [(pto.tile.sub, even, odd), (pto.tile.add, odd, even)]
-        ]
-        apart = [
-            made(pto.tile.scatter, t, like=rows, axis="row", **p)
-            for t, p in zip(turned, places, strict=True)
-        ]
-        pto.tile.store(made(pto.tile.add, *apart, like=rows), window(y, *part))
+        pairs = rows.load(window(x, *part))
+
+        def times(a: Any, b: Any) -> Any:
+            return made(pto.tile.mul, a, b, like=half)
+
+        even = made(pto.tile.gather, pairs, like=half, **EVEN)
+        odd = made(pto.tile.gather, pairs, like=half, **ODD)
+        first = made(pto.tile.sub, times(even, c), times(odd, s), like=half)
+        second = made(pto.tile.add, times(odd, c), times(even, s), like=half)
+        # A scatter leaves zeros in the other places.
+        first = made(pto.tile.scatter, first, like=rows, **EVEN)
+        second = made(pto.tile.scatter, second, like=rows, **ODD)
+        pto.tile.store(made(pto.tile.add, first, second, like=rows), window(y, *part))
 
     @jit(arch)
     def rope(x: floats, cos: floats, sin: floats, y: floats):
