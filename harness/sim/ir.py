@@ -84,11 +84,6 @@ class Op:
         own = self.attributes.get(attribute, "")
         return str(own or (self.parent.inherited(attribute) if self.parent else ""))
 
-    def constant(self, operand: int) -> Any:
-        """The value of an operand that is a constant, or None."""
-        source = self.inputs[operand].source
-        return source.attributes["value"] if source and source.name == "arith.constant" else None
-
     def children(self) -> Iterator["Op"]:
         return (op for region in self.regions for block in region for op in block.ops)
 
