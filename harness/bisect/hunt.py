@@ -57,16 +57,17 @@ class Hunt:
 
     def run(self, cases: Lister) -> None:
         """`cases` lists those selected, in the working tree or in a workspace."""
-        self._cases = {case.id: case for case in cases(None)}
         self._notebook.unfit.pop(self.good, None)  # the user may have mended the cause
-        known = any(self.bad in self._notebook.sightings[id] for id in self._cases)
+        known = any(self.bad in seen for seen in self._notebook.sightings.values())
         whole = self.history.lead({self.bad: Mark.BAD, self.good: Mark.GOOD})
         early = [] if known else self.history.choose([whole], max(self._width - 2, 0))
         early = [commit for commit in early if commit in self.history.parents]
+        listed: Future[list[CaseInfo]] = Future()  # while the first builds run
         self._announce([self.bad, self.good, *early], len(whole.suspects))
-        self._bad_end = self._threads.submit(self._try_bad_end, cases)
+        self._bad_end = self._threads.submit(self._try_bad_end, listed, cases)
         good_end = self._threads.submit(self._probe, self.good)
         probes: _Round | None = [self._threads.submit(self._probe, commit) for commit in early]
+        listed.set_result(cases(None))
         self._bad_end.result()
         if self.failures:
             good_end.result()
@@ -123,14 +124,15 @@ class Hunt:
         self.rounds += 1
         self._progress.round(self.rounds, commits, suspects)
 
-    def _try_bad_end(self, lister: Lister) -> None:
+    def _try_bad_end(self, listed: Future[list[CaseInfo]], lister: Lister) -> None:
         try:
             with self._workspace(self.bad, lambda: True) as workspace:
                 self._packages = packages(workspace.toolchain)
-                if not all(case.name for case in self._cases.values()):
-                    # A file that does not import in the working tree may do so here.
-                    self._cases = {case.id: case for case in lister(workspace)}
-                self._judge_bad_end(workspace, list(self._cases.values()))
+                cases = self._lab.wait_for(listed)
+                if not all(case.name for case in cases):
+                    cases = lister(workspace)  # a file that the working tree cannot import
+                self._cases = {case.id: case for case in cases}
+                self._judge_bad_end(workspace, cases)
         except UnfitError as error:
             raise _unjudged("--bad", Unfit(self.bad, error.why, error.log)) from None
         self.probed.add(self.bad)
