@@ -1,8 +1,13 @@
 """Where the harness keeps its own files, and how it writes them."""
 
 import os
+import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from harness.errors import CannotJudgeError
 
 
 def cache_dir(section: str) -> Path:
@@ -11,6 +16,23 @@ def cache_dir(section: str) -> Path:
     path = Path(os.environ.get("PTO_HARNESS_CACHE") or home / "pto-harness").absolute() / section
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+@contextmanager
+def needing_cache() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CannotJudgeError(
+            f"cannot write the cache: {error}; name another folder in PTO_HARNESS_CACHE"
+        ) from None
+
+
+def try_writing(folder: Path) -> None:
+    """Raises `OSError` if the folder is read-only or full."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        file.write(b".")
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from harness.errors import HarnessError
+from harness.errors import CannotJudgeError, HarnessError
 
 
 class _Commands(click.Group):
@@ -32,6 +32,11 @@ class _Commands(click.Group):
         except HarnessError as error:
             click.echo(f"Error: {error}", err=True)
             sys.exit(error.exit_code)
+        except OSError as error:
+            if error.filename is None:
+                raise
+            click.echo(f"Error: {error.filename}: {error.strerror}", err=True)
+            sys.exit(CannotJudgeError.exit_code)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             sys.exit(130)

@@ -51,9 +51,11 @@ def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> No
         run = session.finish(
             paths=paths, keyword=keyword, tags=tags, stopped=stopped, problem=problem
         )
-    if options.report is not None:
-        from harness.reports.files import write_reports
+    try:
+        if options.report is not None:
+            from harness.reports.files import write_reports
 
-        write_reports(run, options.report)
-    print_summary(run, console)
+            write_reports(run, options.report)
+    finally:
+        print_summary(run, console)
     sys.exit(130 if stopped else run.exit_code)

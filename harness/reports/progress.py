@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -55,7 +56,9 @@ class Display(ABC):
             self._live.stop()
 
     def _print(self, text: Text) -> None:
-        self._console.print(text, soft_wrap=True)
+        # rich exits on a closed pipe, as after `| head`. That would end a device's thread.
+        with suppress(OSError, SystemExit):
+            self._console.print(text, soft_wrap=True)
 
     @abstractmethod
     def _draw(self) -> RenderableType: ...

@@ -10,6 +10,7 @@ from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Workspace
 from harness.fleet.jobs import ListCases
 from harness.fleet.runner import JobError, Runner
+from harness.paths import cache_dir, needing_cache, try_writing
 from harness.results import Kind
 from harness.session.options import Options
 
@@ -18,6 +19,8 @@ class Collector:
     def __init__(
         self, workspace: Workspace, deadlines: Deadlines, runner: Runner | None = None
     ) -> None:
+        with needing_cache():
+            try_writing(cache_dir(""))
         self.workspace = workspace
         self.runner = runner or Runner()
         self._deadlines = deadlines

@@ -1,6 +1,7 @@
 """What earlier runs of a project tell this one: how long cases took, and how they last passed."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,7 @@ class _Entry(NamedTuple):
 
 class History:
     def __init__(self, root: Path, device_kind: str) -> None:
-        name = hashlib.sha256(f"{root} {device_kind}".encode()).hexdigest()
+        name = hashlib.sha256(os.fsencode(f"{root} {device_kind}")).hexdigest()
         self._path = cache_dir("history") / name
         self._entries = self._read()
 
@@ -37,9 +38,10 @@ class History:
             if result.attempts and not result.unchanged:
                 passed = result.fingerprint if result.status.well else ""
                 entries[result.id] = _Entry(result.seconds, passed)
-        write_atomically(self._path, msgspec.msgpack.encode(entries))
+        with suppress(OSError, UnicodeEncodeError):  # it only saves time, and must cost no report
+            write_atomically(self._path, msgspec.msgpack.encode(entries))
 
     def _read(self) -> dict[str, _Entry]:
-        with suppress(FileNotFoundError, msgspec.DecodeError):
+        with suppress(OSError, msgspec.DecodeError):
             return msgspec.msgpack.decode(self._path.read_bytes(), type=dict[str, _Entry])
         return {}

@@ -11,6 +11,7 @@ import msgspec
 from harness.errors import UsageError
 from harness.fleet.shipping import project_files
 from harness.paths import cache_dir, write_atomically
+from harness.reports.text import to_json
 from harness.results import DeviceInfo, Result, Status
 
 
@@ -39,7 +40,8 @@ class Journal:
         if result.status is not Status.NOT_RUN:
             new = device if device and device.name not in self.devices else None
             self.devices.update({new.name: new} if new else {})
-            self._file.write(_encoded([_Line(result, new)]))
+            with suppress(OSError):  # on a full disk the run goes on; --resume would redo the case
+                self._file.write(_encoded([_Line(result, new)]))
 
     def close(self, *, finished: bool) -> None:
         self._file.close()
@@ -52,7 +54,7 @@ class Journal:
                 "--resume: no unfinished run has these cases and options; run without --resume"
             )
         head, *texts = self._path.read_bytes().splitlines() or [b""]
-        if head != msgspec.json.encode(_Head(setting)):
+        if head != to_json(_Head(setting)):
             raise UsageError(
                 "--resume: the project or the toolchain has changed since that run began, so its "
                 "results no longer hold; run without --resume"
@@ -75,4 +77,4 @@ def project_state(root: Path) -> str:
 
 
 def _encoded(records: Iterable[_Head | _Line]) -> bytes:
-    return msgspec.json.Encoder().encode_lines(records)
+    return b"".join(to_json(record) + b"\n" for record in records)

@@ -11,6 +11,7 @@ from harness.compiler.toolchain import packages_in
 from harness.devices.spec import DeviceRequest, parse_devices
 from harness.errors import UsageError
 from harness.execute.task import Deadlines
+from harness.paths import try_writing
 
 _USUAL = Deadlines()
 _MAX_REPEAT = 100_000
@@ -58,7 +59,7 @@ def _toolchain(text: str) -> Path:
 
 def _report_folder(text: str) -> Path:
     folder = Path(text).expanduser().resolve()
-    folder.mkdir(parents=True, exist_ok=True)  # now, and not after a night of results
+    try_writing(folder)  # now, and not after a night of results
     return folder
 
 

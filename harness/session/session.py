@@ -22,6 +22,7 @@ from harness.fleet.jobs import DescribeToolchain
 from harness.fleet.lane import Observer
 from harness.fleet.runner import Runner
 from harness.fleet.supervisor import Duty
+from harness.paths import needing_cache
 from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Status
 from harness.session.collector import Collector
 from harness.session.history import History
@@ -91,6 +92,8 @@ class Session:
         self.options = options
         self.collector = Collector(Workspace(root, options.toolchain), options.deadlines())
         self._root = root
+        inside = root.is_relative_to(Path.cwd()) or Path.cwd().is_relative_to(root)
+        self._typed_root = Path(os.path.relpath(root)) if inside else root
         self._watcher: Watcher = Unwatched()
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
         self._cases: dict[str, CaseInfo] = {}
@@ -188,10 +191,11 @@ class Session:
         self._compiler, self._toolchain = self.collector.runner.call(
             workspace, job, options.deadlines()
         )
-        self._history = history = History(self._root, kind)
         command = (self._root, kind, options.repeating(), sorted(case.id for case in cases))
         setting = f"{self._toolchain} {project_state(self._root)}"
-        self._journal = Journal(command, setting, resume=options.resume)
+        with needing_cache():
+            self._history = history = History(self._root, kind)
+            self._journal = Journal(command, setting, resume=options.resume)
         if fleet.simulated and not options.ray_address:
             work = sum(history.seconds(case.id, _UNKNOWN_CASE_SECONDS) for case in cases)
             brief = options.device.auto and work * options.repeat < _WORTH_RAY_SECONDS
@@ -227,20 +231,21 @@ class Session:
         if not result.status.well:
             result = replace(result, command=self._command(case, result))
         with self._lock:
-            if not self._over:
+            if self._over:
+                return
+            try:
                 known = result.device in self._journal.devices
                 opened = () if known else self.fleet.devices
                 self._journal.add(
                     result, next((d for d in opened if d.name == result.device), None)
                 )
                 self._watcher.finished(result)
+            finally:  # or the front end would wait for ever
                 self._futures[case.id].set_result(result)
 
     def _command(self, case: CaseInfo, result: Result) -> str:
         """Repeats the case, from the folder that this run was started in."""
-        inside = self._root.is_relative_to(Path.cwd()) or Path.cwd().is_relative_to(self._root)
-        root = Path(os.path.relpath(self._root)) if inside else self._root
-        target = f"{root / case.file}::{case.name}".removesuffix("::")
+        target = f"{self._typed_root / case.file}::{case.name}".removesuffix("::")
         spec = next((s for s in self.fleet.specs if s.name == result.device), self.fleet.specs[0])
         device = "sim:1" if spec.simulated else str(spec.index)
         words = ["pto-harness", "run", target, "--device", device, *self.options.repeating()]
