@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
@@ -57,7 +58,9 @@ def cached(key: str, make: Callable[[], str]) -> str:
         if hashlib.sha256(stored).hexdigest().encode() == check:
             return stored.decode()
     text = make()
-    write_atomically(path, f"{digest_of(text)}\n{text}".encode())
+    if not toolchain.edited():
+        with suppress(OSError):  # a full disk is no fault of the kernel's
+            write_atomically(path, f"{digest_of(text)}\n{text}".encode())
     return text
 
 

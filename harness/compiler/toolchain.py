@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from importlib import import_module, metadata
 from importlib.machinery import ModuleSpec, PathFinder
@@ -35,12 +36,10 @@ def compiler_in(folder: Path | None) -> Path | None:
     return folder if holds else None
 
 
-class _Replacements:
-    """Serves the toolchain's packages, and nothing else, from its folder."""
-
-    def __init__(self, folder: Path) -> None:
+class _Pinned:
+    def __init__(self, folder: Path, names: Sequence[str]) -> None:
         self._folder = folder
-        self._names = packages_in(folder)
+        self._names = names
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -48,10 +47,15 @@ class _Replacements:
         return PathFinder.find_spec(name, [str(self._folder)]) if name in self._names else None
 
 
+def pin(folder: Path, names: Sequence[str]) -> None:
+    """Serve these packages from the folder if it has them, whatever `sys.path` holds."""
+    sys.meta_path.insert(0, _Pinned(folder, names))
+
+
 def activate(folder: Path | None) -> None:
     """Choose the toolchain, once per process and before anything imports what it replaces."""
     if folder is not None:
-        sys.meta_path.insert(0, _Replacements(folder))
+        pin(folder, packages_in(folder))
         digest.cache_clear()
 
 
@@ -81,15 +85,33 @@ def digest() -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
 
 
-@cache
-def _package_contents(root: Path) -> bytes:
-    parts = []
+def edited() -> bool:
+    """Since `digest` was taken. Templates are loaded as they are needed, so it no longer holds."""
+    roots = map(package_dir, PACKAGES[1:])
+    return any(_stamps(root) != _first_stamps(root) for root in roots)
+
+
+def _stamps(root: Path) -> dict[str, tuple[int, int]]:
+    """The size and time of each file. An editor's hidden files and lock links do not count."""
+    stamps = {}
     for folder, folders, files in os.walk(root, followlinks=True):
         folders[:] = sorted(set(folders) - {"__pycache__"})
-        place = os.path.relpath(folder, root.parent)
-        for file in sorted(files):
-            parts.append(f"{place}/{file}\0".encode() + _file_digest(Path(folder, file)))
-    return b"".join(parts)
+        for path in (f"{folder}/{file}" for file in sorted(files) if file[0] != "."):
+            with suppress(FileNotFoundError):
+                status = os.stat(path)  # noqa: PTH116
+                stamps[path] = status.st_size, status.st_mtime_ns
+    return stamps
+
+
+_first_stamps = cache(_stamps)
+
+
+@cache
+def _package_contents(root: Path) -> bytes:
+    return b"".join(
+        os.fsencode(path.removeprefix(f"{root.parent}/")) + b"\0" + _file_digest(Path(path))
+        for path in _first_stamps(root)
+    )
 
 
 def _file_digest(path: Path) -> bytes:
@@ -98,7 +120,7 @@ def _file_digest(path: Path) -> bytes:
         return hashlib.sha256(path.read_bytes()).digest()
     # The compiler's library is 100 MB. No write to it can leave its ctime as it was.
     stamp = f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    memo = cache_dir("files") / hashlib.sha256(stamp.encode()).hexdigest()
+    memo = cache_dir("files") / hashlib.sha256(os.fsencode(stamp)).hexdigest()
     if not memo.exists():
         with path.open("rb") as file:
             write_atomically(memo, hashlib.file_digest(file, "sha256").digest())

@@ -6,8 +6,10 @@ When its runner goes away, for whatever reason, it kills everything below it and
 import ctypes
 import gc
 import os
+import shutil
 import socket
 import sys
+import tempfile
 from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import FileFinder, SourceFileLoader
@@ -72,6 +74,11 @@ def _enter(workspace: Workspace) -> None:
     _import_from_source([path for path in (workspace.root, workspace.toolchain) if path])
     if not toolchain.compiler_in(workspace.toolchain):
         toolchain.activate(workspace.toolchain)
+    # A copy of TileOps in the project would be compiled with under the installed one's digest.
+    for name in toolchain.PACKAGES:
+        toolchain.pin(toolchain.package_dir(name).parent, [name])
+    # With no __init__.py these would lose to an installed package, and PyPI has a `kernels`.
+    toolchain.pin(workspace.root, ["cases", "kernels"])
     sys.path.insert(0, str(workspace.root))
     sys.path_importer_cache.pop(str(workspace.root), None)
 
@@ -95,10 +102,12 @@ def main(control: Connection) -> None:
     family.adopt_orphans()
     worker = 0
     _warm_up(control.recv())
+    scratch = None  # for the temporary files of workers, which are killed without warning
     try:
         while True:
             match control.recv():
                 case Fork(workspace):
+                    scratch = tempfile.tempdir = scratch or tempfile.mkdtemp(prefix="pto-harness-")
                     worker = _fork(workspace, control)
                     control.send(worker)
                 case Reap():
@@ -113,6 +122,8 @@ def main(control: Connection) -> None:
         pass
     finally:
         family.kill_descendants(_KILL_PATIENCE)
+        if scratch:
+            shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)  # taking the interpreter apart would only keep the runner waiting
 
 

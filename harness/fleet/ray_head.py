@@ -69,10 +69,12 @@ def _keep(actors: int) -> NoReturn:
     family.adopt_orphans()
     # Not $TMPDIR: Ray's socket paths must stay within 107 bytes.
     folder = tempfile.mkdtemp(prefix="pto-harness-ray-", dir="/tmp")
+    scratch = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="pto-harness-")  # of all we will kill
 
     def end() -> NoReturn:
         family.kill_descendants(patience=15)
-        shutil.rmtree(folder, ignore_errors=True)
+        for each in (folder, scratch):
+            shutil.rmtree(each, ignore_errors=True)
         os._exit(0)
 
     def end_with_the_run() -> None:

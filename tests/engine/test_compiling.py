@@ -106,6 +106,26 @@ def test_an_edit_to_a_toolchain_shows_even_with_the_same_size_and_time(project, 
     assert project.run("--live").code == 0
 
 
+def test_a_template_that_is_edited_during_a_run_does_not_poison_the_cache(project, tmp_path):
+    copy = shutil.copytree(toolchain.package_dir("TileOps"), tmp_path / "toolchain" / "TileOps")
+    template = copy / "a5/elementwise/tadds.py"
+    sound = template.read_text()
+    project.cases(
+        f"""
+        @case
+        def one():
+            if os.environ.get("EDIT"):
+                Path({str(template)!r}).write_text({sound.replace("vadds", "vmuls")!r})
+            return adding(kernel=add(name="edited"))
+        """
+    )
+    project.env["EDIT"] = "1"
+    assert project.run("--live", "--toolchain", copy.parent).kinds("one") == ["mismatch"]
+    template.write_text(sound)
+    del project.env["EDIT"]
+    assert project.run("--live", "--toolchain", copy.parent).code == 0
+
+
 def test_a_toolchain_that_does_not_load_judges_nothing(project, tmp_path):
     project.cases("@case\ndef one():\n    return adding()")
     (tmp_path / "ptodsl").mkdir()
