@@ -106,7 +106,8 @@ class Result(Struct, frozen=True, kw_only=True):
     @property
     def family(self) -> str:
         """The id without its parameters."""
-        return self.id.partition("[")[0]
+        file, separator, name = self.id.partition("::")
+        return file + separator + name.partition("[")[0]
 
 
 class DeviceInfo(Struct, frozen=True, kw_only=True):

@@ -29,7 +29,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
 
     @property
     def family(self) -> str:
-        return self.id.partition("[")[0]
+        return f"{self.file}::{self.name.partition('[')[0]}" if self.name else self.file
 
     @property
     def place(self) -> str:
@@ -117,7 +117,14 @@ def select(paths: Sequence[str]) -> Selection:
 
 
 def _case_files(path: Path, root: Path) -> list[Path]:
-    walk = os.walk(path, followlinks=True)
+    def unreadable(error: OSError) -> None:
+        """Passing over the folder would shrink the run in silence, and orphan its goldens."""
+        if isinstance(error, PermissionError) and "/." not in error.filename.removeprefix(
+            str(root)
+        ):
+            raise error
+
+    walk = os.walk(path, onerror=unreadable, followlinks=True)
     below = [Path(folder, name) for folder, _, names in walk for name in names]
     return sorted(file for file in below or [path] if is_case_file(file, root))
 

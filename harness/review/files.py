@@ -22,8 +22,14 @@ def orphans(root: Path, cases: Sequence[CaseInfo]) -> list[Path]:
     return [
         path
         for path in sorted((root / "goldens").rglob(store.PATTERN))
-        if path not in owned and unknown.isdisjoint(path.parents)
+        if path not in owned and unknown.isdisjoint(path.parents) and not _cut_off(path, root)
     ]
+
+
+def _cut_off(golden: Path, root: Path) -> bool:
+    """Whether its case would lie behind a link that leads nowhere, as to a disk not mounted."""
+    folders = (root / "cases" / golden.relative_to(root / "goldens")).parents
+    return any(folder.is_symlink() and not folder.exists() for folder in folders)
 
 
 def remove(path: Path, root: Path) -> None:

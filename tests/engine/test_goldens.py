@@ -72,17 +72,19 @@ def test_update_shows_changes_and_touches_nothing_else(project):
 
 
 def test_prune_spares_what_failed_to_load_and_what_is_not_ours(project):
-    for name in ("shrinks", "breaks", "skips"):
+    for name in ("shrinks", "breaks[1]", "skips", "linked/a"):
         write_cases(project, name=name)
     project.command("goldens", "update")
     foreign = project.write("goldens/weights.safetensors", "someone's own")
     write_cases(project, rows=(8,), name="shrinks")
-    project.write("cases/breaks.py", "import not_installed_here")
+    project.write("cases/breaks[1].py", "import not_installed_here")
+    (project.root / "cases/linked").rename(project.root / "elsewhere")
+    (project.root / "cases/linked").symlink_to("not-mounted")
     project.write("cases/skips.py", "import pytest\npytest.importorskip('not_installed_here')")
     assert "1 orphaned" in project.command("goldens", "status").text
     assert "orphaned" not in project.command("goldens", "status", "-k", "skips").text
     assert "1 removed" in project.command("goldens", "prune").text
-    assert len(files(project)) == 6
+    assert len(files(project)) == 8
     assert foreign.exists()
     assert project.run("cases/skips.py").statuses == {"cases/skips.py": "skipped"}
 
