@@ -62,7 +62,8 @@ def _import(root: Path, file: str, *, flat: bool = False) -> ModuleType:
     """A `flat` module belongs to no package, like a script."""
     name = file.removesuffix(".py").replace(".", "_").replace("/", ".")
     name = "_suite_" + name.replace(".", "__") if flat else name
-    if name in sys.modules:  # by another case file
+    # Another case file may have imported it, or have a path that gives the same name.
+    if getattr(sys.modules.get(name), "__file__", None) == str(root / file):
         return sys.modules[name]
     spec = spec_from_file_location(name, root / file)
     assert spec is not None

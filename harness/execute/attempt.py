@@ -40,6 +40,7 @@ class CaseAttempt:
         try:
             return self._steps()
         except SkipError as skipped:
+            self._facts.clear()  # with a program it would count as compiled or passed before
             return self._skipped(str(skipped))
         except CaseError as error:
             return settle(self._case, error.status, error.finding, **self._facts)
@@ -73,7 +74,8 @@ class CaseAttempt:
                     return self._skipped("unchanged since it last passed", unchanged=True)
         findings = self._run(launch, program, args, golden.outputs if golden else {})
         if golden is None and not findings:
-            raise self._bad_golden(Status.NO_GOLDEN, "is missing, and the case has no reference=")
+            problem = "is missing, and the case has no reference="
+            raise self._bad_golden(Status.NO_GOLDEN, problem, launch)
         return self._settled(findings)
 
     def _settled(self, findings: Sequence[Finding]) -> Result:
@@ -93,6 +95,9 @@ class CaseAttempt:
     def _record(
         self, folder: Path, launch: Launch, program: Program, args: Sequence[Argument]
     ) -> Result:
+        state, _, problem = store.look_up(self._bench.root, self._case.id, launch)
+        if state == "newer":
+            raise self._bad_golden(Status.NO_GOLDEN, problem, launch)
         if not (findings := self._run(launch, program, args, {})):
             golden = store.Golden(
                 case=self._case.id,
@@ -170,13 +175,14 @@ class CaseAttempt:
         state, stored, problem = store.look_up(self._bench.root, self._case.id, launch)
         if state == "current" or (state == "missing" and launch.reference is None):
             return stored
-        raise self._bad_golden(Status.STALE_GOLDEN if stored else Status.NO_GOLDEN, problem)
+        raise self._bad_golden(Status.STALE_GOLDEN if stored else Status.NO_GOLDEN, problem, launch)
 
-    def _bad_golden(self, status: Status, problem: str) -> CaseError:
+    def _bad_golden(self, status: Status, problem: str, launch: Launch) -> CaseError:
+        action = "update" if launch.reference else "record"
         finding = Finding(
             kind=Kind.BAD_GOLDEN,
             message=f"the golden {problem}",
-            hint=f"pto-harness goldens update {shlex.quote(self._case.file)}",
+            hint=f"pto-harness goldens {action} {shlex.quote(self._case.file)}",
             detail=str(store.path_of(Path(), self._case.id)),
             source=self._case.place,
         )

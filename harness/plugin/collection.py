@@ -88,6 +88,21 @@ class Collection:
         self._engine = engine
 
     @pytest.hookimpl(wrapper=True)
+    def pytest_ignore_collect(
+        self, collection_path: Path, config: pytest.Config
+    ) -> Generator[None, bool | None, bool | None]:
+        """`norecursedirs` would hide cases/build/ and cases/dist/, which `run` takes."""
+        root = project_root(collection_path.parent) if "cases" in collection_path.parts else None
+        if not (root and is_case_file(collection_path / "any.py", root)):
+            return (yield)
+        patterns = config.getini("norecursedirs")
+        usual, patterns[:] = patterns[:], []
+        try:
+            return (yield)
+        finally:
+            patterns[:] = usual
+
+    @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(
         self, file_path: Path, parent: pytest.Collector
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:

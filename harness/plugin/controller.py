@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from harness.errors import CannotJudgeError, HarnessError
 from harness.plugin.engine import LocalEngine
 from harness.plugin.remote import EngineServer
 from harness.results import Run
@@ -20,7 +21,7 @@ class Controller:
         self._config = config
         self._server: EngineServer | None = None
         self._run: Run | None = None
-        self._interrupted = False
+        self._interrupted = self._other_failed = False
         if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the report is written
 
@@ -41,6 +42,10 @@ class Controller:
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
         return ("rerun", "R", "RERUN") if report.outcome == "rerun" else None
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed and not self.engine.has(self._config.rootpath, report.nodeid):
+            self._other_failed = True
+
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._interrupted = excinfo.type is KeyboardInterrupt  # xdist raises a subclass for -x
 
@@ -51,6 +56,10 @@ class Controller:
         stopped = "the run was interrupted" if self._interrupted else ""
         stopped = stopped or ("pytest stopped early" if early else "")
         run = self.engine.finish(self._config.args, option.keyword, option.markexpr, stopped)
+        if self.engine.error is not None:
+            session.exitstatus = self.engine.error.exit_code
+        elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = CannotJudgeError.exit_code
         if run is None or option.collectonly:
             return
         if not run.cases and session.testscollected and self.engine.error is None:
@@ -59,13 +68,14 @@ class Controller:
         if self.engine.options.report is not None:
             from harness.reports.files import write_reports
 
-            write_reports(run, self.engine.options.report)
+            try:
+                write_reports(run, self.engine.options.report)
+            except HarnessError as error:
+                pytest.exit(str(error), returncode=error.exit_code)
         if self._interrupted:
             session.exitstatus = 130
-        elif self.engine.error is not None:
-            session.exitstatus = self.engine.error.exit_code
-        elif run.exit_code and session.exitstatus != pytest.ExitCode.INTERNAL_ERROR:
-            session.exitstatus = run.exit_code
+        elif self.engine.error is None and session.exitstatus != pytest.ExitCode.INTERNAL_ERROR:
+            session.exitstatus = int(self._other_failed) or run.exit_code or session.exitstatus
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._run is not None:

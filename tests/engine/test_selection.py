@@ -17,7 +17,9 @@ def single():
 
 @case
 def absent():
-    skip("no such card")
+    launch = adding()
+    launch.reference = lambda: skip("no such library")
+    return launch
 """
 
 
@@ -54,6 +56,19 @@ def test_npus_that_are_not_there_never_give_way_to_the_simulator(project, front)
     outcome = getattr(project, front)("--live", device="250")
     assert outcome.code == 125
     assert not any(case["status"] == "passed" for case in outcome.run["cases"])
+
+
+@pytest.mark.parametrize("front", ["run", "pytest"])
+def test_a_cache_that_cannot_be_written_is_named(project, front):
+    project.env["PTO_HARNESS_CACHE"] = str(project.root / "conftest.py" / "cache")
+    outcome = getattr(project, front)()
+    assert outcome.code == 125
+    assert "name another folder in PTO_HARNESS_CACHE" in outcome.text
+
+
+def test_a_failing_plain_test_is_not_hidden_by_skipped_cases(project):
+    project.write("test_plain.py", "def test_absent():\n    assert False\n")
+    assert project.pytest("--live", "-k", "absent").code == 1
 
 
 def test_paths_name_functions_and_cases(project):

@@ -6,6 +6,9 @@ import pytest
 from projects import Project
 
 CASES = """
+import tempfile
+tempfile.mkdtemp()  # as a worker that is killed leaves one
+
 @case(params={"rows": [8, 16]}, tags=["sound"])
 def sound(rows):
     return adding(rows)
@@ -77,6 +80,10 @@ def raises():
     return 1 / 0
 
 @case
+def undecodable():
+    raise ValueError(os.fsdecode(b"caf\\xe9.bin"))
+
+@case
 def twice():
     return adding()
 
@@ -136,6 +143,10 @@ STATUSES = {
     "wrong_dtype": "failed",
     "wrong_shape": "failed",
     "raises": "failed",
+    "undecodable": "failed",
+    "in_dist": "passed",
+    "dotted": "passed",
+    "underscored": "passed",
     "twice": "failed",
     "misspelt": "failed",
     "does_not_trace": "compile-error",
@@ -157,6 +168,13 @@ def varied(tmp_path_factory):
     project.write("cases/broken.py", "x = 1\ndef (:\n")
     project.write("cases/exits.py", "import os\nos._exit(0)\n")
     project.write("cases/_helper.py", "raise SystemExit('not a case file')\n")
+    for name, file in {"in_dist": "dist/b", "dotted": "c.d", "underscored": "c_d"}.items():
+        project.cases(f"@case\ndef {name}(): return adding()", file)
+    # Neither may stand in: the project's own TileOps, nor an installed package named `kernels`.
+    project.write("TileOps/__init__.py", "raise ImportError('not the toolchain')")
+    installed = project.write("../installed/kernels/__init__.py", "").parents[1]
+    (scratch := project.root.with_name("scratch")).mkdir()
+    project.env |= {"PYTHONPATH": str(installed), "TMPDIR": str(scratch)}
     return project
 
 
@@ -177,13 +195,15 @@ def test_pytest_with_xdist_and_ray_gives_the_same_verdicts(varied, outcome):
     assert result.statuses == STATUSES
     assert result.code == 1
     assert "2 workers" in result.text
-    assert "20 failed, 5 passed, 1 skipped, 1 xfailed" in result.text
+    assert "21 failed, 8 passed, 1 skipped, 1 xfailed" in result.text
     assert "Simulated" in result.text
     assert 'name="device" value="sim:' in (varied.root / "junit.xml").read_text()
     assert {name: result.kinds(name) for name in STATUSES} == {
         name: outcome.kinds(name) for name in STATUSES
     }
     assert not varied.processes()
+    left = [path.name for path in varied.root.with_name("scratch").iterdir()]
+    assert all(name.startswith("pytest-of-") for name in left)
 
 
 @pytest.mark.parametrize(
@@ -230,3 +250,11 @@ def test_the_printed_command_repeats_the_failure(varied, outcome):
 
 def test_a_run_writes_no_golden(varied, outcome):
     assert not (varied.root / "goldens").exists()
+
+
+def test_a_closed_pipe_costs_neither_the_run_nor_its_report(varied, outcome):
+    process = varied.start_run("--live", "-k", "wrong or sound")
+    assert "Running" in process.stdout.readline()
+    process.stdout.close()
+    assert process.wait(timeout=400) == 1
+    assert '"status":"passed"' in (varied.report / "results.json").read_text()
