@@ -45,6 +45,8 @@ def approximate(dtype, steps=1):
     """The core's exp, log, sqrt and division are each good to an ulp, and flush subnormals."""
     if not is_float(dtype):
         return None
+    if dtype == "bfloat16":  # divided as float32, whose error is too small to move the rounding
+        steps = 0
     return Close(rtol=steps * float(limits(dtype).eps), atol=float(limits(dtype).tiny))
 
 

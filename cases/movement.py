@@ -118,10 +118,12 @@ def gather_halves_by_wide_index(rng, arch):
 
 
 def gathered_blocks(rng, arch, dtype, count):
+    if count % 8:
+        needs_a5(arch, "gather of blocks but by eights")
     x = values(rng, (2, lanes(dtype)), dtype)
-    chosen = rng.randint(0, 16, (3, round_up(count, 8))).astype("uint32")
-    blocks = x.reshape(16, -1)[chosen[:, :count]].reshape(3, -1)[:, :-3]
-    tiles = Source(x, shape=x.shape), 32 * chosen, result(blocks.shape, dtype)
+    chosen = rng.randint(0, 16, (3, count)).astype("uint32")
+    blocks = x.reshape(16, -1)[chosen].reshape(3, -1)[:, :-3]
+    tiles = Source(x, shape=x.shape), Source(32 * chosen, around=0), result(blocks.shape, dtype)
     return apply(arch, "gatherb", *tiles, reference=lambda: blocks)
 
 

@@ -18,7 +18,7 @@ MODES = {
 }
 ROOM = (2, 768)
 # 32-bit types go by pairs of registers: rows end in a pair's first half, and in its second.
-SHAPES = [("dynamic", (2, cols)) for cols in (1, 192, 256, 257, 577)] + [("static", (1, 321))]
+SHAPES = [("dynamic", (2, cols)) for cols in (1, 192, 255, 256, 257, 577)] + [("static", (1, 321))]
 VARIANTS = [
     *(
         {"dtype": dtype, "form": form, "valid": valid}
