@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any, NoReturn, overload
 
 import numpy as np
@@ -195,7 +196,10 @@ def _label(value: object, index: int) -> str:
         return "x".join(_label(item, index) for item in value)
     if type(value).__module__ == "torch" and type(value).__name__ == "dtype":
         return str(value).removeprefix("torch.")
-    name = getattr(value, "__name__", "")
+    if type(value).__module__.startswith("ptodsl."):  # such as pto.f32, which knows no name
+        names = [name for name, each in vars(sys.modules["ptodsl.pto"]).items() if each is value]
+        return min(sorted(names), key=len, default=f"row{index}")
+    name = value.name if isinstance(value, Enum) else getattr(value, "__name__", "")
     return name if name.isidentifier() else f"row{index}"
 
 

@@ -57,6 +57,8 @@ class PtoFile:
     def __post_init__(self) -> None:
         if self.mode not in (None, "auto", "explicit"):
             raise ValueError(f"mode must be 'auto' or 'explicit', not {self.mode!r}")
+        if isinstance(self.flags, str):
+            raise TypeError(f"flags must be a list of words, such as {self.flags.split()}")
 
     def locate(self, *folders: Path) -> Path:
         places = [folder / self.path for folder in folders]

@@ -124,7 +124,8 @@ class Collection:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         option = session.config.option
-        if option.collectonly or option.setuponly or session.testsfailed:
+        listing = option.collectonly or option.showfixtures or option.show_fixtures_per_test
+        if listing or option.setuponly or session.testsfailed:
             return
         # Whether a marked item runs is for pytest to say, when its turn comes.
         ids = [

@@ -109,11 +109,17 @@ def test_recording_needs_agreement_and_is_marked(project):
 
         @case
         def referenced(): return adding()
+
+        @case
+        def future(): return bare(add())
         """
     )
+    future = store.path_of(project.root, "cases/a.py::future")
+    future.parent.mkdir(parents=True)
+    safetensors.numpy.save_file({}, future, {"pto-harness": '{"format": 2}'})
     recorded = project.command("goldens", "record", "--device=sim:1")
-    assert "1 recorded, 2 failed, 1 skipped" in recorded.text
-    assert len(files(project)) == 1
+    assert "1 recorded, 3 failed, 1 skipped" in recorded.text
+    assert len(files(project)) == 2
     outcome = project.run("-k", "steady")
     assert outcome.code == 0
     assert outcome.cases["steady"]["golden_origin"] == "recorded on sim:0"

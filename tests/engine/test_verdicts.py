@@ -7,6 +7,7 @@ from projects import Project
 
 CASES = """
 import tempfile
+from ptodsl import pto
 tempfile.mkdtemp()  # as a worker that is killed leaves one
 
 @case(params={"rows": [8, 16]}, tags=["sound"])
@@ -121,6 +122,21 @@ def missing_entry():
     Path("entry.pto").write_text(add().mlir_text())
     return adding(kernel=PtoFile("entry.pto", entry="sub"))
 
+@case(params={"dtype": [pto.f32]})
+def two_modules(dtype):
+    @pto.jit(target="a5", entry=False, kernel_kind="vector")
+    def callee(x: pto.ptr(dtype, "gm"), y: pto.ptr(dtype, "gm")):
+        tile = pto.alloc_tile(shape=[8, 64], dtype=dtype)
+        pto.tile.load(pto.make_tensor_view(x, shape=[8, 64], strides=[64, 1]), tile)
+        pto.tile.adds(tile, 1.0, tile)
+        pto.tile.store(tile, pto.make_tensor_view(y, shape=[8, 64], strides=[64, 1]))
+
+    @pto.jit(target="a5", kernel_kind="vector")
+    def caller(x: pto.ptr(dtype, "gm"), y: pto.ptr(dtype, "gm"), rows: pto.i32):
+        callee(x, y)
+
+    return adding(kernel=caller)
+
 @case
 def without_sync():
     return adding(16, kernel=add(insert_sync=False))
@@ -155,6 +171,7 @@ STATUSES = {
     "from_file": "passed",
     "missing_file": "failed",
     "missing_entry": "compile-error",
+    "two_modules[dtype:f32]": "passed",
     "without_sync": "failed",
     "cases/broken.py": "failed",
     "cases/exits.py": "failed",
@@ -195,7 +212,7 @@ def test_pytest_with_xdist_and_ray_gives_the_same_verdicts(varied, outcome):
     assert result.statuses == STATUSES
     assert result.code == 1
     assert "2 workers" in result.text
-    assert "21 failed, 8 passed, 1 skipped, 1 xfailed" in result.text
+    assert "21 failed, 9 passed, 1 skipped, 1 xfailed" in result.text
     assert "Simulated" in result.text
     assert 'name="device" value="sim:' in (varied.root / "junit.xml").read_text()
     assert {name: result.kinds(name) for name in STATUSES} == {
