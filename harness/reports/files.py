@@ -14,6 +14,7 @@ from harness.results import Run
 
 FORMAT = 1
 RESULTS = "results.json"
+_VIEWS = ("report.html", "junit.xml", "summary.md")
 
 
 class _Header(msgspec.Struct):
@@ -24,6 +25,12 @@ def write_reports(run: Run, folder: Path) -> None:
     """results.json goes first: the other formats can be made again from it."""
     write_file(folder / RESULTS, to_json(run))
     write_views(run, folder)
+
+
+def discard_reports(folder: Path) -> None:
+    """If a run is killed, an earlier one's reports must not pass for its own."""
+    for name in (RESULTS, *_VIEWS):
+        (folder / name).unlink(missing_ok=True)
 
 
 def write_views(run: Run, folder: Path) -> None:
@@ -76,7 +83,7 @@ def read_run(path: Path) -> Run:
 
 
 def _write_views(folder: Path, page: str, xml: str, summary: str) -> None:
-    for name, text in (("report.html", page), ("junit.xml", xml), ("summary.md", summary)):
+    for name, text in zip(_VIEWS, (page, xml, summary), strict=True):
         write_file(folder / name, text.encode())
 
 

@@ -142,3 +142,13 @@ def test_a_malformed_expression_names_its_column():
 
 def test_a_file_that_failed_to_load_matches_every_expression():
     assert matcher("other", "tag")(CaseInfo(file="cases/a.py", name=""))
+
+
+def test_a_run_that_is_killed_leaves_no_earlier_report(project):
+    stale = project.write(project.report / "junit.xml", "all passed")
+    project.cases("@case\ndef slow(): time.sleep(60)")
+    process = project.start_run()
+    assert "Running" in process.stdout.readline()
+    process.kill()
+    assert project.finish(process).run is None
+    assert not stale.exists()
