@@ -177,22 +177,16 @@ def gather_by_pattern(rng, arch, axis, pattern, dtype):
     return apply(arch, "gather", x, result(valid, dtype), reference=lambda: x[places], **options)
 
 
-@case(
-    params=[row | {"extra": 1} for row in PATTERNED]
-    + [
-        {"axis": "row", "pattern": pattern, "dtype": "int32", "extra": extra}
-        for pattern, extra in [
-            ("P1010", 33),
-            ("P0001", 17),
-            ("P0010", 33),
-            ("P0100", 49),
-            ("P1000", 16),
-            ("P1000", 32),
-            ("P1000", 48),
-        ]
-    ],
-    tags=TAGS,
-)
+# Columns past one register, with which a row ends in, and right after, each that a scatter stores.
+ENDS = {"P1010": [33], "P0001": [17], "P0010": [33], "P0100": [49], "P1000": [16, 32, 48]}
+SCATTERED = [row | {"extra": 1} for row in PATTERNED] + [
+    {"axis": "row", "pattern": pattern, "dtype": "int32", "extra": extra}
+    for pattern, extras in ENDS.items()
+    for extra in extras
+]
+
+
+@case(params=SCATTERED, tags=TAGS)
 def scatter_by_pattern(rng, arch, axis, pattern, dtype, extra):
     """The places between get zeros; by columns, so does the rest of the physical result."""
     x = values(rng, (2, lanes(dtype) + extra), dtype)
