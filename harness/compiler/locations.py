@@ -116,7 +116,7 @@ def _locating() -> Iterator[None]:
     tracer = tuple(f"{toolchain.package_dir(name)}/" for name in ("ptodsl", "ptoas"))
     homes = {f"{toolchain.package_dir(name)}/": f"{name}/" for name in _TEMPLATES}
 
-    def build(cls: type, *args: Any, loc: Any = None, **kwargs: Any) -> Any:
+    def build(cls: type, /, *args: Any, loc: Any = None, **kwargs: Any) -> Any:
         frames = list(_stack(sys._getframe(1)))
         author = next((f for f in frames if not f.f_code.co_filename.startswith(tracer)), None)
         if author is not None:

@@ -37,6 +37,7 @@ class Review:
             return "skipped", "it brings its own check"
         launch = bench.launch(self.case, self.arch)
         bench.enter(Phase.CHECK)
+        state: str
         state, old, why = store.look_up(bench.root, self.case.id, launch)
         if old is not None and state == "current" and old.origin != "reference":
             state, why = "recorded", old.origin
