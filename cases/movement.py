@@ -70,8 +70,8 @@ def insert_one_element(arch, dtype):
     return apply(arch, "insert", one, target, 2, 13, reference=lambda: pasted(large, one, (2, 13)))
 
 
-def joined(rng, arch, dtype, cols):
-    a, b = values(rng, (3, cols), dtype), values(rng, (3, lanes(dtype) + 1), dtype)
+def joined(rng, arch, dtype, cols, more=None):
+    a, b = values(rng, (3, cols), dtype), values(rng, (3, more or lanes(dtype) + 1), dtype)
     y = result((3, cols + b.shape[1]), dtype)
     return apply(arch, "concat", a, b, y, reference=lambda: np.hstack([a, b]))
 
@@ -79,6 +79,12 @@ def joined(rng, arch, dtype, cols):
 @case(params={"dtype": EACH_SIZE}, tags=TAGS)
 def concatenate(rng, arch, dtype):
     return joined(rng, arch, dtype, lanes(dtype) + block(dtype))
+
+
+@case(params={"dtype": EACH_SIZE}, tags=[*TAGS, "tail"])
+def concatenate_one_column(rng, arch, dtype):
+    """The second tile is too narrow to cover what the first may write past its end."""
+    return joined(rng, arch, dtype, lanes(dtype) + block(dtype), more=1)
 
 
 @case(
