@@ -58,6 +58,7 @@ def _noise(seed: int, length: int) -> Array:
     return np.random.default_rng(seed).integers(1, 255, length, dtype=np.uint8)
 
 
+@np.errstate(invalid="ignore")  # in bfloat16 the marked NaN is a signalling one
 def _poison(like: Array, expected: Array | None, tolerance: Tolerance) -> Array:
     """A marked NaN, or 0xA5 bytes; but 0x5A bytes wherever that would pass for the answer."""
     size = like.itemsize
