@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 import psutil
@@ -45,13 +46,22 @@ def busy(project: Scratch) -> Iterator[Row]:
     fronts = {"CLI": _RUN, "pytest -n 16": [*PYTEST, "-n16", "--live", "--report=.report"]}
     for name, command in fronts.items():
         project.seconds(*command, "--device=sim:16")
-        stays = [attempt for case in project.results["cases"] for attempt in case["attempts"]]
-        span = max(a["start"] + a["seconds"] for a in stays) - min(a["start"] for a in stays)
-        share = len(stays) * _HOLD / (16 * span)  # all but the sleep counts as idle
+        share = _busy_share(project)
         yield Row(f"16 devices on 200 ms cases, {name}", f"{share:.1%} busy", "95%", share >= 0.95)
     _many(project, 320, f"time.sleep({_HOLD})")
     peak = max(_memory_over(project, *_RUN, "--device=sim:16")) / 16
     yield Row("Memory (PSS) a device, of 16", f"{peak:.0f} MB", "150 MB", peak <= 150)
+
+
+def _busy_share(project: Scratch) -> float:
+    """From when every device has ended its first case to when the first has no more. Only the
+    sleep counts as busy: the real kernel in each case counts as idle."""
+    ends = defaultdict(list)
+    for case in project.results["cases"]:
+        ends[case["device"]].append(case["attempts"][0]["start"] + case["seconds"])
+    first, last = max(map(min, ends.values())), min(map(max, ends.values()))
+    inside = [sorted(end for end in each if first <= end <= last) for each in ends.values()]
+    return statistics.mean((len(each) - 1) * _HOLD / (each[-1] - each[0]) for each in inside)
 
 
 def hang(project: Scratch) -> Iterator[Row]:
