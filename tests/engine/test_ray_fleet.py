@@ -16,7 +16,7 @@ needs_namespace = pytest.mark.skipif(not has_namespaces(), reason="needs a netwo
 HELD = """
 @case(params={"n": range(12)})
 def step(n):
-    if n == 0 and not Path(GO).exists():
+    if WHEN and not Path(GO).exists():
         Path(WAITING).write_text(str(os.getpid()))
         while not Path(GO).exists():
             time.sleep(0.05)
@@ -25,10 +25,10 @@ def step(n):
 """
 
 
-def held(project):
-    """Case 0 waits for a file. The paths are absolute, as a cluster runs a copy of the project."""
+def held(project, when="n == 0"):
+    """A case waits for a file. The paths are absolute, as a cluster runs a copy of the project."""
     go, waiting = project.root.parent / "go", project.root.parent / "waiting"
-    project.cases(f"GO, WAITING = {str(go)!r}, {str(waiting)!r}\n{HELD}")
+    project.cases(f"GO, WAITING = {str(go)!r}, {str(waiting)!r}\n" + HELD.replace("WHEN", when))
     return go, lambda: psutil.Process(
         int(wait_until(lambda: waiting.exists() and waiting.read_text()))
     )
@@ -130,7 +130,8 @@ report, waiting, go = map(Path, sys.argv[1:])
 try:
     small = dict(num_cpus=1, object_store_memory=80 << 20, include_dashboard=False)
     cluster = Cluster()
-    nodes = [cluster.add_node(**small), cluster.add_node(**small)]
+    cluster.add_node(**small)
+    cluster.add_node(**small, env_vars={"DOOMED": "1"})
     options = ["--live", "--device=sim:1", f"--ray-address={cluster.address}", f"--report={report}"]
     run = subprocess.Popen([sys.executable, "-P", "-m", "harness", "run", *options])
     while run.poll() is None and not (waiting.exists() and waiting.read_text()):
@@ -149,12 +150,13 @@ finally:
 
 @needs_namespace
 def test_a_cluster_of_two_nodes_survives_the_loss_of_one(project, tmp_path):
-    go, _ = held(project)
+    # Not the head node: the run itself is attached to that one.
+    go, _ = held(project, when="os.environ.get('DOOMED')")
     script = [sys.executable, "-uP", "-c", CLUSTER, project.report, tmp_path / "waiting", go]
     outcome = project.finish(project.spawn(script))
     assert "run ended with 0" in outcome.text
     assert re.search(r"worked in \S+/shipped/", outcome.text)
     assert list(outcome.statuses.values()) == ["passed"] * 12
-    first, second = outcome.cases["step[n:0]"]["attempts"]
+    [(first, second)] = [c["attempts"] for c in outcome.cases.values() if len(c["attempts"]) > 1]
     assert first["device"] != second["device"]
     assert len(outcome.run["devices"]) == 2
