@@ -1,8 +1,7 @@
 """What ptoas asks of the templates while it compiles, and what they answer.
 
 The templates reach a program only through these answers. So a mutant that changes none of the
-answers to a kernel's requests leaves its program as it was, and one answer costs a tenth of a
-compile.
+answers to a kernel's requests leaves its program as it was, and needs no compile.
 """
 
 import json
