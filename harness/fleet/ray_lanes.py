@@ -1,8 +1,12 @@
 """One Ray actor for each device, on a private cluster or on the user's."""
 
 import dataclasses
+import errno
 import logging
+import math
+import socket
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,11 +26,18 @@ from harness.fleet.supervisor import Duty, Happening, Supervisor, Visit
 from harness.results import DeviceInfo, Result
 
 
+_PULSE_SECONDS = 3.0
+_own_node: list[tuple[str, int]] = []  # where the Ray node of this process listens
+
+
 def connect(address: str) -> None:
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
         raise CannotJudgeError(f"cannot join Ray at {address}: {error}") from None
+    own = ray.get_runtime_context().get_node_id()
+    [node] = (node for node in ray.nodes() if node["NodeID"] == own)
+    _own_node[:] = [(node["NodeManagerAddress"], node["NodeManagerPort"])]
 
 
 def disconnect() -> None:
@@ -44,7 +55,7 @@ class Host:
 
     def call(self, function: Callable[..., Any], *args: object) -> Any:
         remote = ray.remote(function).options(num_cpus=0, scheduling_strategy=self.placement)
-        return _get(remote.remote(*args), None)
+        return _get(remote.remote(*args), math.inf)
 
     def devices(self, request: DeviceRequest, arch: str | None) -> list[DeviceSpec]:
         found = self.call(_resolve, request, arch)
@@ -137,12 +148,25 @@ class RayLane:
             ray.kill(actor)
 
 
-def _get(reference: Any, limit: float | None) -> Any:
-    try:
-        return ray.get(reference, timeout=limit)
-    except RayTaskError as error:
-        raise error.cause from None
-    except GetTimeoutError:
-        raise LaneLostError(f"no answer from Ray in {limit:g} s") from None
-    except RayError as error:
-        raise LaneLostError(f"Ray lost the actor or its host ({type(error).__name__})") from None
+def _get(reference: Any, limit: float) -> Any:
+    deadline = time.monotonic() + limit
+    while time.monotonic() < deadline:
+        try:
+            return ray.get(reference, timeout=_PULSE_SECONDS)
+        except RayTaskError as error:
+            raise error.cause from None
+        except GetTimeoutError:
+            _check_own_node()
+        except RayError as error:
+            raise LaneLostError(
+                f"Ray lost the actor or its host ({type(error).__name__})"
+            ) from None
+    raise LaneLostError(f"no answer from Ray in {limit:g} s")
+
+
+def _check_own_node() -> None:
+    """Without it Ray fails no call: it just never answers."""
+    with socket.socket() as probe:
+        probe.settimeout(_PULSE_SECONDS)
+        if probe.connect_ex(_own_node[0]) == errno.ECONNREFUSED:
+            raise LaneLostError("Ray has died on this host; --resume finishes the run")

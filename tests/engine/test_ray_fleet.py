@@ -59,6 +59,17 @@ def test_a_killed_actor_comes_back_on_its_device_and_blames_no_case(project):
     assert not project.processes()
 
 
+def test_the_death_of_ray_ends_the_run_with_its_report(project):
+    _, worker = held(project)
+    process = project.start_run("--live", device="sim:2")
+    next(parent for parent in worker().parents() if parent.name() == "raylet").kill()
+    outcome = project.finish(process)
+    assert outcome.code in (1, 125)
+    assert outcome.statuses["step[n:0]"] == "not-run"
+    assert "Ray has died" in outcome.run["problem"]
+    assert not project.processes()
+
+
 @pytest.mark.parametrize("policy", ["load", "loadfile"])
 def test_a_killed_xdist_worker_blames_no_case(project, policy):
     go, worker = held(project)
