@@ -88,9 +88,8 @@ class Family:
 
     def _maker(self, id: str, row: Mapping[str, Any], extras: set[str]) -> Callable[[str], Launch]:
         def make(arch: str) -> Launch:
-            seed = int.from_bytes(hashlib.sha256(id.encode()).digest()[:4])
-            offered = {"rng": np.random.RandomState(seed), "arch": arch}
-            launch = self.function(**{name: offered[name] for name in extras} | dict(row))
+            offered = {name: _rng(id) if name == "rng" else arch for name in extras}
+            launch = self.function(**offered | dict(row))
             if not isinstance(launch, Launch):
                 raise TypeError(f"a case must return a Launch, not {type(launch).__name__}")
             return launch
@@ -123,6 +122,10 @@ class Family:
             except TypeError as error:
                 raise TypeError(f"params do not fit the function: {error}") from None
         return extras
+
+
+def _rng(case_id: str) -> np.random.RandomState:
+    return np.random.RandomState(int.from_bytes(hashlib.sha256(case_id.encode()).digest()[:4]))
 
 
 def broken(info: CaseInfo) -> Case:

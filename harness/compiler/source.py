@@ -1,17 +1,30 @@
 """From a kernel to the IR and flags that a hardware build hands to ptoas."""
 
+import ctypes
+import re
 from argparse import ArgumentParser
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from ptoas.mlir import ir
+from ptoas.mlir._mlir_libs import _mlir
 from ptoas.mlir.dialects import pto
 from ptodsl._context import make_context
 from ptodsl._jit import KernelHandle
 from ptodsl._kernel_compilation import CompiledKernelHandle
+
+_ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
+_ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
+# The architecture steers the parser, so ptoas too looks for it in the text.
+_NAMED_ARCH = re.compile(r'^[^/\n]*pto\.target_arch"?\s*=\s*"(\w+)"', re.MULTILINE)
+# mlir::pto::setPTOParserTargetArch and its enum, which the bindings leave out.
+_SET_PARSER_ARCH = (
+    "_ZN4mlir3pto22setPTOParserTargetArchEPNS_11MLIRContextENS0_19PTOParserTargetArchE"
+)
+_PARSER_ARCHS = {"a2": 1, "a3": 1, "a5": 2}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +67,11 @@ def specialised(kernel: Any) -> Any:
 
 
 def trace(kernel: Any) -> Source:
-    compiled = specialised(kernel)
+    return _described(specialised(kernel))
+
+
+@lru_cache(maxsize=64)  # printing the IR again would be a quarter of a small case's time
+def _described(compiled: Any) -> Source:
     spec = compiled._module_spec
     explicit = spec.mode == "explicit"
     names = [parameter.name for parameter in compiled.kernel_signature.positional_parameters]
@@ -74,10 +91,11 @@ def trace(kernel: Any) -> Source:
 def read(path: Path, entry: str | None, mode: str | None, arch: str) -> Source:
     """A `.pto` file. `arch` holds where the file names none."""
     text = path.read_text(encoding="utf-8-sig")
-    module = parse(text)
+    named = _NAMED_ARCH.search(text)
+    module = parse(text, named[1] if named else arch)
     function = _entry(module, entry)
     if mode is None:
-        tiles = [op for op in walk(module.operation) if op.name == "pto.alloc_tile"]
+        tiles = [op for op in walk(module.operation) if op.name in _ALLOCATIONS]
         mode = "auto" if any(tile.opview.addr is None for tile in tiles) else "explicit"
     return Source(
         text=text,
@@ -114,7 +132,24 @@ def _context() -> Any:
     return context
 
 
-def parse(text: str) -> Any:
+@cache
+def _arch_setter() -> Callable[[int], object]:
+    if (setter := getattr(ctypes.CDLL(_mlir.__file__), _SET_PARSER_ARCH, None)) is None:
+        return lambda arch: None  # this build of ptoas hides it
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    context = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        _context()._CAPIPtr, b"ptoas.mlir.ir.Context._CAPIPtr"
+    )
+    return partial(setter, ctypes.c_void_p(context))
+
+
+def parse(text: str, arch: str = "") -> Any:
+    """As `ptoas --pto-arch` reads it.
+
+    Without `arch`, a module that names none is held to the rules of a3, and left tiles keep the
+    layout that is written, where ptoas gives them that of the architecture.
+    """
+    _arch_setter()(_PARSER_ARCHS.get(arch, 0))
     return ir.Module.parse(text, _context())
 
 
@@ -142,9 +177,9 @@ def symbol(function: Any) -> str:
 
 def _entry(module: Any, name: str | None) -> Any:
     defined = list(functions(module.operation))
-    marks = ("pto.entry", "pto.kernel", "pto.aicore")
     if name is None:
-        found = [op for op in defined if any(mark in op.attributes for mark in marks)] or defined
+        found = [op for op in defined if any(mark in op.attributes for mark in _ENTRY_MARKS)]
+        found = found or _outermost(module, defined)
     else:
         found = [op for op in defined if symbol(op) == name]
     # A mixed kernel defines its entry once for the cube and once for the vector cores.
@@ -153,6 +188,13 @@ def _entry(module: Any, name: str | None) -> Any:
         problem = "say which function with entry=" if name is None else f"no function {name!r}"
         raise LookupError(f"{problem}; the module defines: {names}")
     return found[0]
+
+
+def _outermost(module: Any, defined: list[Any]) -> list[Any]:
+    """The functions that nothing calls."""
+    calls = [op for op in walk(module.operation) if "callee" in op.attributes]
+    called = {op.attributes["callee"].value for op in calls}
+    return [op for op in defined if symbol(op) not in called]
 
 
 def _inherited(op: Any, attribute: str, default: str) -> str:
