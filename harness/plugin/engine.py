@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
@@ -43,6 +44,7 @@ class LocalEngine:
                 self._session = Session(root, self.options)
                 if self._expect_many:
                     self._session.expect_many()
+                import_module("harness.reports.terminal")  # while the worker loads the compiler
             if (first := self._session.collector.workspace.root) != root:
                 raise UsageError(f"a run takes one project, not {first} and {root}")
             cases = self._session.collector.cases_in(file)
