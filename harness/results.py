@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+ARCHS = ("a3", "a5")
+
 
 class Status(StrEnum):
     PASSED = "passed"

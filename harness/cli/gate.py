@@ -41,10 +41,12 @@ def command(
 
     from harness.gate.policy import Policy, read_policy
     from harness.gate.rules import judge
-    from harness.reports.files import read_run, write_verdict
+    from harness.reports.files import discard_verdict, read_run, write_verdict
     from harness.reports.terminal import print_verdict
     from harness.reports.verdict import Source
 
+    if report:
+        discard_verdict(report)
     verdict = judge(
         [Source(str(path), read_run(path)) for path in results],
         [Source(str(path), read_run(path)) for path in baseline],

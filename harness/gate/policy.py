@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from harness.errors import UsageError
-from harness.results import Kind, Status
+from harness.results import ARCHS, Kind, Status
 
 _Words = Annotated[str, Meta(pattern=r"\S")]
 _Count = Annotated[int, Meta(ge=1)]
@@ -89,6 +89,10 @@ def _parse(text: str) -> Policy:
     for number, checked in enumerate(policy.waiver, 1):
         for kind in checked.kinds:
             _check_word(kind, _KINDS, f"unknown kind {kind!r} in waiver {number}")
+    require = policy.require
+    counted = require.devices if isinstance(require.devices, dict) else ()
+    for arch in (*require.archs, *counted, *(each.arch for each in policy.waiver if each.arch)):
+        _check_word(arch, ARCHS, f"unknown architecture {arch!r}")
     return policy
 
 

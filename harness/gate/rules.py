@@ -266,6 +266,7 @@ def _outcomes(facts: _Facts) -> Iterator[Point]:
 def _caveats(facts: _Facts) -> Iterator[Point]:
     runs = [source.run for source in facts.sources]
     yield from _about("Runs with uncommitted changes", facts.files(lambda r: r.provenance.dirty))
+    yield from _about("Runs of no known commit", facts.files(lambda r: not r.provenance.commit))
     filters = ((source.name, wording.filters(source.run.provenance)) for source in facts.sources)
     yield from _about("Runs of selected cases only", (f"{n}: {by}" for n, by in filters if by))
     yield from _about(

@@ -14,6 +14,7 @@ from harness.results import Run
 
 FORMAT = 1
 RESULTS = "results.json"
+_VERDICT = "gate.json"
 _VIEWS = ("report.html", "junit.xml", "summary.md")
 
 
@@ -31,6 +32,13 @@ def discard_reports(folder: Path) -> None:
     """If a run is killed, an earlier one's reports must not pass for its own."""
     for name in (RESULTS, *_VIEWS):
         (folder / name).unlink(missing_ok=True)
+
+
+def discard_verdict(folder: Path) -> None:
+    """If the gate refuses its input, an earlier go must not be published as its answer."""
+    if (folder / _VERDICT).exists():
+        for name in (*_VIEWS, _VERDICT):
+            (folder / name).unlink(missing_ok=True)
 
 
 def write_views(run: Run, folder: Path) -> None:
@@ -55,7 +63,7 @@ def write_verdict(verdict: Verdict, folder: Path) -> None:
     ]
     fields = ("go", "simulated", "allow_sim", "evidence", "reasons", "notes")
     summary = {name: getattr(verdict, name) for name in fields}
-    write_file(folder / "gate.json", to_json({**summary, "cases": cases}))
+    write_file(folder / _VERDICT, to_json({**summary, "cases": cases}))
     views = html.of_verdict(verdict), junit.of_verdict(verdict), markdown.of_verdict(verdict)
     _write_views(folder, *views)
 

@@ -12,6 +12,7 @@ from harness.devices.spec import DeviceRequest, parse_devices
 from harness.errors import UsageError
 from harness.execute.task import Deadlines
 from harness.paths import try_writing
+from harness.results import ARCHS
 
 _USUAL = Deadlines()
 _MAX_REPEAT = 100_000
@@ -45,7 +46,7 @@ def _count(text: str) -> int:
 
 
 def _arch(text: str) -> str:
-    if (arch := text.strip().lower()) not in ("a3", "a5"):
+    if (arch := text.strip().lower()) not in ARCHS:
         raise ValueError("it must be a3 or a5")
     return arch
 

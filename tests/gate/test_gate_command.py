@@ -52,3 +52,10 @@ def test_users_text_stays_text(tmp_path):
     assert "[red]尾块[/red]" in texts["terminal"]
     assert "<img" not in texts["report.html"]
     assert "</script><img" in "".join(ElementTree.fromstring(texts["junit.xml"]).itertext())
+
+
+def test_refused_input_leaves_no_earlier_go_behind(tmp_path):
+    assert gate(tmp_path, run(case("ok")), run(case("ok")))[0] == 0
+    code, texts = gate(tmp_path, run(case("ok")), run(case("ok")), tmp_path / "a run that died")
+    assert code != 0
+    assert list(texts) == ["terminal"]

@@ -263,3 +263,8 @@ def test_loosened_tolerances_and_changed_goldens_are_listed():
 )
 def test_looser(new, old, looser):
     assert may_be_looser(new, old) is looser
+
+
+def test_runs_whose_commits_cannot_be_compared_are_named():
+    verdict = gate(run(OK, commit=""), run(case("x"), commit=""))
+    assert "no known commit: run0, run1" in said(verdict.notes)
