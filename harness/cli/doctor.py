@@ -20,11 +20,12 @@ def command(**given: Any) -> None:
     was found, 1 there is a fault, 2 wrong usage.
     """
     from harness.doctor.checks import examine
+    from harness.reports.text import printable
 
     faults = 0
     for check in examine(Options.parse(given | {"live": True})):
         state = click.style(f"{check.state:5}", fg=_COLOURS[check.state])
-        click.echo(f"{state}  {check.subject:9}  {' '.join(check.text.split())}")
+        click.echo(f"{state}  {check.subject:9}  {printable(' '.join(check.text.split()))}")
         if check.mend:
             click.echo(f"{'mend':>16}  {check.mend}")
         faults += check.state == "fault"

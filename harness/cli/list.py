@@ -15,11 +15,12 @@ from harness.session.options import Options
 @run_options("toolchain")
 def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> None:
     """Print the ids of the cases that `run` would take."""
+    from harness.reports.text import printable
     from harness.session.collector import listed
 
     cases = listed(select(paths), keyword, tags, Options.parse(given))
     click.echo("".join(f"{case.id}\n" for case in cases if case.problem is None), nl=False)
     problems = [case.problem for case in cases if case.problem]
     for problem in problems:
-        click.echo(f"{problem.source}: {problem.message}", err=True)
+        click.echo(printable(f"{problem.source}: {problem.message}"), err=True)
     sys.exit(1 if problems else 0)

@@ -12,7 +12,7 @@ from harness.results import Run
 
 _CAUSES, _ITEMS, _EVENTS = 5, 3, 3
 _LONGEST_COMMAND = 2000  # a longer one is left out, since a cut one is no use
-_PLAIN_WORD = re.compile(r"(?:[^\W_]|[-,.;'()%=/→…—])+:?")
+_PLAIN_WORD = re.compile(r"(?i:(?!.*www\.))(?:[^\W_]|[-,.;'()%=/→…—])+:?")
 
 
 def of_run(run: Run) -> str:

@@ -152,3 +152,9 @@ def test_a_run_that_is_killed_leaves_no_earlier_report(project):
     process.kill()
     assert project.finish(process).run is None
     assert not stale.exists()
+
+
+def test_list_shows_an_error_as_text(project):
+    project.cases("raise ValueError(chr(27) + ']0;title')")
+    listed = project.command("list")
+    assert listed.code == 1 and r"ValueError: \x1b]0;title" in listed.text

@@ -113,6 +113,10 @@ def test_markdown_holds_users_markup_only_in_code():
     assert "尾块" in next(token.content for token in tokens if token.type == "fence")
 
 
+def test_markdown_gives_github_no_address_to_link():
+    assert markdown.prose("see (www.example.invalid) now") == "see `(www.example.invalid)` now"
+
+
 def test_markdown_fits_a_comment():
     cases = (case("f" * 900 + str(n), "failed", command="c" * 2000) for n in range(2000))
     assert len(markdown.of_run(run(*cases))) < 20_000
