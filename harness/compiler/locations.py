@@ -37,7 +37,7 @@ class Origin(NamedTuple):
 def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, Origin]:
     """By line of `lowered.text`. `kernel` is None for a `.pto` file."""
     if kernel is None:
-        text = parse(source.text).operation.get_asm(enable_debug_info=True)
+        text = parse(source.text, source.arch).operation.get_asm(enable_debug_info=True)
         text = text.replace('loc("-":', f'loc("{quote(source.place)}":')
     else:
         with _locating():
@@ -47,7 +47,8 @@ def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, Origin]:
     def compile() -> str:
         flags = [*source.flags, "--pto-backend=vpto", "--emit-vpto", "--mlir-print-debuginfo"]
         try:
-            parts = [_ptoas.run(unit, flags) for unit in units.split(text, locations=True)]
+            texts = units.split(text, source.arch, locations=True)
+            parts = [_ptoas.run(unit, flags) for unit in texts]
         finally:
             if source.extra_flags:
                 _ptoas.stop()
@@ -56,7 +57,8 @@ def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, Origin]:
             [op.get_asm(enable_debug_info=True, use_local_scope=True) for op in inline]
         )
 
-    traced, located = parse(text), parse(cached(cache_key(source, "locations", text), compile))
+    traced = parse(text, source.arch)
+    located = parse(cached(cache_key(source, "locations", text), compile))
     plain = parse(lowered.text)
     ours, theirs = list(walk(plain.operation)), list(walk(located.operation))
     if [op.name for op in ours] != [op.name for op in theirs]:

@@ -17,6 +17,10 @@ from harness.results import Finding, Kind, Status
 
 _RECIPE = 1  # raise it when this package turns the same source into another program
 _LOG_LINES = 60
+_NO_KIND = (
+    "ptoas cannot tell which core runs the module: give the module itself a pto.kernel_kind, "
+    "and a mixed kernel a nested module or a pto.section for each kind"
+)
 _ptoas = Ptoas()
 
 
@@ -70,7 +74,7 @@ def compile_with(ptoas: Ptoas, source: Source, backend: str) -> str:
         flags.append("--emit-vpto")
     try:
         # An emitc kernel may call a unit of micro-ops, which has no C++ form.
-        texts = units.split(source.text, without="vpto" * (backend == "emitc"))
+        texts = units.split(source.text, source.arch, without="vpto" * (backend == "emitc"))
         parts = [ptoas.run(unit, flags) for unit in texts]
     except RejectedError as error:
         raise CaseError(Status.COMPILE_ERROR, rejection(source, str(error))) from None
@@ -89,5 +93,6 @@ def rejection(source: Source, log: str, tool: str = "ptoas") -> Finding:
         kind=Kind.COMPILE_ERROR,
         message=f"{tool} rejects {source.entry}: {first.strip()[:400]}",
         detail="\n".join(line[:1000] for line in lines[:_LOG_LINES]),
+        hint=_NO_KIND if "only kernel submodules" in first else "",
         source=source.place,
     )

@@ -12,9 +12,9 @@ from ptoas.mlir import ir
 from harness.compiler.source import functions, parse, symbol, walk
 
 
-def split(text: str, *, locations: bool = False, without: str = "") -> list[str]:
+def split(text: str, arch: str = "", *, locations: bool = False, without: str = "") -> list[str]:
     """Children that name the backend `without` are left out."""
-    outer = parse(text)
+    outer = parse(text, arch)
     children = [op.operation for op in outer.body.operations]
     if not children or any(child.name != "builtin.module" for child in children):
         return [text]
