@@ -300,11 +300,11 @@ class Core:
         pipe.queue.append(lambda: self._execute_late(pipe, registers, op, run, operands))
         return None
 
-    def sync(self, op: Op, run: Run, *operands: Any) -> None:
+    def sync(self, op: Op, run: Run, *operands: Any) -> Any:
         self.op = op
         if self.touched:
             self.check_races()
-        run(self, *operands)
+        return run(self, *operands)
 
     def _execute(self, pipe: Pipe, op: Op, run: Run, operands: tuple[Any, ...]) -> Any:
         outer, self.pipe, self.op = self.pipe, pipe, op

@@ -164,6 +164,8 @@ def _attribute(attribute: Any) -> Any:
         return attribute.value
     # Most enums have no class in the bindings. They print as #pto.pipe<X> or #pto<pipe X>.
     text = str(attribute)
+    if " = " in text:  # no enum, but a record
+        return text
     return text.partition("<")[2].removesuffix(">").rpartition(" ")[2] or text
 
 

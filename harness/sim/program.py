@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from harness.results import Finding, Kind
-from harness.sim import ir
+from harness.sim import ir, printing
 from harness.sim.faults import UnsupportedError
 from harness.sim.findings import finding
 from harness.sim.registry import Run
@@ -29,11 +29,15 @@ def load(text: str, entry: str) -> Program:
         module = ir.parse(text)
     except UnsupportedError as error:
         return _refusal(f"the simulator cannot read the lowered program: {error}")
+    printing.remove(module)
     entries = tuple({each.core_kind: each for each in module.functions(entry)}.values())
     if not entries:
         return _refusal(f"the lowered program has no function @{entry}")
     if (arch := entries[0].inherited("pto.target_arch") or "a5") != "a5":
         return _refusal(f"the simulator models a5, and this program is for {arch}")
+    for held in (argument.type for argument in entries[0].regions[0][0].arguments):
+        if held.kind == "ptr" and held.space != "gm":
+            return _refusal(f"@{entry} takes a {held.text}, but a launch passes only buffers in GM")
     code = Translation(module)
     try:
         for each in entries:

@@ -181,7 +181,7 @@ class _Writer:
         if doubtful or definition.role == "load":
             self.doubt(op.outputs)
         if definition.role == "sync":
-            self.line(f"core.sync({self.program.name(op)}, {run}, {operands})")
+            self.line(f"{self.targets(op)}core.sync({self.program.name(op)}, {run}, {operands})")
             self.stall("core.scalar")
         elif definition.pipe not in ("", "S", "V" if self.mode.vector else ""):
             self.issue(op, definition.pipe, run, operands)
@@ -227,6 +227,10 @@ class _Writer:
         call = f"{self.program.function(op.callee, self.mode)}(core, {_names(op.inputs)})"
         self.line(f"({_names(op.outputs)}) = {'yield from ' * self.mode.waits}{call}")
         self.doubt(op.outputs)
+
+    def bridge(self, op: Op) -> None:
+        """A call into C++ that ptoas generates."""
+        self.simple(op, f"pto.bridge.{op.attributes['entry']}")
 
     def choose(self, op: Op) -> None:
         test = self.plain(op, op.inputs[0], "the condition")
@@ -277,6 +281,8 @@ _ENDS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
 _CONTROL = {
     "arith.constant": _Writer.constant,
     "func.call": _Writer.call,
+    "pto.bridge.call": _Writer.bridge,
+    "pto.bridge.object.create": _Writer.bridge,
     "scf.execute_region": _Writer.inline,
     "scf.for": _Writer.count,
     "scf.if": _Writer.choose,

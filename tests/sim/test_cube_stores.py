@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cube_programs import L1_SPARE, NOTHING, cube, multiply, small, times, to_gm
+from cube_programs import L1_B, L1_SPARE, NOTHING, cube, multiply, small, times, to_gm
 from ptodsl import pto
 from support import kinds, out, run, run_clean
 
@@ -137,6 +137,25 @@ def test_nz_strips(result, split, width):
     found, c = stored(values, store, result, c=out((32 // width, 16, width), result))
     assert found == []
     np.testing.assert_array_equal(c, np.hsplit(values, 32 // width))
+
+
+@pytest.mark.parametrize(("cols", "expected"), [(20, []), (24, ["uninitialised-read"])])
+def test_the_rest_of_a_partial_strip_in_l1_is_undefined(cols, expected):
+    def store(acc, c, d):
+        staged, right = pointer(L1_SPARE, "float32"), pointer(0, "float32", "right")
+        pto.mte_l0c_l1(acc, staged, 32, 20, 32, 32 * 8, layout=("nz2nz", 1))
+        barrier()
+        pto.mte_l1_l0b(staged, right, 32, 32, transpose=True)
+        pto.mte_l1_l0a(pointer(L1_B, "float32"), left := pointer(0, "float32", "left"), 32, 32)
+        barrier()
+        pto.mad(left, right, acc, 32, 32, 32, disable_gemv=True)
+        barrier()
+        to_gm(acc, c, 32, cols)
+
+    values = small(0, (32, 32), "float32")
+    found, c = stored(values, store, c=out((32, cols), "float32"))
+    assert found == expected
+    np.testing.assert_array_equal(c[:, :20], values[:, :20])
 
 
 def test_int32_is_dequantised():

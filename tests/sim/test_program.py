@@ -104,6 +104,7 @@ def test_every_op_that_is_lacking_is_named():
         ("#include <pto/pto-inst.hpp>", "cannot read"),
         ("module {}", "no function @kernel"),
         (module("", "").replace("a5", "a3"), "is for a3"),
+        (module("%x: !pto.ptr<f32, ub>", ""), "only buffers in GM"),
     ],
 )
 def test_programs_that_cannot_run(text, words):

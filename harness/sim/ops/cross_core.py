@@ -1,6 +1,7 @@
 """Synchronisation between cores: inside a block, and across the grid."""
 
 from collections.abc import Callable
+from functools import partial
 
 from harness.sim.core import Core
 from harness.sim.faults import UnsupportedError
@@ -31,24 +32,31 @@ def _semaphore(core: Core, number: int, to_cube: bool) -> Signal:
     return _signal(core.cluster.signals, (to_cube, subblock, number), name)
 
 
+def post_in_block(core: Core, pipe: Pipe, number: int) -> None:
+    semaphore = _semaphore(core, number, to_cube=core.kind != "cube")
+    semaphore.surplus += 1
+    pipe.post(semaphore)
+
+
+def wait_in_block(op: Op, core: Core, pipe: Pipe, number: int) -> None:
+    semaphore = _semaphore(core, number, to_cube=core.kind == "cube")
+    semaphore.surplus -= 1
+    pipe.wait(op, semaphore)
+
+
+def peer_ids(core: Core, number: int, *, both: bool) -> tuple[int, ...]:
+    """The ids under which a core reaches a semaphore: the cube has one for each vector core."""
+    return (number, number + _IDS) if both and core.kind == "cube" else (number,)
+
+
 @op("pto.set_intra_block", role="sync", batch=False)
 def set_intra_block(op: Op) -> Run:
-    def run(core: Core, pipe: Pipe, number: int) -> None:
-        semaphore = _semaphore(core, number, to_cube=core.kind != "cube")
-        semaphore.surplus += 1
-        pipe.post(semaphore)
-
-    return _with_id(op, run)
+    return _with_id(op, post_in_block)
 
 
 @op("pto.wait_intra_block", role="sync", batch=False)
 def wait_intra_block(op: Op) -> Run:
-    def run(core: Core, pipe: Pipe, number: int) -> None:
-        semaphore = _semaphore(core, number, to_cube=core.kind == "cube")
-        semaphore.surplus -= 1
-        pipe.wait(op, semaphore)
-
-    return _with_id(op, run)
+    return _with_id(op, partial(wait_in_block, op))
 
 
 def _members(core: Core, blocks: range, *kinds: str) -> tuple[Member, ...]:

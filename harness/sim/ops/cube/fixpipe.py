@@ -11,6 +11,7 @@ from harness.sim.ops.cube.quantise import convert
 from harness.sim.ops.cube.staging import setting
 from harness.sim.ops.cube.unit_flags import fractals_of, unit_flag
 from harness.sim.ops.dma import atomic
+from harness.sim.ops.vector.lanes import joined
 from harness.sim.registry import Run, op
 from harness.sim.types import DType
 from harness.sim.values import BLOCK_BYTES, Data, Pointer
@@ -52,10 +53,11 @@ def _store(op: Op) -> Run:
         check_unused(sizes, 63, 1, "m, n or destination stride")
         if not rows or not cols:
             return
+        destination = bits(modes, 16, 2), bits(modes, 18)
         for start, offset in _matrices(core, modes):
             acc = _read(core, source + start, dtype, (rows, cols), modes)
             data = convert(core, acc, result, modes)
-            for place, part in _shares(core, target + offset * result.size, data, modes):
+            for place, part in shares(core, target + offset * result.size, data, *destination):
                 _write(core, place, part, stride * result.size, modes)
 
     return run
@@ -86,13 +88,15 @@ def _read(core: Core, source: Pointer, dtype: DType, shape: tuple[int, int], mod
     return raw.view(dtype)[..., :cols]
 
 
-def _shares(core: Core, target: Pointer, data: Data, modes: int) -> list[tuple[Pointer, Data]]:
+def shares(
+    core: Core, target: Pointer, data: Data, split: int, whole_to: int = 0
+) -> list[tuple[Pointer, Data]]:
     """In UB, the result goes to one vector core or half of it to each."""
     if target.memory.space != "ub":
         return [(target, data)]
     ubs = [core.pointer("ub", target.address, subblock) for subblock in (0, 1)]
-    if not (split := bits(modes, 16, 2)):
-        return [(ubs[bits(modes, 18)], data)]
+    if not split:
+        return [(ubs[whole_to], data)]
     if split == 3:
         raise UnsupportedError("dual destination mode 3")
     name, unit = ("m", 2) if split == 1 else ("n", 32)
@@ -113,11 +117,22 @@ def _write(core: Core, target: Pointer, data: Data, stride: int, modes: int) -> 
     if bits(modes, _TO_COLUMNS):
         data = swap(data)
     elif not bits(modes, _TO_ROWS):
-        data = _strips(data, 8 if bits(modes, _SPLIT_CHANNELS) else max(16, BLOCK_BYTES // size))
+        width = 8 if bits(modes, _SPLIT_CHANNELS) else max(16, BLOCK_BYTES // size)
+        data = _strips(_filled(core, data, width) if local else data, width)
     core.align(target, BLOCK_BYTES if local else size)
     if local and data.values.shape[-2] > 1:
         core.align(target + stride)
     core.write(target, data, (stride, size), atomic=None if local else atomic(core, size))
+
+
+def _filled(core: Core, data: Data, width: int) -> Data:
+    """Up to whole strips. Nothing settles whether the rest of the last one is written."""
+    *rows, cols = data.values.shape
+    if not cols % width:
+        return data
+    shape = (*rows, -cols % width)
+    origin = core.origin("the columns past n in the last strip", "make n a multiple of the strip")
+    return joined(data, Data.of(np.zeros(shape, data.values.dtype), np.full(shape, origin)))
 
 
 def _strips(data: Data, width: int) -> Data:
