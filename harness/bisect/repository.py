@@ -1,6 +1,7 @@
 """Read a git repository. Nothing here writes to it."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Sequence
 from functools import cache
@@ -117,9 +118,9 @@ class Repository:
         """Laid out as a linked worktree, so that git works in it, but one that the repository
         has no record of: however we end, there is nothing to prune. No hook runs."""
         own = folder / ".git"
-        own.mkdir(parents=True)
+        self._share(own / "common")
         (own / "HEAD").write_text(f"{commit}\n")
-        (own / "commondir").write_bytes(os.fsencode(f"{self.store}\n"))
+        (own / "commondir").write_text("common\n")
         plain = (
             "core.sparseCheckout=false",
             "core.fsmonitor=false",
@@ -137,3 +138,11 @@ class Repository:
             "-u",
             commit,
         )
+
+    def _share(self, common: Path) -> None:
+        """The config is a copy, since builds write to it, as `git submodule init` does."""
+        common.mkdir(mode=0o700, parents=True)  # a config may hold a token
+        shutil.copyfile(self.store / "config", common / "config")
+        names = {path.name for path in self.store.iterdir() if not path.name.startswith("config")}
+        for name in names | {"packed-refs"}:  # the user's gc may make that at any time
+            (common / name).symlink_to(self.store / name)

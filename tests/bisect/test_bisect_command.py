@@ -163,6 +163,17 @@ def never():
     assert not leftovers()
 
 
+def test_a_build_sees_the_tags_and_leaves_the_config_alone(project, repo):
+    culprit = repo.commit(amounts(first=2.0))
+    repo.save()
+    git(project.root, "tag", "v1", repo[0])
+    before = files_in(project.root / ".git")
+    build = "--build=git describe --tags && git config submodule.isa.active true"
+    outcome, answer = bisect(project, "--good=v1", "--live", build)
+    assert culprits(answer) == {"first": repo[culprit]}, outcome.text
+    assert files_in(project.root / ".git") == before
+
+
 def test_a_pto_file_under_cases_follows_the_history(project, repo):
     trace = "from kernels.rows import add; print(add().compile().mlir_text())"
     text = project.finish(project.spawn([sys.executable, "-c", trace])).text
