@@ -46,10 +46,11 @@ _OF_A_RUN = (
 @click.option("--report", metavar="DIR", help="Write bisect.json and bisect.md here.")
 @run_options(*_OF_A_RUN)
 def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> None:
-    """Find the commit that broke each case, trying as many at once as there are devices.
+    """Find the commit that broke each case.
 
-    Cases and goldens are always those of the working tree. Exit codes: 0 every culprit was found,
-    1 one was not, 2 wrong usage, 125 nothing could be judged, 130 interrupted.
+    It tries as many commits at once as there are devices. Cases and goldens are always those of
+    the working tree. Exit codes: 0 every culprit was found, 1 one was not, 2 wrong usage, 125
+    nothing could be judged, 130 interrupted.
     """
     from rich.console import Console
 

@@ -15,9 +15,10 @@ import click
     help="Where to write. Default: the report folder, or NAME-report beside NAME.json.",
 )
 def command(results: Path, folder: Path | None) -> None:
-    """Show an earlier run, and write its report.html, junit.xml and summary.md again.
+    """Show an earlier run, and write its reports again.
 
-    RESULTS is a results.json file or a report folder.
+    RESULTS is a results.json file or a report folder. The reports are report.html, junit.xml and
+    summary.md.
     """
     from rich.console import Console
 

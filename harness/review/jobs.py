@@ -43,7 +43,7 @@ class Review:
             state, why = "recorded", old.origin
         writing = self.action in ("preview", "update")
         if self.action == "status" or (not writing and state not in ("current", "recorded")):
-            return state, why
+            return state, "" if state == "missing" else why
         if state == "newer":
             return "failed", f"the golden {why}"
         if launch.reference is None:

@@ -59,6 +59,7 @@ def test_update_shows_changes_and_touches_nothing_else(project):
     verified = project.command("goldens", "verify")
     assert verified.code == 1
     assert "1 different, 1 current, 1 missing" in verified.text
+    assert "is missing" not in verified.text  # the label has said so
     preview = project.command("goldens", "update", "--dry-run").text
     assert "512 of 512 elements of y, by up to 0.5" in preview
     assert {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files(project)} == before
