@@ -25,7 +25,6 @@ from harness.fleet.pool import Pool
 from harness.fleet.supervisor import Duty, Happening, Supervisor, Visit
 from harness.results import DeviceInfo, Result
 
-
 _PULSE_SECONDS = 3.0
 _own_node: list[tuple[str, int]] = []  # where the Ray node of this process listens
 
