@@ -6,7 +6,7 @@ from harness.execute.task import Workspace
 
 
 class Fork(NamedTuple):
-    """Followed by the worker's channel and output descriptors. The answer is its pid."""
+    """Followed by the descriptors of the worker's channel, output and phases. The answer is its pid."""
 
     workspace: Workspace
 

@@ -87,14 +87,14 @@ def _fork(workspace: Workspace, control: Connection) -> int:
     from harness.fleet.worker import serve
 
     with socket.socket(fileno=os.dup(control.fileno())) as carrier:
-        _, (channel, output), _, _ = socket.recv_fds(carrier, 1, 2)
+        _, (channel, output, board), _, _ = socket.recv_fds(carrier, 1, 3)
     parent = os.getpid()
     if (pid := os.fork()) == 0:
         control.close()
         _enter(workspace)
-        serve(workspace, Connection(channel), output, parent)
-    os.close(channel)
-    os.close(output)
+        serve(workspace, Connection(channel), output, board, parent)
+    for descriptor in (channel, output, board):
+        os.close(descriptor)
     return pid
 
 

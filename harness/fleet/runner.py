@@ -21,6 +21,7 @@ from harness.execute.task import Deadlines, Phase, Workspace
 from harness.fleet import family
 from harness.fleet.jobs import Job
 from harness.fleet.messages import Done, Fork, Preload, Raised, Reap, Reaped
+from harness.fleet.phases import PhaseBoard
 from harness.results import Finding, Kind
 
 T = TypeVar("T")
@@ -87,6 +88,7 @@ class _Worker:
     workspace: Workspace
     pid: int
     channel: Connection
+    board: PhaseBoard
     baseline: int = 0  # its memory after the first job
 
 
@@ -175,15 +177,17 @@ class Runner:
             parent = self.warm(workspace)
             assert self._printed is not None
             ours, theirs = Pipe()
+            board = PhaseBoard()
             with theirs, suppress(EOFError, OSError):
                 if self.on_card:  # torch alone: nobody has shown that CANN survives a fork
                     parent.control.send(Preload("torch"))
                 parent.control.send(Fork(workspace))
-                socket.send_fds(parent.carrier, [b"."], [theirs.fileno(), self._printed.sink])
+                descriptors = [theirs.fileno(), self._printed.sink, board.descriptor]
+                socket.send_fds(parent.carrier, [b"."], descriptors)
                 if not self._wait(parent.control, time.monotonic() + patience):
                     raise CannotJudgeError(f"the compiler did not load within {patience:g} s")
                 parent.used = True
-                return _Worker(workspace, parent.control.recv(), ours)
+                return _Worker(workspace, parent.control.recv(), ours, board)
             if self._closed:
                 raise ClosedError
             code, printed = parent.process.wait(), self._printed.take().strip()
@@ -210,24 +214,33 @@ class Runner:
 
     def _watch(self, worker: _Worker, job: Job[Any], deadlines: Deadlines) -> Done:
         assert self._printed is not None
-        message: Phase | Done | Raised = Phase.START
+        worker.board.begin()
         try:
-            phase = Phase.START
             worker.channel.send(job)
-            while isinstance(message, Phase):
-                phase = message
-                self.launched |= phase is Phase.RUN
-                if not self._wait(worker.channel, time.monotonic() + deadlines.of(phase)):
-                    raise self._hung(worker, phase, deadlines.of(phase))
-                message = worker.channel.recv()
+            self._keep_deadlines(worker, deadlines)
+            message: Done | Raised = worker.channel.recv()
         except (EOFError, OSError):
-            raise self._died(phase) from None
+            raise self._died(worker.board.phase) from None
+        finally:
+            self.launched = worker.board.launched
         self.output = self._printed.take()
         if isinstance(message, Raised):
             self.replace_worker()
             finding = Finding(kind=Kind.CRASH, message=message.message, detail=message.stack)
-            raise JobError(phase, finding)
+            raise JobError(worker.board.phase, finding)
         return message
+
+    def _keep_deadlines(self, worker: _Worker, deadlines: Deadlines) -> None:
+        """Until the worker answers or dies."""
+        shortest = min(map(deadlines.of, Phase))  # no phase that is yet to begin can end sooner
+        while True:
+            now = time.monotonic()
+            phase, since = worker.board.read()
+            deadline = since + deadlines.of(phase)
+            if self._wait(worker.channel, min(deadline, now + shortest)):
+                return
+            if deadline <= now:
+                raise self._hung(worker, phase, deadlines.of(phase))
 
     def _hung(self, worker: _Worker, phase: Phase, seconds: float) -> JobError:
         assert self._printed is not None

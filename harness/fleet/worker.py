@@ -16,12 +16,15 @@ from harness.execute.bench import Bench
 from harness.execute.task import Workspace
 from harness.fleet import family
 from harness.fleet.messages import Done, Raised
+from harness.fleet.phases import PhaseBoard
 
 
-def serve(workspace: Workspace, channel: Connection, output: int, parent: int) -> NoReturn:
+def serve(
+    workspace: Workspace, channel: Connection, output: int, board: int, parent: int
+) -> NoReturn:
     try:
         _settle_in(channel, output, parent)
-        bench, process = Bench(workspace, channel.send), psutil.Process()
+        bench, process = Bench(workspace, PhaseBoard(board).enter), psutil.Process()
         while True:
             job = channel.recv()
             os.chdir(workspace.root)
