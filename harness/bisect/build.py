@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness.bisect.repository import environment
 from harness.devices.spec import cores
+from harness.git import environment
 
 _LOG_BYTES = 8192
 _POLL_SECONDS = 0.1

@@ -2,21 +2,16 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 
 from harness.bisect.search import MAX_COMMITS, History
-from harness.errors import CannotJudgeError, UsageError
+from harness.errors import UsageError
+from harness.git import GitError, git
 
 _DEEPEN = "this is a shallow clone; run `git fetch --unshallow` in it"
-
-
-class GitError(CannotJudgeError):
-    """The argument is what git printed."""
 
 
 class Commit(Struct, frozen=True, kw_only=True):
@@ -24,29 +19,6 @@ class Commit(Struct, frozen=True, kw_only=True):
     subject: str
     author: str
     date: str
-
-
-@cache
-def environment() -> dict[str, str]:
-    """Ours, less what a hook or an alias sets to point git at the user's index and tree."""
-    try:
-        local = subprocess.check_output(["git", "rev-parse", "--local-env-vars"], text=True).split()
-    except FileNotFoundError:
-        raise CannotJudgeError("bisect needs git, which is not on PATH") from None
-    return {k: v for k, v in os.environ.items() if k not in local or k.startswith("GIT_CONFIG_")}
-
-
-def git(folder: Path, *words: str) -> str:
-    done = subprocess.run(
-        ["git", "-C", str(folder), *words],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        env=environment(),
-        start_new_session=True,  # Ctrl-C is for us, and must not look like a failure of git
-    )
-    if done.returncode:
-        raise GitError(f"git: {os.fsdecode(done.stderr).strip().removeprefix('fatal: ')}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 class Repository:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from harness.bisect.build import UnfitError
 from harness.bisect.checkouts import remove
-from harness.bisect.repository import GitError, Repository
+from harness.bisect.repository import Repository
 from harness.compiler.toolchain import PACKAGES, packages_in
 from harness.errors import UsageError
 from harness.execute.task import Workspace
 from harness.fleet.shipping import project_files
+from harness.git import GitError
 from harness.reports.text import listed
 from harness.session.journal import project_state
 

@@ -6,7 +6,7 @@ from harness.execute.task import Workspace
 
 
 class Fork(NamedTuple):
-    """Followed by the descriptors of the worker's channel, output and phases. The answer is its pid."""
+    """Followed by descriptors for the worker's channel, output and phases. Its pid comes back."""
 
     workspace: Workspace
 

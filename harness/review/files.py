@@ -1,7 +1,5 @@
 """The commands that go through the files under goldens/."""
 
-import os
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +7,7 @@ from pathlib import Path
 
 from harness.catalog.listing import CaseInfo
 from harness.errors import UsageError
+from harness.git import GitError, git, git_bytes
 from harness.goldens import compare, store
 from harness.review.entry import Entry
 
@@ -41,15 +40,18 @@ def remove(path: Path, root: Path) -> None:
 
 def diff(root: Path, revision: str) -> Iterator[Entry]:
     """How the goldens in the working tree differ from those of a git revision."""
-    commit = _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-    old = commit.decode().strip()
-    tracked = _git(
-        root, "diff", "--name-only", "--no-renames", "--relative", "-z", old, "--", "goldens"
-    )
-    untracked = _git(root, "ls-files", "--others", "-z", "--", "goldens")
-    before = set(_git(root, "ls-tree", "-r", "--name-only", "-z", old, "goldens").split(b"\0"))
-    for name in sorted(set((tracked + untracked).split(b"\0"))):
-        if (path := root / os.fsdecode(name)).match(store.PATTERN):
+    try:
+        old = git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    except GitError as error:
+        raise UsageError(f"cannot compare with {revision!r}: {error}") from None
+
+    def names(*words: str) -> set[str]:
+        return set(git(root, *words, "--", "goldens").split("\0"))
+
+    changed = names("diff", "--name-only", "--no-renames", "--relative", "-z", old)
+    before = names("ls-tree", "-r", "--name-only", "-z", old)
+    for name in sorted(changed | names("ls-files", "--others", "-z")):
+        if (path := root / name).match(store.PATTERN):
             place = str(path.relative_to(root))
             try:
                 was = _read_at(root, f"{old}:./{place}") if name in before else None
@@ -77,15 +79,6 @@ def _difference(was: store.Golden | None, now: store.Golden | None) -> Iterator[
 
 def _read_at(root: Path, blob: str) -> store.Golden:
     with tempfile.NamedTemporaryFile() as copy:
-        copy.write(_git(root, "cat-file", "--filters", blob))  # the filters fetch from Git LFS
+        copy.write(git_bytes(root, "cat-file", "--filters", blob))  # filters fetch from Git LFS
         copy.flush()
         return store.read(Path(copy.name))
-
-
-def _git(root: Path, *args: str) -> bytes:
-    done = subprocess.run(["git", *args], cwd=root, capture_output=True)
-    if done.returncode:
-        raise UsageError(
-            f"git {args[0]} {args[-1]}: {done.stderr.decode(errors='replace').strip()}"
-        )
-    return done.stdout

@@ -1,0 +1,39 @@
+"""Run git."""
+
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from harness.errors import CannotJudgeError
+
+
+class GitError(CannotJudgeError):
+    """The argument is what git printed."""
+
+
+@cache
+def environment() -> dict[str, str]:
+    """Ours, less what a hook or an alias sets to point git at the user's index and tree."""
+    try:
+        local = subprocess.check_output(["git", "rev-parse", "--local-env-vars"], text=True).split()
+    except FileNotFoundError:
+        raise CannotJudgeError("git is not on PATH") from None
+    return {k: v for k, v in os.environ.items() if k not in local or k.startswith("GIT_CONFIG_")}
+
+
+def git_bytes(folder: Path, *words: str) -> bytes:
+    done = subprocess.run(
+        ["git", "-C", str(folder), *words],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env=environment(),
+        start_new_session=True,  # Ctrl-C is for us, and must not look like a failure of git
+    )
+    if done.returncode:
+        raise GitError(f"git: {os.fsdecode(done.stderr).strip().removeprefix('fatal: ')}")
+    return done.stdout
+
+
+def git(folder: Path, *words: str) -> str:
+    return os.fsdecode(git_bytes(folder, *words)).removesuffix("\n")
