@@ -87,10 +87,10 @@ def gather(sources: Iterable[Source]) -> dict[Key, Evidence]:
 
 
 def proven_devices(run: Run) -> Iterator[DeviceInfo]:
-    """The devices on which a case ran well."""
+    """The devices on which a case passed."""
     names = set()
     for result in run.cases:
-        if ran(result, run) and result.status.well:
+        if ran(result, run) and result.status is Status.PASSED:
             names.add(result.device)
             names.update(attempt.device for attempt in result.attempts if attempt.status.well)
     return (device for device in run.devices if device.name in names)

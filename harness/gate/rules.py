@@ -42,11 +42,11 @@ class _Facts:
 
     @cached_property
     def proven(self) -> dict[Key, Evidence]:
-        """The cases that ran well on devices that count."""
+        """The cases that passed on devices that count. A known failure proves nothing."""
         return {
             key: found
             for key, found in self.now.items()
-            if found.well and (found.hardware or self.allow_sim)
+            if found.worst.status is Status.PASSED and (found.hardware or self.allow_sim)
         }
 
     def name(self, key: Key, remark: str = "") -> str:

@@ -180,6 +180,14 @@ def test_an_expired_waiver_is_no_go_even_if_unused():
     assert len(gate(run(OK, case("x", "failed")), waiver=expired).reasons) == 2
 
 
+def test_a_known_failure_is_no_evidence():
+    known = case("k", "known", tags=("tail",), device="npu:1")
+    assert said(gate(run(known)).reasons) == "No case passed: "
+    reasons = said(gate(run(OK, known), require=Require(tags=("tail",), devices=2)).reasons)
+    assert "of which no case passed: tail" in reasons
+    assert "1 device of the 2 required" in reasons
+
+
 def test_waiving_everything_is_not_go():
     assert said(gate(run(case("x", "failed")), waiver=waiver("*")).reasons) == "No case passed: "
 
