@@ -77,6 +77,9 @@ class _Describe:
 
         launch = bench.launch(self.task.case, self.device.arch)
         given = f"{inputs_digest(launch)} {launch.grid} {self.task.case.known}"
+        if self.task.live and launch.reference is not None:  # it may follow the history too
+            with suppress(CaseError):  # the run will say so
+                given += bench.reference(self.task.case, launch).digest
         bench.enter(Phase.COMPILE)
         source, name = bench.traced(self.task.case, launch, self.device.arch), ""
         with suppress(CaseError):  # a card's build takes another way through the compiler

@@ -69,6 +69,18 @@ def leftovers():
     ]
 
 
+def test_a_live_reference_that_follows_the_history_is_bisected_too(project, repo):
+    project.cases(
+        "from kernels import amounts\n@case\ndef a(): return adding(expect=amounts.FIRST)"
+    )
+    repo.pad(3)
+    culprit = repo.commit(amounts(first=2.0))
+    repo.pad(3)
+    repo.save()
+    outcome, answer = bisect(project, "--live", f"--good={repo[0]}")
+    assert culprits(answer) == {"a": repo[culprit]}, outcome.text
+
+
 def test_the_nd2nz_fault_is_found_down_to_its_operand(project, tmp_path):
     compiler, templates = Repo(tmp_path / "the compiler"), copy_templates(tmp_path / "templates")
     compiler.commit(files_in(templates, "lib/TileOps/"))
