@@ -3,6 +3,7 @@
 import ast
 import json
 import shutil
+import signal
 import subprocess
 from collections import Counter
 
@@ -178,6 +179,16 @@ def test_the_command_reports_diffs_that_a_plain_run_confirms(small, tmp_path):
     )
     rerun = small.run(caught["case"], "--live", f"--toolchain={tmp_path / 'faulty'}")
     assert rerun.kinds("adds_one")[0] == caught["finding"]["kind"]
+
+
+def test_ctrl_c_keeps_what_has_been_judged(small, tmp_path):
+    process = small.start("mutate", "--live", "--toolchain=tools", f"--report={tmp_path}")
+    first = next(line for line in process.stdout if "TileOps/a5/" in line)
+    process.send_signal(signal.SIGINT)
+    assert small.finish(process).code == 130
+    record = json.loads((tmp_path / "mutants.json").read_text())
+    assert record["interrupted"]
+    assert record["mutants"][0]["outcome"] == first.split()[0]
 
 
 def test_nothing_to_measure_is_no_success(small):

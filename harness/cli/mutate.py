@@ -63,14 +63,16 @@ def command(
         baseline = survey(pool, [task_for(case, workspace, options) for case in cases])
         click.echo("\n".join(report.opening(baseline, mutants)))
         trials = [pool.lend(partial(judge, mutant=mutant, baseline=baseline)) for mutant in chosen]
-        for mutant, trial in zip(chosen, trials, strict=True):
-            judged.append((mutant, trial.result()))
-            click.echo(report.entry(*judged[-1]))
-    if judged:
-        click.echo("\n".join(report.closing(judged, seed)))
-    if options.report:
-        record = report.record(baseline, mutants, judged, seed)
-        write_atomically(options.report / "mutants.json", to_json(record))
+        try:
+            for mutant, trial in zip(chosen, trials, strict=True):
+                judged.append((mutant, trial.result()))
+                click.echo(report.entry(*judged[-1]))
+        finally:  # Ctrl-C keeps what has been judged
+            if options.report:
+                record = report.record(baseline, mutants, judged, seed, len(chosen))
+                write_atomically(options.report / "mutants.json", to_json(record))
+            if judged:
+                click.echo("\n".join(report.closing(judged, seed)))
 
 
 def _matching(files: set[str], patterns: tuple[str, ...]) -> set[str]:

@@ -40,7 +40,9 @@ def closing(judged: Judged, seed: int) -> Iterator[str]:
     yield f"Caught: {_share(counts[Outcome.CAUGHT], changed)} that compile to another program"
 
 
-def record(baseline: Baseline, mutants: Sequence[Mutant], judged: Judged, seed: int) -> Any:
+def record(
+    baseline: Baseline, mutants: Sequence[Mutant], judged: Judged, seed: int, drawn: int
+) -> Any:
     counts = Counter(verdict.outcome for _, verdict in judged)
     unreached: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     for mutant in mutants:
@@ -50,6 +52,7 @@ def record(baseline: Baseline, mutants: Sequence[Mutant], judged: Judged, seed: 
         "format": 1,
         "simulated": True,
         "seed": seed,
+        "interrupted": len(judged) < drawn,
         "cases": len(baseline.cases),
         "left_out": baseline.left_out,
         "possible": len(mutants),
