@@ -53,14 +53,14 @@ class CaseAttempt:
             return self._skipped("it needs an NPU")
         software = {} if task.compile_only else self._bench.open(spec)
         launch = self._bench.launch(self._case, spec.arch)
+        if task.record_to is not None and (launch.check or launch.reference):
+            return self._skipped("it has a reference or a check of its own")
         program, args = self._bench.build(self._case, launch, spec)
         self._facts.update(program=program.digest, tolerance=_tolerance_text(launch))
         if task.compile_only:
             for later in later_launches(launch):
                 self._bench.build(self._case, later, spec)
             return self._compiled(program)
-        if task.record_to is not None and (launch.check or launch.reference):
-            return self._skipped("it has a reference or a check of its own")
         if launch.check is not None:
             return self._settled(self._run_checked(Trial(launch.check), launch, program, args))
         if task.record_to is not None:
