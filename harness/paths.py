@@ -2,12 +2,15 @@
 
 import os
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.errors import CannotJudgeError
+
+_DAY = 24 * 3600
 
 
 def cache_dir(section: str) -> Path:
@@ -16,6 +19,18 @@ def cache_dir(section: str) -> Path:
     path = Path(os.environ.get("PTO_HARNESS_CACHE") or home / "pto-harness").absolute() / section
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def prune_cache() -> None:
+    """Once a day, drop the compiled kernels that no run has read for a month."""
+    stamp, now = cache_dir("") / "pruned", time.time()
+    if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
+        return
+    write_atomically(stamp, b"")
+    for path in (*cache_dir("lowered").glob("*/*"), *cache_dir("native").glob("*/*")):
+        with suppress(OSError):  # another run may be at it too
+            if now - path.stat().st_atime > 30 * _DAY:
+                path.unlink()
 
 
 @contextmanager

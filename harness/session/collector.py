@@ -10,7 +10,7 @@ from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Workspace
 from harness.fleet.jobs import ListCases
 from harness.fleet.runner import JobError, Runner
-from harness.paths import cache_dir, needing_cache, try_writing
+from harness.paths import cache_dir, needing_cache, prune_cache, try_writing
 from harness.results import Kind
 from harness.session.options import Options
 
@@ -21,6 +21,7 @@ class Collector:
     ) -> None:
         with needing_cache():
             try_writing(cache_dir(""))
+            prune_cache()
         self.workspace = workspace
         self.runner = runner or Runner()
         self._deadlines = deadlines

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,19 @@ def test_a_damaged_cache_entry_is_compiled_again():
     [entry] = cache_dir("lowered").rglob(cache_key(source, "vpto"))
     entry.write_bytes(entry.read_bytes()[:200])
     assert lower(source) == whole
+
+
+def test_kernels_that_nothing_has_read_for_a_month_leave_the_cache(project, tmp_path):
+    project.env["PTO_HARNESS_CACHE"] = str(cache := tmp_path / "cache")
+    project.cases(
+        "@case(params={'n': [1, 2]})\ndef sound(n): return adding(kernel=add(n), expect=n)"
+    )
+    assert project.run("--live").code == 0
+    old, recent = cache.glob("lowered/*/*")
+    for path, days in ((old, 31), (recent, 29), (cache / "pruned", 2)):
+        os.utime(path, (time.time() - days * 86400,) * 2)
+    assert project.command("list").code == 0
+    assert list(cache.glob("lowered/*/*")) == [recent]
 
 
 def test_an_edit_to_a_toolchain_shows_even_with_the_same_size_and_time(project, tmp_path):
