@@ -10,6 +10,7 @@ anything else is a constant. `form` says how the tiles hold their valid shapes:
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -95,27 +96,29 @@ class Window:
         return self.tensor[tuple(slice(start, start + size) for start, size in ends)]
 
 
-def apply(
-    arch, op, *args, reference, form="static", room=None, alike=False, tolerance=None, **options
-):
+def apply(arch, op, *args, form="static", room=None, alike=False, tolerance=None, **options):
     """`reference` gives what the op writes at the corner of its result; a tuple for several.
+
+    `known_output` does so for a known bug. Other `options` are the op's.
 
     Tiles have `room` for that valid shape too, so that cases can share a dynamic kernel. They
     are `alike` in width for an op that takes no others.
     """
+    models = {name: options.pop(name) for name in ("reference", "known_output") if name in options}
     operands = _Operands(arch, form, room, alike)
     args = tuple(operands.add(arg) for arg in args)
     options = tuple((name, operands.add(value)) for name, value in options.items())
 
-    def expected():
-        parts = reference()
+    def whole(model):
+        parts = model()
         pairs = zip(operands.results, parts if isinstance(parts, tuple) else [parts], strict=True)
         return {name: finish(part) for (name, finish), part in pairs}
 
     if arch == "a3":
         check_types(op, [operand.dtype for operand in operands.placed])
     kernel = one_op(arch, op, args, options)
-    return Launch(kernel, *operands.arguments, reference=expected, tolerance=tolerance)
+    models = {name: partial(whole, model) for name, model in models.items() if model}
+    return Launch(kernel, *operands.arguments, tolerance=tolerance, **models)
 
 
 class _Operands:

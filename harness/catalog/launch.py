@@ -83,6 +83,7 @@ class Verdict:
 class Launch:
     """One run of `kernel` on `grid` cores, with `args` in the kernel's own order.
 
+    `known_output` gives, as `reference` does, what a `known=` bug is expected to leave instead.
     `check` is for the adapters in `suites`. It stands in for the golden, and gives the verdict or
     the case's next launch.
     """
@@ -94,19 +95,22 @@ class Launch:
         grid: int = 1,
         reference: Callable[[], Any] | None = None,
         tolerance: Tolerance | Mapping[str, Tolerance] | None = None,
+        known_output: Callable[[], Any] | None = None,
         check: "Callable[[Results], Launch | Verdict] | None" = None,
     ) -> None:
         self.kernel = kernel
         self.args = tuple(_argument(index, value) for index, value in enumerate(args))
         self.grid = operator.index(grid)
         self.reference = reference
+        self.known_output = known_output
         self.check = check
         self.outputs = _outputs(self.args)
         self.tolerances = _tolerances(tolerance, list(self.outputs))
         if not 1 <= self.grid <= MAX_GRID:
             raise ValueError(f"grid must be between 1 and {MAX_GRID}, not {grid}")
-        if reference is not None and not callable(reference):
-            raise TypeError("reference must be a function: write reference=lambda: ...")
+        for name, given in (("reference", reference), ("known_output", known_output)):
+            if given is not None and not callable(given):
+                raise TypeError(f"{name} must be a function: write {name}=lambda: ...")
 
 
 def _argument(index: int, value: Any) -> Argument:

@@ -20,7 +20,7 @@ from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.bench import Bench
 from harness.execute.checked import Step, Trial, later_launches
-from harness.execute.judge import judge
+from harness.execute.judge import departures, judge
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Phase, Task
 from harness.execute.verdict import result_of, settle, status_of
 from harness.goldens import store
@@ -65,17 +65,21 @@ class CaseAttempt:
             return self._settled(self._run_checked(Trial(launch.check), launch, program, args))
         if task.record_to is not None:
             return self._record(task.record_to, launch, program, args)
+        known_output = self._bench.known_output(self._case, launch)
         golden = self._golden(launch)
         if golden is not None:
             self._facts.update(golden=golden.digest, golden_origin=golden.origin)
             if program.digest:
-                self._facts["fingerprint"] = self._fingerprint(launch, golden, software)
+                others = software, store.outputs_digest(known_output)
+                self._facts["fingerprint"] = self._fingerprint(launch, golden, others)
                 if self._facts["fingerprint"] == task.passed_before:
                     return self._skipped("unchanged since it last passed", unchanged=True)
         findings = self._run(launch, program, args, golden.outputs if golden else {})
         if golden is None and not findings:
             problem = "is missing, and the case has no reference="
             raise self._bad_golden(Status.NO_GOLDEN, problem, launch)
+        if findings:
+            findings += departures(self._written, known_output, launch.tolerances)
         return self._settled(findings)
 
     def _settled(self, findings: Sequence[Finding]) -> Result:
@@ -188,8 +192,8 @@ class CaseAttempt:
         )
         return CaseError(status, finding)
 
-    def _fingerprint(self, launch: Launch, golden: store.Golden, software: object) -> str:
-        device = (self._spec.kind, self._spec.arch, software, _own_digest())
+    def _fingerprint(self, launch: Launch, golden: store.Golden, others: object) -> str:
+        device = (self._spec.kind, self._spec.arch, others, _own_digest())
         parts = (self._facts, golden.inputs, launch.grid, self._case.known, device)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 

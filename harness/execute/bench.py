@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from harness.catalog import loading
+from harness.catalog.arrays import Array
 from harness.catalog.case import SkipError, is_skip
 from harness.catalog.launch import Argument, Launch, PtoFile
 from harness.catalog.listing import CaseInfo
@@ -67,6 +68,14 @@ class Bench:
         self.enter(Phase.SETUP)
         with self.blaming(info, Kind.BAD_CASE, "no expected output"):
             return reference.compute(info.id, launch)
+
+    def known_output(self, info: CaseInfo, launch: Launch) -> dict[str, Array]:
+        """Empty unless the case says what its known bug leaves in the outputs."""
+        if info.known is None or launch.known_output is None:
+            return {}
+        self.enter(Phase.SETUP)
+        with self.blaming(info, Kind.BAD_CASE, "known_output failed"):
+            return reference.outputs_of(launch.known_output, launch)
 
     def build(
         self, info: CaseInfo, launch: Launch, spec: DeviceSpec

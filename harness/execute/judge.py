@@ -48,6 +48,17 @@ def judge(
     return findings
 
 
+def departures(
+    written: Mapping[str, Array], known: Mapping[str, Array], tolerances: Mapping[str, Tolerance]
+) -> Iterator[Finding]:
+    """Where the outputs are not what a known bug leaves: a new fault may hide behind it."""
+    for name, data in written.items() if known else ():
+        if (wrong := ~tolerances[name].accepts(data, known[name])).any():
+            found = compare.mismatch(name, data, known[name], wrong, tolerances[name])
+            message = f"the known bug has changed: against known_output, {found.message}"
+            yield replace(found, kind=Kind.NOT_AS_KNOWN, message=message)
+
+
 def _inspect(
     buffer: Guarded, expected: Array | None, tolerance: Tolerance | None
 ) -> Iterator[Finding]:

@@ -37,7 +37,7 @@ def settle(case: CaseInfo, status: Status, *findings: Finding, **fields: Any) ->
     """The result of a case that ended with `status`, in the light of its `known=`."""
     kinds = list(dict.fromkeys(finding.kind for finding in findings))
     unjudged = status in (Status.NO_GOLDEN, Status.STALE_GOLDEN, Status.UNSUPPORTED)
-    if case.known is None or unjudged or Kind.BAD_CASE in kinds:
+    if case.known is None or unjudged or {Kind.BAD_CASE, Kind.NOT_AS_KNOWN}.intersection(kinds):
         return result_of(case, status, *findings, **fields)
     kind, why = case.known
     # A known fault brings others in its train, but it excuses no hang or crash of another kind.

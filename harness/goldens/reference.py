@@ -1,6 +1,6 @@
 """Make a golden from a case's reference."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,13 @@ from harness.goldens.store import Golden, inputs_digest
 def compute(case_id: str, launch: Launch) -> Golden:
     if launch.reference is None:
         raise ValueError("the launch has no reference=")
+    outputs = outputs_of(launch.reference, launch)
+    return Golden(case=case_id, outputs=outputs, inputs=inputs_digest(launch), origin="reference")
+
+
+def outputs_of(reference: Callable[[], Any], launch: Launch) -> dict[str, Array]:
     with np.errstate(all="ignore"):  # hostile inputs overflow on purpose
-        given = launch.reference()
+        given = reference()
         names = list(launch.outputs)
         if not isinstance(given, Mapping):
             if len(names) > 1:
@@ -22,8 +27,7 @@ def compute(case_id: str, launch: Launch) -> Golden:
             given = {names[0]: given}
         if set(given) != set(names):
             raise ValueError(f"the reference gives {list(given)}, but the outputs are {names}")
-        outputs = {name: _fitted(given[name], launch.outputs[name]) for name in names}
-    return Golden(case=case_id, outputs=outputs, inputs=inputs_digest(launch), origin="reference")
+        return {name: _fitted(given[name], launch.outputs[name]) for name in names}
 
 
 def _fitted(value: Any, output: Operand) -> Array:

@@ -44,6 +44,11 @@ def in_place():
 def known_tail():
     return adding(9)
 
+@case(params={"amount": [1, 2, 3]}, known=("mismatch", "it adds 2"))
+def pinned(amount):
+    wrong = np.arange(512).reshape(8, 64) + 2
+    return adding(kernel=add(amount), known_output=lambda: wrong)
+
 @case(known=("out-of-bounds", "no tail handling"))
 def known_but_passes():
     return adding()
@@ -151,6 +156,9 @@ STATUSES = {
     "within_tolerance": "passed",
     "in_place": "passed",
     "known_tail": "known",
+    "pinned[amount:1]": "failed",
+    "pinned[amount:2]": "known",
+    "pinned[amount:3]": "failed",
     "known_but_passes": "failed",
     "known_but_otherwise": "failed",
     "skipped": "skipped",
@@ -212,7 +220,7 @@ def test_pytest_with_xdist_and_ray_gives_the_same_verdicts(varied, outcome):
     assert result.statuses == STATUSES
     assert result.code == 1
     assert "2 workers" in result.text
-    assert "21 failed, 9 passed, 1 skipped, 1 xfailed" in result.text
+    assert "23 failed, 9 passed, 1 skipped, 2 xfailed" in result.text
     assert "Simulated" in result.text
     assert 'name="device" value="sim:' in (varied.root / "junit.xml").read_text()
     assert {name: result.kinds(name) for name in STATUSES} == {
@@ -230,6 +238,8 @@ def test_pytest_with_xdist_and_ray_gives_the_same_verdicts(varied, outcome):
         ("wrong", "mismatch", "y[0, 0]: expected 2.0, got 1.0"),
         ("tail", "out-of-bounds", "x (float32[9, 64])"),
         ("unwritten", "unwritten-output", "within [8:16, 0:64]"),
+        ("pinned[amount:1]", "not-as-known", "but it passed"),
+        ("pinned[amount:3]", "not-as-known", "the known bug has changed"),
         ("known_but_passes", "not-as-known", "but it passed"),
         ("known_but_otherwise", "not-as-known", "with mismatch"),
         ("too_few", "bad-case", "takes 3 arguments, but got 2"),
