@@ -20,6 +20,7 @@ from harness import InOut, Launch, positions
 from kernels.one_op import Scalar, Tile, View, one_op
 
 _VECTOR_BYTES = 256
+_UB_BYTES = {"a5": 256 << 10, "a3": 192 << 10}
 
 
 def usual_shape(dtype, form="static"):
@@ -56,6 +57,7 @@ class Source:
     layout: str = "nd"
     pad: str = "Null"
     role: str = "source"  # see kernels.one_op.Role
+    last: bool = False  # it ends where UB does
 
     @property
     def written(self):
@@ -160,6 +162,7 @@ class _Operands:
         if self.form == "dynamic":
             valid = tuple(1 if axis == source.single else None for axis in (0, 1))
         address = 0 if source.role == "shared" else self.address
+        address = _UB_BYTES[self.arch] - outside.nbytes if source.last else address
         # With a gap, as a vector load may read registers past the end of a tile.
         self.address += round_up(outside.nbytes, _VECTOR_BYTES) + _VECTOR_BYTES
         return Tile(name, dtype, shape, valid, address, source.role, source.layout, source.pad)

@@ -75,6 +75,13 @@ def combine(rng, arch, axis, op, dtype, kind):
     )
 
 
+@case(tags=TAGS)
+def quotient_that_wraps(arch):
+    a, b = np.full((2, 4), -(2**15), "int16"), np.array([[-1, -1, 1, 2]], "int16")
+    operands, options = (a, Source(b, single=0), result(a.shape, "int16")), {"alike": True}
+    return apply(arch, "colexpanddiv", *operands, reference=lambda: divide(a, b), **options)
+
+
 @case(params={"axis": ["row", "col"], "first": ["whole", "small"], "dtype": FLOATS}, tags=TAGS)
 def either_operand_may_be_the_small_one(rng, arch, axis, first, dtype):
     valid = usual_shape(dtype)
@@ -109,3 +116,15 @@ def one_row_by_a_column_tile(rng, arch):
 def rows_by_a_column_tile(rng, arch):
     needs_a5(arch, "TileOps templates")
     return by_column_tile(rng, arch, rows=3)
+
+
+@case(
+    tags=TAGS,
+    known=("mismatch", "of a row-major operand with one valid column, the whole block is used"),
+)
+def rows_by_one_valid_column(rng, arch):
+    needs_a5(arch, "TileOps templates")
+    a, b = values(rng, (3, 70), "float32"), values(rng, (3, 8), "float32")
+    column = Source(b[:, :1], shape=b.shape, around=b)
+    models = {"reference": lambda: a - b[:, :1], "known_output": lambda: a - repeated(b, a.shape)}
+    return apply(arch, "rowexpandsub", a, column, result(a.shape, "float32"), **models)

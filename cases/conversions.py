@@ -163,7 +163,7 @@ def widening_keeps_every_value(rng, arch, source):
     return convert(arch, x, (source, "float32"), "dynamic", lambda: x, rmode="RINT")
 
 
-@case(params={"source": ["float32", "float16"], "form": ["dynamic", "flat"]}, tags=TAGS)
+@case(params={"source": ["float32", "float16"], "form": ["dynamic", "short", "flat"]}, tags=TAGS)
 def to_hif8(rng, arch, source, form):
     """From 1 to 15, hif8 has three bits of mantissa. Ties go away from zero."""
     shape = shape_of((source, "hif8"), form)

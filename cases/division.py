@@ -126,7 +126,7 @@ def remainder_whose_quotient_underflows(rng, arch):
 
 @case(
     params={
-        "divisor": [3.0, -0.7, 3e20, 7e-37, 3e-39, 0.0, np.inf, -np.inf],
+        "divisor": [3.0, -0.7, 3e20, 7e-37, 2.0**-126, 3e-39, 0.0, np.inf, -np.inf, np.nan],
         "kind": ["bits", "hostile"],
     },
     tags=TAGS,

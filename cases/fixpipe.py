@@ -48,13 +48,14 @@ def parts(c, mode):
     return (c[:0], c) if mode == MODES[0] else (c, c[:0])
 
 
-def launch(rng, arch, **options):
+def launch(rng, arch, known_output=None, **options):
     needs_a5(arch, "micro-ops")
     drain = Drain(**options)
     (m, k, n), kind = drain.sizes, numpy_type(drain.result)
     a, b = small(rng, (m, k), drain.dtype), small(rng, (k, n), drain.dtype)
     c = times(a, b)[: drain.rows]
     scales, quantised = quantise(rng, c, drain.result)
+    moved = (quantised if drain.scaled else c)[:, : drain.moved[1]]
     before = positions((2, *drain.shape), kind)
 
     def in_memory(tiles):
@@ -63,13 +64,13 @@ def launch(rng, arch, **options):
 
     def reference():
         after, (row, col) = before.copy(), drain.at
-        made = parts((quantised if drain.scaled else c)[:, : drain.moved[1]], drain.mode)
-        for tile, part in zip(after, made, strict=True):
+        for tile, part in zip(after, parts(moved, drain.mode), strict=True):
             tile[row : row + len(part), col : col + part.shape[1]] = part
         return in_memory(after)
 
     output = InOut("c", in_memory(before))
-    return Launch(drained(drain), a, b, scales, output, reference=reference)
+    wrong = known_output and (lambda: known_output(drain, moved, in_memory(before)))
+    return Launch(drained(drain), a, b, scales, output, reference=reference, known_output=wrong)
 
 
 @case(params={"result": ["float16", "bfloat16"], "rows": [48, 5]}, tags=TAGS)
@@ -132,6 +133,12 @@ def insert_into_ub(rng, arch, dtypes, rows):
     return inserted(rng, arch, dtypes, "vec", "nd", rows=rows, shape=(40, 64), at=(3, 16))
 
 
+@case(params={"scaled": [False, True]}, tags=[*TAGS, "tail"])
+def insert_part_of_a_block_into_ub(rng, arch, scaled):
+    options = {"shape": (40, 64), "at": (3, 16), "cols": 20, "scaled": scaled}
+    return inserted(rng, arch, CONVERTED[0], "vec", "nd", **options)
+
+
 @case(params={"mode": MODES}, tags=TAGS)
 def insert_into_both_ubs(rng, arch, mode):
     return inserted(rng, arch, CONVERTED[0], "vec", "nd", mode=mode, shape=(40, 48), at=(3, 8))
@@ -149,8 +156,17 @@ def insert_one_strip_into_nz_ub(rng, arch, result, rows):
     return inserted(rng, arch, ("float16", result), "vec", "nz", sizes=(32, 32, 16), rows=rows)
 
 
-def float32_strip(rng, arch, at):
-    options = {"shape": (64, 48), "at": at, "sizes": (32, 32, 16), "rows": 20, "fractal": 1024}
+def scattered_strips(drain, moved, memory):
+    """Where ptoas 0.80 puts the strips in UB: it counts a block to each row, and steps in bytes."""
+    (row, col), height, flat = drain.at, drain.shape[0], memory[0].reshape(-1)
+    for number, strip in enumerate(strips(moved, 16)):
+        start = height * col + row * 32 // memory.itemsize + number * height * 32
+        flat[start : start + strip.size] = strip.ravel()
+    return memory
+
+
+def float32_strip(rng, arch, at, **options):
+    options |= {"shape": (64, 48), "at": at, "sizes": (32, 32, 16), "rows": 20, "fractal": 1024}
     return inserted(rng, arch, CONVERTED[0], "vec", "nz", scaled=True, **options)
 
 
@@ -161,7 +177,20 @@ def quantised_insert_of_one_strip_into_nz_ub(rng, arch, col):
 
 @case(tags=TAGS, known=("mismatch", "tinsert counts 8 float32 to a row of a strip, but writes 16"))
 def quantised_insert_lower_into_nz_ub(rng, arch):
-    return float32_strip(rng, arch, (16, 0))
+    return float32_strip(rng, arch, (16, 0), known_output=scattered_strips)
+
+
+@case(
+    params=[{"result": "float16", "scaled": False}, {"result": "float32", "scaled": True}],
+    tags=TAGS,
+    known=("mismatch", "tinsert gives the stride between the strips in UB in bytes"),
+)
+def insert_two_strips_into_nz_ub(rng, arch, result, scaled):
+    """The accumulator is four times as high as its valid rows, which makes its stride right."""
+    options = {"shape": (48, 96), "at": (16, 16), "sizes": (64, 32, 32), "rows": 9}
+    options |= {"scaled": scaled, "fractal": 256 * numpy_type(result).itemsize}
+    types = "float16", result
+    return inserted(rng, arch, types, "vec", "nz", known_output=scattered_strips, **options)
 
 
 @case(

@@ -7,7 +7,7 @@ import numpy as np
 
 from cases._matrices import around, check_types, needs_a5, placed, result_in, small, strips, times
 from harness import InOut, Launch, Out, case, positions
-from kernels.cube import fractal_product, padded_product, product
+from kernels.cube import fractal_product, padded_product, product, run_time_product
 from kernels.cube_tiles import Tensor, accumulator_of
 from kernels.fractals import copy_fractals
 
@@ -92,6 +92,30 @@ def nd2nz_wide_tensor(arch, col):
 def dn2nz_tall_tensor(arch, row):
     source = Tensor((8192, 16), "dn", (row, 0))
     return static_load(arch, "right", "bfloat16", (128, 16), (128, 16), source)
+
+
+def of_a_run_time_shape(rng, arch, order, pitch):
+    m, k = 19, 57
+    a, b = small(rng, (m, k), "float16"), small(rng, (k, 16), "float16")
+    source = Tensor((m, pitch or k) if order == "nd" else (pitch or m, k), order)
+    arguments = placed(a, source), b, Out("c", (m, 16), "float32"), m, k
+    kernel = run_time_product(arch, (32, 64, 16), order, pitch)
+    return Launch(kernel, *arguments, reference=lambda: times(a, b))
+
+
+@case(params={"order": ["nd", "dn"]}, tags=["layout", "nd2nz", "dn2nz"])
+def load_of_a_run_time_shape(rng, arch, order):
+    return of_a_run_time_shape(rng, arch, order, pitch=80)
+
+
+@case(
+    params={"order": ["nd", "dn"]},
+    tags=["layout", "nd2nz", "dn2nz"],
+    known=("compile-error", "without a static pitch, the nd2nz and dn2nz templates tie"),
+)
+def load_with_a_run_time_pitch(rng, arch, order):
+    needs_a5(arch, "TileOps templates")
+    return of_a_run_time_shape(rng, arch, order, pitch=None)
 
 
 def stored(rng, dtype, result, valid, tensors):

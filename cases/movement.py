@@ -70,15 +70,15 @@ def insert_one_element(arch, dtype):
     return apply(arch, "insert", one, target, 2, 13, reference=lambda: pasted(large, one, (2, 13)))
 
 
-def joined(rng, arch, dtype, cols, more=None):
-    a, b = values(rng, (3, cols), dtype), values(rng, (3, more or lanes(dtype) + 1), dtype)
-    y = result((3, cols + b.shape[1]), dtype)
+def joined(rng, arch, dtype, cols, more):
+    a, b = values(rng, (3, cols), dtype), values(rng, (3, more), dtype)
+    y = result((3, cols + more), dtype)
     return apply(arch, "concat", a, b, y, reference=lambda: np.hstack([a, b]))
 
 
 @case(params={"dtype": EACH_SIZE}, tags=TAGS)
 def concatenate(rng, arch, dtype):
-    return joined(rng, arch, dtype, lanes(dtype) + block(dtype))
+    return joined(rng, arch, dtype, lanes(dtype) + block(dtype), lanes(dtype) + 1)
 
 
 @case(params={"dtype": EACH_SIZE}, tags=[*TAGS, "tail"])
@@ -87,13 +87,18 @@ def concatenate_one_column(rng, arch, dtype):
     return joined(rng, arch, dtype, lanes(dtype) + block(dtype), more=1)
 
 
+@case(params={"dtype": EACH_SIZE}, tags=[*TAGS, "tail"])
+def concatenate_nothing(rng, arch, dtype):
+    return joined(rng, arch, dtype, lanes(dtype) + 1, more=0)
+
+
 @case(
     tags=[*TAGS, "sim-only"],
     known=("misaligned", "tconcat stores whole registers from wherever the first tile ends"),
 )
 def concatenate_inside_a_block(rng, arch):
     needs_a5(arch, "TileOps templates")
-    return joined(rng, arch, "float32", 5)
+    return joined(rng, arch, "float32", 5, 65)
 
 
 def index_type(dtype):
@@ -258,9 +263,32 @@ def pad_up_to_the_valid_shape(rng, arch, dtype, source):
 
 
 @case(
+    params=[
+        {"kept": (2, 1), "valid": (4, 1), "source": (6, 24), "target": (6, 24)},
+        {"kept": (2, 3), "valid": (2, 9), "source": (6, 24), "target": (6, 24)},
+        {"kept": (2, 65), "valid": (2, 70), "source": (3, 72), "target": (4, 128)},
+    ],
+    tags=[*TAGS, "tail"],
+)
+def pad_on_one_side(rng, arch, kept, valid, source, target):
+    needs_a5(arch, "promise to stop padding at the valid shape")
+    return padding(rng, arch, "float32", "Max", kept, valid, (source, target))
+
+
+@case(
+    params=[{"kept": 3, "valid": 65}, {"kept": 3, "valid": 128}, {"kept": 70, "valid": 128}],
     tags=[*TAGS, "tail"],
     known=("mismatch", "tfillpad counts no lanes off from one register of a row to the next"),
 )
-def pad_beside_wide_rows(rng, arch):
+def pad_beside_wide_rows(rng, arch, kept, valid):
     needs_a5(arch, "TileOps templates")
-    return padding(rng, arch, "float32", "Zero", (2, 70), (3, 128), [(3, 128)] * 2)
+    x, shape = values(rng, (2, kept), "float32"), (3, 128)
+    y = Source(np.full((2, valid), 7, x.dtype), shape=shape, around=7, pad="Zero", role="result")
+
+    def known_output():
+        # Every register gets the masks of the first.
+        after = np.where(np.arange(128) % 64 < kept, 7, 0) * np.ones((2, 1))
+        return pasted(after, x if kept < 64 else pasted(np.full((2, 128), 9.0), x))
+
+    models = {"reference": lambda: pasted(np.zeros((2, valid)), x), "known_output": known_output}
+    return apply(arch, "fillpad", Source(x, shape=shape, around=9), y, **models)

@@ -98,8 +98,28 @@ def compare_with_a_static_tail(rng, arch, dtype, cols):
     )
 
 
-def select(rng, arch, op, dtype, form, valid, mask_type="int8"):
+@case(params={"dtype": EACH_SIZE, "cols": [129, 200]}, tags=[*TAGS, "tail"])
+def compare_one_row_with_room_to_spare(rng, arch, dtype, cols):
+    """Such a row runs as a flat tile does, and what lies beyond it would compare as true."""
+    needs_a5(arch, "promise about the spare bits of a mask")
+    x = near_three(rng, (1, cols), dtype)
+    source, mask = Source(x, shape=(1, 256), around=9), result((1, 32), "uint8", shape=(1, 64))
+    return apply(
+        arch, "cmps", source, 3, mask, cmp_mode="gt", reference=lambda: stored(x > 3, dtype)
+    )
+
+
+@case(params={"dtype": EACH_SIZE}, tags=[*TAGS, "tail"])
+def compare_empty_rows(arch, dtype):
+    needs_a5(arch, "promise about the spare bits of a mask")
+    x, mask = np.zeros((2, 0), dtype), result((2, 0), "int8")
+    options = {"form": "dynamic", "room": ROOM, "alike": True}
+    return apply(arch, "cmp", x, x, mask, reference=lambda: mask.data, **options)
+
+
+def select(rng, arch, op, dtype, form, valid, mask_type="int8", last=False):
     a, b, bits = values(rng, valid, dtype), values(rng, valid, dtype), rng.rand(*valid) < 0.5
+    first = Source(a, shape=valid, last=True) if last else a
     other = b if op == "sel" else 5
     words = packed(np.pad(bits, ((0, 0), (0, -valid[1] % 32)))).view(mask_type)
     mask = words if form == "flat" else Source(words, shape=(3, 4 * block(mask_type)))
@@ -108,7 +128,9 @@ def select(rng, arch, op, dtype, form, valid, mask_type="int8"):
         result(valid, dtype),
         scratch(valid, "int32" if (arch, op) == ("a3", "sel") else dtype),
     )
-    return apply(arch, op, mask, a, other, y, reference=lambda: np.where(bits, a, other), **options)
+    return apply(
+        arch, op, mask, first, other, y, reference=lambda: np.where(bits, a, other), **options
+    )
 
 
 @case(params=VARIANTS, tags=TAGS)
@@ -125,3 +147,9 @@ def select_from_tile_and_scalar(rng, arch, dtype, form, valid):
 @case(params={"op": ["sel", "sels"], "dtype": EACH_SIZE}, tags=TAGS)
 def select_in_whole_rows(rng, arch, op, dtype):
     return select(rng, arch, op, dtype, "flat", (3, 256))
+
+
+@case(params={"op": ["sel", "sels"], "registers": [1, 2, 3]}, tags=[*TAGS, "tail"])
+def select_from_the_end_of_ub(rng, arch, op, registers):
+    """Registers go in pairs, and there is nothing to load after the last."""
+    return select(rng, arch, op, "float32", "static", (2, 64 * registers), last=True)

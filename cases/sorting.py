@@ -3,7 +3,7 @@
 import numpy as np
 from ptodsl import pto
 
-from cases._data import FLOATS, block, pasted, round_up, values
+from cases._data import FLOATS, block, lanes, pasted, round_up, values
 from cases._matrices import needs_a5
 from cases._ops import Source, apply, result
 from harness import case
@@ -43,21 +43,29 @@ def sort_groups(rng, arch, dtype, cols, index_rows):
     return sort(arch, *scored(rng, (3, cols), dtype, index_rows), cols)
 
 
-@case(params=[{"rows": 2, "groups": 257}, {"rows": 1, "groups": 511}], tags=TAGS)
+@case(params=[{"rows": 1 + (n == 257), "groups": n} for n in (255, 257, 509, 511)], tags=TAGS)
 def sort_more_than_255_groups(rng, arch, rows, groups):
     needs_a5(arch, "room for these tiles")
     return sort(arch, *scored(rng, (rows, 32 * groups), "float16"), 32 * groups)
 
 
-def sort_with_tail(rng, arch, dtype, rows, groups, spared, index_rows=None):
-    """The last group has 17 scores. Unless `spared`, the first 15 are what ptoas puts there."""
+@case(tags=TAGS, known=("mismatch", "tsort32 takes a last chunk of 255 groups for one of none"))
+def sort_twice_255_groups(rng, arch):
+    needs_a5(arch, "TileOps templates")
+    return sort(arch, *scored(rng, (1, 32 * 510), "float16"), 32 * 510)
+
+
+def sort_with_tail(rng, arch, dtype, rows, groups, spared, index_rows=None, tail=17):
+    """The last group has `tail` scores. Unless `spared`, it starts with what ptoas puts there."""
     needs_a5(arch, "TileOps templates")
     scores, indices = scored(rng, (rows, 32 * groups), dtype, index_rows)
-    scores[:, -15:] = -np.inf
-    if not spared:
-        scores[:, -32:-17] = 0xFF800000 if dtype == "float32" else 0xFC00
+    scores[:, tail - 32 :] = -np.inf
+    padded = scores.copy()
+    padded[:, -32:-tail] = 0xFF800000 if dtype == "float32" else 0xFC00
+    options = {"known_output": lambda: records(padded, indices, 32)} if spared else {}
     tmp = Source(np.full((1, 32 * min(groups, 3)), -np.inf, dtype))
-    return sort(arch, scores, indices, 32 * groups - 15, tmp=tmp)
+    cols = 32 * (groups - 1) + tail
+    return sort(arch, scores if spared else padded, indices, cols, tmp=tmp, **options)
 
 
 @case(
@@ -80,14 +88,15 @@ def sort_tail_that_padding_leaves_alone(rng, arch, dtype, rows, groups, index_ro
 
 
 @case(
+    params={"groups": [2, 66, 254], "tail": [16, 17, 31]},
     tags=[*TAGS, "tail"],
     known=(
         "mismatch",
         "tsort32 pads the start of a short group, with the bits of -inf as a number",
     ),
 )
-def sort_tail(rng, arch):
-    return sort_with_tail(rng, arch, "float32", 1, 2, spared=True)
+def sort_tail(rng, arch, groups, tail):
+    return sort_with_tail(rng, arch, "float32", 1, groups, spared=True, tail=tail)
 
 
 @case(params={"dtype": FLOATS, "merges": [1, 3]}, tags=TAGS)
@@ -104,7 +113,7 @@ def counts_taken():
     return pto.Vec(pto.i16, 4, init=0)
 
 
-def merge(rng, arch, dtype, lists, exhausted):
+def merge(rng, arch, dtype, lists, exhausted, kept=None):
     """With `exhausted` the merge ends with the first list to run out. `tmp` gets it too."""
     parts = [scored(rng, (1, length), dtype) for length in (21, 12, 28, 8)[:lists]]
     scores, indices = (np.hstack(field) for field in zip(*parts, strict=True))
@@ -114,17 +123,28 @@ def merge(rng, arch, dtype, lists, exhausted):
         merged = pasted(np.zeros_like(merged), merged[:, : taken * block(dtype) // 4])
     runs = [records(*part, part[0].size) for part in parts]
     sources = [Source(run, shape=(1, round_up(run.size, 32) + 32)) for run in runs]
-    y, tmp = (
-        Source(np.zeros_like(merged), shape=(1, round_up(merged.size, 32) + 32), role="result")
-        for _ in "yt"
-    )
+    room = {"shape": (1, round_up(merged.size, 32) + 32), "role": "result"}
+    y = Source(np.zeros_like(merged[:, :kept]), **room)
+    tmp = Source(np.zeros_like(merged), around=-1, **room)
     options = {"tmp": tmp, "excuted": counts_taken, "exhausted": exhausted}
-    return apply(arch, "mrgsort", sources, y, reference=lambda: (merged, merged), **options)
+    options["known_output"] = kept and (lambda: (merged, merged))
+    expected = merged[:, :kept], merged
+    return apply(arch, "mrgsort", sources, y, reference=lambda: expected, **options)
 
 
 @case(params={"dtype": FLOATS, "lists": [2, 3, 4]}, tags=TAGS)
 def merge_lists(rng, arch, dtype, lists):
     return merge(rng, arch, dtype, lists, exhausted=False)
+
+
+@case(
+    params={"dtype": FLOATS},
+    tags=[*TAGS, "tail"],
+    known=("mismatch", "the template gets dst for tmp, so the whole merge goes there"),
+)
+def merge_into_a_shorter_tile(rng, arch, dtype):
+    needs_a5(arch, "TileOps templates")
+    return merge(rng, arch, dtype, 4, exhausted=False, kept=lanes(dtype) + block(dtype))
 
 
 @case(tags=TAGS, known=("mismatch", "the attribute `exhausted` never reaches the template"))

@@ -48,10 +48,10 @@ def store(acc: Any, target: Any, shape: Shape, **options: Any) -> None:
     barrier()
 
 
-def multiply(a: Any, b: Any, dtype: str, sizes: Sizes, rows: int) -> Any:
+def multiply(a: Any, b: Any, dtype: str, sizes: Sizes, valid: Shape) -> Any:
     m, k, n = sizes
     left, right = tile("left", (m, k), dtype, addr=0), tile("right", (k, n), dtype, "zn", addr=0)
-    acc = tile("acc", (m, n), accumulator_of(dtype), addr=0, valid_shape=at_run_time(rows, n))
+    acc = tile("acc", (m, n), accumulator_of(dtype), addr=0, valid_shape=at_run_time(*valid))
     pto.tile.mov(load(a, (m, k), dtype, A), left)
     pto.tile.mov(load(b, (k, n), dtype, B), right)
     barrier()
@@ -74,7 +74,7 @@ def quantised_store(result: str, sizes: Sizes, rows: int, target: Tensor) -> Any
 
     @explicit
     def quantised_store(a: gm("float16"), b: gm("float16"), scales: gm("float32"), c: gm(result)):
-        acc = multiply(a, b, "float16", sizes, rows)
+        acc = multiply(a, b, "float16", sizes, (rows, n))
         quantisers(scales, n)
         # The template learns the result's type from that of this tile.
         scaling = tile("scaling", (1, 4 * n), result, "nd", addr=0)
@@ -96,14 +96,25 @@ class Drain:
     dtype: str = "float16"
     sizes: Sizes = (32, 32, 32)
     rows: int = 32  # that are valid
+    cols: int | None = None  # the same, if not all
     at: Shape = (0, 0)
     scaled: bool = False
     fractal: int = 512  # bytes in 16 rows of one of the target's strips
     mode: str | None = None  # which vector cores get the result
 
     @property
+    def held(self) -> str:
+        return self.result.replace("si8", "int8")
+
+    @property
+    def valid(self) -> Shape:
+        return self.rows, self.cols or self.sizes[2]
+
+    @property
     def moved(self) -> Shape:
-        return self.rows, min(self.sizes[2], self.shape[1])
+        """A row ends with a whole block."""
+        block = 32 // as_dtype(self.held).itemsize
+        return self.rows, min(-(-self.valid[1] // block) * block, self.sizes[2], self.shape[1])
 
     def apply(self, acc: Any, scales: Any) -> None:
         valid = [start + size for start, size in zip(self.at, self.moved, strict=True)]
@@ -121,13 +132,13 @@ class Drain:
 @cache
 def drained(drain: Drain) -> Any:
     """`c` holds the target tile, once for each vector core, before and after."""
-    held, count = drain.result.replace("si8", "int8"), drain.shape[0] * drain.shape[1]
+    held, count = drain.held, drain.shape[0] * drain.shape[1]
     size = count * as_dtype(held).itemsize
 
     @pto.jit(target="a5", mode="explicit")
     def drained(a: gm(drain.dtype), b: gm(drain.dtype), scales: gm("float32"), c: gm(held)):
         with pto.section("cube"):
-            acc = multiply(a, b, drain.dtype, drain.sizes, drain.rows)
+            acc = multiply(a, b, drain.dtype, drain.sizes, drain.valid)
             image = copy_in(c, IMAGE, held, size)
             pto.wait_intra_block(pto.Pipe.FIX, 0)
             pto.wait_intra_block(pto.Pipe.FIX, 16)
