@@ -187,3 +187,10 @@ def test_a_merge_of_unsorted_lists_is_undefined(k):
     merge(k, [np.roll(LISTS[0], 2), *LISTS[1:]], UNTIL_THE_SECOND_ENDS, 0x701)
     [finding] = k.run()[0].findings
     assert "lists that are not sorted" in finding.message
+
+
+@pytest.mark.parametrize(("config", "words"), [(0x501, "lists 0101"), (0x702, "repeats a merge")])
+def test_a_merge_takes_only_the_documented_settings(k, config, words):
+    merge(k, LISTS, UNTIL_THE_SECOND_ENDS, config)
+    [finding] = k.run()[0].findings
+    assert (finding.kind, words in finding.message) == ("bad-field", True)

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from harness.results import Kind
 from harness.sim.core import Core
-from harness.sim.faults import UnsupportedError
+from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.ops.vector.lanes import interleaved, joined, numbers, spaced, tainted, worst
 from harness.sim.ops.vector.rearrangement import taken
@@ -64,10 +65,12 @@ def vmrgsort4(op: Op) -> Run:
         *sources, counts, config = operands
         repeats, valid, stops = config & 0xFF, config >> 8 & 15, bool(config >> 12 & 1)
         if valid not in (3, 7, 15):
-            raise UnsupportedError(f"with the valid lists {valid:04b}")
+            message = f"marks the lists {valid:04b} as valid"
+            raise FaultError(Kind.BAD_FIELD, message, "it merges the first two, three or four")
         lengths = [counts >> 16 * n & 0xFFFF for n in range(valid.bit_count())]
         if repeats > 1 and (stops or lengths != lengths[:1] * 4):
-            raise UnsupportedError("repeated over anything but four whole lists of one length")
+            message = f"repeats a merge of lists of {lengths} records{' that stops early' * stops}"
+            raise FaultError(Kind.BAD_FIELD, message, "only four whole lists of one length repeat")
         core.align(target)
         core.registers["vms4_sr"] = None
         for repeat in range(repeats):
