@@ -55,6 +55,7 @@ def launch(rng, arch, known_output=None, **options):
     a, b = small(rng, (m, k), drain.dtype), small(rng, (k, n), drain.dtype)
     c = times(a, b)[: drain.rows]
     scales, quantised = quantise(rng, c, drain.result)
+    c, quantised = (np.maximum(each, 0) if drain.relu else each for each in (c, quantised))
     moved = (quantised if drain.scaled else c)[:, : drain.moved[1]]
     before = positions((2, *drain.shape), kind)
 
@@ -137,6 +138,24 @@ def insert_into_ub(rng, arch, dtypes, rows):
 def insert_part_of_a_block_into_ub(rng, arch, scaled):
     options = {"shape": (40, 64), "at": (3, 16), "cols": 20, "scaled": scaled}
     return inserted(rng, arch, CONVERTED[0], "vec", "nd", **options)
+
+
+@case(params={"dtypes": CONVERTED[:3], "scaled": [False, True]}, tags=TAGS)
+def insert_more_rows_than_columns_into_ub(rng, arch, dtypes, scaled):
+    options = {"shape": (56, 64), "at": (3, 16), "sizes": (48, 32, 32), "rows": 33}
+    return inserted(rng, arch, dtypes, "vec", "nd", scaled=scaled, **options)
+
+
+@case(
+    params=[
+        *({"space": "vec", "layout": "nd", "result": result} for _, result in CONVERTED[:3]),
+        {"space": "vec", "layout": "nz", "result": "float16"},
+        {"space": "mat", "layout": "nz", "result": "float32"},
+    ],
+    tags=TAGS,
+)
+def insert_with_relu(rng, arch, space, layout, result):
+    return inserted(rng, arch, ("float16", result), space, layout, sizes=(32, 32, 16), relu=True)
 
 
 @case(params={"mode": MODES}, tags=TAGS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cases._data import EACH_SIZE, lanes
+from cases._data import EACH_SIZE, lanes, limits
 from cases._matrices import needs_a5
 from cases._ops import apply, result, scratch, usual_shape
 from harness import case
@@ -15,8 +15,9 @@ WORD = 2**32 - 1
     params={"dtype": ["int32", "int16", "uint32", "uint16"], "descending": [False, True]}, tags=TAGS
 )
 def count(arch, dtype, descending):
-    counted = 100 + np.arange(37)[None] * (-1 if descending else 1)
-    y, start = result(counted.shape, dtype), np.dtype(dtype).type(100)
+    start = np.dtype(dtype).type(limits(dtype).max // 2)
+    counted = start + np.arange(37)[None] * (-1 if descending else 1)
+    y = result(counted.shape, dtype)
     options = {"tmp": scratch((1, 512), "float32")} if arch == "a3" else {}
     return apply(arch, "ci", start, y, descending=descending, reference=lambda: counted, **options)
 

@@ -225,8 +225,9 @@ def transposed(rng, arch, side, dtype, sizes, symmetric=False):
     a, b = small(rng, (m, k), dtype), small(rng, (k, n), dtype)
     b = np.maximum(b, b.T) if symmetric else b
     c, reference = whole_output(a, b, dtype)
-    inputs = (a.T, b) if side == "left" else (a, b.T)
-    return Launch(transposed_extract(side, dtype, sizes), *inputs, c, reference=reference)
+    inputs, held = ((a.T, b), a.shape) if side == "left" else ((a, b.T), b.shape)
+    kernel = transposed_extract(side, dtype, sizes, held, (0, 0))
+    return Launch(kernel, *inputs, c, reference=reference)
 
 
 @case(params={"dtype": DTYPES, "sizes": [(32, 96, 32), (64, 32, 32)]}, tags=["matmul", "extract"])
@@ -245,6 +246,50 @@ def extract_right_symmetric_from_zn(rng, arch, dtype):
 )
 def extract_right_from_zn(rng, arch):
     return transposed(rng, arch, "right", "float16", (16, 64, 64))
+
+
+def fractals_at(stored, shape, at):
+    """What ptoas 0.80 takes from a float16 NZ tile: it counts `at` in fractals, and takes the tile
+    to be as high as the part."""
+    rows, cols = shape
+    start = (at[1] * rows + at[0] * 16) * 16
+    return np.hstack(strips(stored, 16).ravel()[start : start + rows * cols].reshape(-1, rows, 16))
+
+
+@case(
+    params={"side": ["left", "right"], "layout": ["nz", "zn"]},
+    tags=["matmul", "extract"],
+    known=("mismatch", "textract gives offsets in elements, where fractals count"),
+)
+def extract_near_the_corner(rng, arch, side, layout):
+    needs_a5(arch, "TileOps templates")
+    (m, k, n), held, (row, col) = (32, 48, 16), (96, 96), (1, 2)
+    shape = (m, k) if side == "left" else (k, n)
+    large, other = small(rng, (2, *held), "float16")
+    if layout == "zn":
+        kernel = transposed_extract(side, "float16", (m, k, n), held, (row, col))
+        stored, other = large.T, other[:k, :n] if side == "left" else other[:m, :k]
+        rest = other
+    else:
+        at = (row, col, 0) if side == "left" else (0, row, col)
+        kernel = extracted_product(arch, "float16", (96, 96, 96), (m, k, n), at, side)
+        stored, rest = large, other[col:, :n][:k] if side == "left" else other[:m, row:][:, :k]
+    turned = (side == "left") == (layout == "zn")
+
+    def product_with(part):
+        return times(part, rest) if side == "left" else times(rest, part)
+
+    def known_output():
+        taken = fractals_at(stored, shape[:: -1 if turned else 1], (row, col))
+        return product_with(taken.T if turned else taken)
+
+    return Launch(
+        kernel,
+        *((stored, other) if side == "left" else (other, stored)),
+        Out("c", (m, n), "float32"),
+        reference=lambda: product_with(large[row:, col:][: shape[0], : shape[1]]),
+        known_output=known_output,
+    )
 
 
 def mx_operand(rng, rows, k, dtype):

@@ -35,6 +35,14 @@ def transpose(rng, arch, dtype, shape):
     return apply(arch, "transpose", *operands, reference=lambda: x.T)
 
 
+@case(params={"valid": [(224, 320), (320, 224)]}, tags=TAGS)
+def transpose_more_bytes_than_16_bits_count(arch, valid):
+    needs_a5(arch, "room for these tiles")
+    x = positions(valid, "uint8")
+    operands = x, scratch(x.shape, "uint8"), result(x.T.shape, "uint8")
+    return apply(arch, "transpose", *operands, form="flat", reference=lambda: x.T)
+
+
 def part(arch, op, dtype, at):
     small, large = positions((3, lanes(dtype) + 1), dtype), -positions((5, 2 * lanes(dtype)), dtype)
     corner = [np.int32(start) for start in at]
@@ -179,9 +187,9 @@ def spaced(axis, pattern, shape):
     return (shape[0] * step, shape[1]), np.s_[start::step]
 
 
-@case(params=PATTERNED, tags=TAGS)
-def gather_by_pattern(rng, arch, axis, pattern, dtype):
-    valid = (3, lanes(dtype) + 1)
+@case(params=[row | {"end": end} for row in PATTERNED for end in (1, -1)], tags=TAGS)
+def gather_by_pattern(rng, arch, axis, pattern, dtype, end):
+    valid = (3, 2 * lanes(dtype) + end)
     shape, places = spaced(axis, pattern, valid)
     x, options = values(rng, shape, dtype), {"axis": axis, "mask_pattern": pattern}
     options["form"] = "dynamic"  # a static result may have no columns to spare

@@ -43,10 +43,11 @@ def sort_groups(rng, arch, dtype, cols, index_rows):
     return sort(arch, *scored(rng, (3, cols), dtype, index_rows), cols)
 
 
-@case(params=[{"rows": 1 + (n == 257), "groups": n} for n in (255, 257, 509, 511)], tags=TAGS)
+@case(params=[{"rows": 1 + (n == 257), "groups": n} for n in (255, 256, 257, 509, 511)], tags=TAGS)
 def sort_more_than_255_groups(rng, arch, rows, groups):
     needs_a5(arch, "room for these tiles")
-    return sort(arch, *scored(rng, (rows, 32 * groups), "float16"), 32 * groups)
+    dtype = "float32" if groups == 256 else "float16"
+    return sort(arch, *scored(rng, (rows, 32 * groups), dtype), 32 * groups)
 
 
 @case(tags=TAGS, known=("mismatch", "tsort32 takes a last chunk of 255 groups for one of none"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ptoas.mlir.ir import Attribute
+from ptoas.mlir.ir import Attribute, InsertionPoint
 from ptodsl import pto
 
 from harness.catalog.arrays import as_dtype
@@ -100,6 +100,7 @@ class Drain:
     at: Shape = (0, 0)
     scaled: bool = False
     fractal: int = 512  # bytes in 16 rows of one of the target's strips
+    relu: bool = False
     mode: str | None = None  # which vector cores get the result
 
     @property
@@ -126,6 +127,9 @@ class Drain:
         # PTODSL 0.80 misspells this attribute when it is given the mode's name.
         mode = self.mode and Attribute.parse(f"#pto.acc_to_vec_mode<{self.mode}>")
         getattr(pto.tile, self.op)(acc, target, *at, fp=scaling, mode=mode)
+        if self.relu:  # PTODSL has no word for it
+            made = list(InsertionPoint.current.block.operations)[-1]
+            made.attributes["reluPreMode"] = Attribute.parse("#pto<relu_pre_mode normal_relu>")
         barrier()
 
 
@@ -160,8 +164,11 @@ def drained(drain: Drain) -> Any:
 
 
 @cache
-def transposed_extract(side: str, dtype: str, sizes: Sizes) -> Any:
-    """a @ b, with `side` given transposed: the NZ tile of a transpose is the matrix's ZN tile."""
+def transposed_extract(side: str, dtype: str, sizes: Sizes, held: Shape, at: Shape) -> Any:
+    """a @ b, where `side` is a part of a matrix of shape `held`, which is given transposed.
+
+    The NZ tile of a transpose is the matrix's ZN tile.
+    """
     m, k, n = sizes
     shapes, result = {"left": (m, k), "right": (k, n)}, accumulator_of(dtype)
 
@@ -169,8 +176,8 @@ def transposed_extract(side: str, dtype: str, sizes: Sizes) -> Any:
         shape = shapes[space]
         target = tile(space, shape, dtype, layout, addr=0)
         if space == side:
-            load(source, shape[::-1], dtype, address)
-            pto.tile.extract(tile("mat", shape, dtype, "zn", addr=address), target, 0, 0)
+            load(source, held[::-1], dtype, address)
+            pto.tile.extract(tile("mat", held, dtype, "zn", addr=address), target, *at)
         else:
             pto.tile.mov(load(source, shape, dtype, address), target)
         barrier()
