@@ -1,5 +1,6 @@
 """`python benchmarks [NAME...]` prints the table of docs/speed.md. It wants a quiet machine."""
 
+import compileall
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ import bisect_speed
 import catalog_speed
 import fleet_speed
 import kernel_speed
-from rig import Row, Scratch
+from rig import ROOT, Row, Scratch
 
 
 def bisect(project: Scratch) -> Iterator[Row]:
@@ -38,6 +39,7 @@ BENCHMARKS = {
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
+compileall.compile_dir(ROOT / "harness", quiet=1)  # as pip does, but not for an editable install
 print("| Work | Measured | Target |\n|---|---|---|")
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as folder:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from harness.catalog.case import Case, Family, broken, is_skip, skip
 from harness.catalog.listing import CaseInfo, is_case_file
-from harness.catalog.suites import folders, layout, modules
+from harness.catalog.suites import layout
 from harness.results import Finding, Kind
 
 _OURS = str(Path(__file__).parents[1]) + "/"
@@ -22,10 +22,8 @@ _OURS = str(Path(__file__).parents[1]) + "/"
 def cases_in(root: Path, file: str) -> dict[str, Case]:
     """By id. What cannot run is there too, with its `problem`."""
     try:
-        if (path := root / file).name == layout.KERNEL:
-            return _by_id([folders.case(path, file)])
-        if layout.is_suite_file(path):
-            return _by_id(modules.cases(path, file, partial(_import, root, file, flat=True)))
+        if layout.is_suite_file(root / file):
+            return _by_id(_suite_cases(root, file))
         families = _families(_import(root, file), root)
         return _by_id([case for family in families for case in family.cases(file)])
     except BaseException as error:  # also sys.exit()
@@ -56,6 +54,14 @@ def blame(error: BaseException, root: Path, kind: Kind, context: str, place: str
         detail="".join(report.format())[-8000:] if frames or text != headline else "",
         source=place,
     )
+
+
+def _suite_cases(root: Path, file: str) -> Sequence[Case]:
+    from harness.catalog.suites import folders, modules  # slow to import, and seldom needed
+
+    if (path := root / file).name == layout.KERNEL:
+        return [folders.case(path, file)]
+    return modules.cases(path, file, partial(_import, root, file, flat=True))
 
 
 def _import(root: Path, file: str, *, flat: bool = False) -> ModuleType:

@@ -21,16 +21,18 @@ def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> No
     A PATH is a project, a folder or file under its cases/, or a case id. Exit codes: 0 all is
     well, 1 a case is not, 2 wrong usage, 125 nothing could be judged, 130 interrupted.
     """
-    from harness.session.session import Session
+    from harness.session.collector import collector_for
 
     options, selection = Options.parse(given), select(paths)
-    session = Session(selection.root, options)
-    # While the compiler loads in the session's worker:
+    collector = collector_for(selection.root, options)
+    # While the compiler loads in the collector's worker:
     from rich.console import Console
 
     from harness.reports.progress import Progress
     from harness.reports.terminal import print_summary
+    from harness.session.session import Session
 
+    session = Session(collector, options)
     console, stopped, problem = Console(), "", ""
     try:
         with Progress(console) as progress:
@@ -38,7 +40,7 @@ def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> No
             wanted = matcher(keyword, tags)
             if not (keyword or tags or any("::" in path for path in paths)):
                 session.expect_many()
-            for future in session.submit(session.collector.collect(selection, wanted)):
+            for future in session.submit(collector.collect(selection, wanted)):
                 future.result()
     except KeyboardInterrupt:
         stopped = "the run was interrupted"

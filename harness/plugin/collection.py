@@ -1,5 +1,6 @@
 """Case files as pytest collectors, and cases as items that wait for the engine's verdict."""
 
+import gc
 import os
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -67,6 +68,7 @@ class CaseFile(pytest.File):
             yield CaseItem.from_parent(
                 self, name=name, nodeid=f"{self.nodeid}::{name}", case=case, engine=self._engine
             )
+        gc.freeze()  # items live to the end, and pytest would have them searched again and again
 
 
 def _suite_root(file: Path, config: pytest.Config) -> Path:

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from harness.catalog.listing import CaseInfo
 from harness.errors import HarnessError, UsageError
 from harness.results import Result, Run
 from harness.session.options import Options
-from harness.session.session import Session
+
+if TYPE_CHECKING:
+    from harness.session.session import Session
 
 
 class Engine(Protocol):
@@ -41,10 +43,7 @@ class LocalEngine:
     def cases_in(self, root: Path, file: str) -> list[CaseInfo]:
         with self._lock, self._noting_errors():
             if self._session is None:
-                self._session = Session(root, self.options)
-                if self._expect_many:
-                    self._session.expect_many()
-                import_module("harness.reports.terminal")  # while the worker loads the compiler
+                self._session = self._begin(root)
             if (first := self._session.collector.workspace.root) != root:
                 raise UsageError(f"a run takes one project, not {first} and {root}")
             cases = self._session.collector.cases_in(file)
@@ -78,6 +77,19 @@ class LocalEngine:
         return session.finish(
             paths=paths, keyword=keyword, tags=tags, stopped=stopped, problem=problem
         )
+
+    def _begin(self, root: Path) -> "Session":
+        from harness.session.collector import collector_for
+
+        collector = collector_for(root, self.options)
+        # While the compiler loads in the collector's worker:
+        from harness.session.session import Session
+
+        self._session = Session(collector, self.options)
+        if self._expect_many:
+            self._session.expect_many()
+        import_module("harness.reports.terminal")
+        return self._session
 
     @contextmanager
     def _noting_errors(self) -> Iterator[None]:

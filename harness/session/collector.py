@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -54,9 +55,12 @@ class Collector:
         self.runner.close()
 
 
+def collector_for(root: Path, options: Options) -> Collector:
+    return Collector(Workspace(root, options.toolchain), options.deadlines())
+
+
 def listed(selection: Selection, keyword: str, tags: str, options: Options) -> list[CaseInfo]:
-    workspace = Workspace(selection.root, options.toolchain)
-    with closing(Collector(workspace, options.deadlines())) as collector:
+    with closing(collector_for(selection.root, options)) as collector:
         cases = collector.collect(selection, matcher(keyword, tags))
     if not cases:
         raise CannotJudgeError("no case was selected")

@@ -86,12 +86,15 @@ def task_for(
 
 
 class Session:
-    """List cases with `collector`, `submit` them, and always `finish`."""
+    """List cases with `collector`, `submit` them, and always `finish`.
 
-    def __init__(self, root: Path, options: Options) -> None:
+    Make the collector before importing this module: its compiler then loads meanwhile.
+    """
+
+    def __init__(self, collector: Collector, options: Options) -> None:
         self.options = options
-        self.collector = Collector(Workspace(root, options.toolchain), options.deadlines())
-        self._root = root
+        self.collector = collector
+        self._root = root = collector.workspace.root
         inside = root.is_relative_to(Path.cwd()) or Path.cwd().is_relative_to(root)
         self._typed_root = Path(os.path.relpath(root)) if inside else root
         self._watcher: Watcher = Unwatched()
@@ -103,7 +106,7 @@ class Session:
         self._history: History | None = None
         self._journal: Journal | None = None
         self._compiler = self._toolchain = ""
-        self._git = git_state(root, options.report)
+        self._git, self._state = git_state(root, options.report), project_state(root)
         self._over = False
 
     def watch(self, watcher: Watcher) -> None:
@@ -192,7 +195,7 @@ class Session:
             workspace, job, options.deadlines()
         )
         command = (self._root, kind, options.repeating(), sorted(case.id for case in cases))
-        setting = f"{self._toolchain} {project_state(self._root)}"
+        setting = f"{self._toolchain} {self._state}"
         with needing_cache():
             self._history = history = History(self._root, kind)
             self._journal = Journal(command, setting, resume=options.resume)
