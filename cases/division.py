@@ -60,7 +60,8 @@ def edge_pairs(dtype):
 def precise_quotient(rng, arch, dtype, precision, kind):
     a, b = edge_pairs(dtype) if kind == "edges" else values(rng, (2, 26, 42), dtype, kind)
     if not precision.endswith("FtzFalse"):  # keep every step away from subnormals
-        a, b = (np.where(np.abs(np.frexp(x)[1]) > 40, np.frexp(x)[0], x) for x in (a, b))
+        with np.errstate(invalid="ignore"):  # signalling NaNs
+            a, b = (np.where(np.abs(np.frexp(x)[1]) > 40, np.frexp(x)[0], x) for x in (a, b))
     options = {"precision": precision, "tolerance": promised(dtype, precision)}
     options |= {"form": "dynamic", "room": (26, 42)}
     y = result(a.shape, dtype)

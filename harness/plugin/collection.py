@@ -71,10 +71,13 @@ class CaseFile(pytest.File):
         gc.freeze()  # items live to the end, and pytest would have them searched again and again
 
 
-def _suite_root(file: Path, config: pytest.Config) -> Path:
+def _given(config: pytest.Config) -> list[Path]:
     here = config.invocation_params.dir
-    given = [Path(os.path.normpath(here / text.partition("::")[0])) for text in config.args]
-    return _root_of_suites(*given) or root_of([file])
+    return [Path(os.path.normpath(here / text.partition("::")[0])) for text in config.args]
+
+
+def _suite_root(file: Path, config: pytest.Config) -> Path:
+    return _root_of_suites(*_given(config)) or root_of([file])
 
 
 @cache
@@ -114,6 +117,9 @@ class Collection:
             root = _suite_root(file_path, parent.config)
         elif root is None or not is_case_file(file_path, root):
             return [] if layout.is_driver(file_path) else others
+        if any(map(file_path.is_relative_to, _given(parent.config))):  # not a mere neighbour
+            with suppress(HarnessError):  # its collector reports that
+                self._engine.expect(root, file_path.relative_to(root).as_posix())
         # Ours alone, or pytest would also import a file that the command line names.
         ours = CaseFile.from_parent(parent, path=file_path, root=root, engine=self._engine)
         return [ours]

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 class Engine(Protocol):
     """Each method may raise `HarnessError`."""
+
+    def expect(self, root: Path, file: str) -> None:
+        """Start to list this file, while pytest makes the items of those before it."""
 
     def cases_in(self, root: Path, file: str) -> list[CaseInfo]: ...
 
@@ -38,17 +42,24 @@ class LocalEngine:
         self._expect_many = expect_many
         self._session: Session | None = None
         self._cases: dict[str, CaseInfo] = {}
+        self._listings: dict[str, Future[list[CaseInfo]]] = {}
+        self._lister = ThreadPoolExecutor(1, "lister")
         self._lock = threading.Lock()
 
-    def cases_in(self, root: Path, file: str) -> list[CaseInfo]:
+    def expect(self, root: Path, file: str) -> None:
         with self._lock, self._noting_errors():
-            if self._session is None:
-                self._session = self._begin(root)
-            if (first := self._session.collector.workspace.root) != root:
+            collector = (self._session or self._begin(root)).collector
+            if (first := collector.workspace.root) != root:
                 raise UsageError(f"a run takes one project, not {first} and {root}")
-            cases = self._session.collector.cases_in(file)
-            self._cases.update((case.id, case) for case in cases)
-            return cases
+            if file not in self._listings:
+                self._listings[file] = self._lister.submit(collector.cases_in, file)
+
+    def cases_in(self, root: Path, file: str) -> list[CaseInfo]:
+        self.expect(root, file)
+        with self._noting_errors():
+            cases = self._listings[file].result()
+        self._cases.update((case.id, case) for case in cases)
+        return cases
 
     def plan(self, ids: Sequence[str]) -> None:
         if self._session is not None:
@@ -73,6 +84,7 @@ class LocalEngine:
         session, self._session = self._session, None
         if session is None:
             return None
+        self._lister.shutdown(wait=False, cancel_futures=True)
         problem = str(self.error or "")
         return session.finish(
             paths=paths, keyword=keyword, tags=tags, stopped=stopped, problem=problem

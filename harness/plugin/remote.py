@@ -48,6 +48,9 @@ class RemoteEngine:
     def __init__(self, address: str) -> None:
         self._server = Client(address)
 
+    def expect(self, root: Path, file: str) -> None:
+        self._ask("expect", root, file)
+
     def cases_in(self, root: Path, file: str) -> list[CaseInfo]:
         cases: list[CaseInfo] = self._ask("cases_in", root, file)
         return cases
