@@ -76,19 +76,23 @@ def one_case(project: Scratch) -> Iterator[Row]:
 
 def commands(project: Scratch) -> Iterator[Row]:
     _with_catalog(project)
+    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for words in (["init"], ["add", "goldens"], [*identity, "commit", "-m", "Goldens"]):
+        project.seconds("git", *words)
     project.seconds(*HARNESS, "run", "--device=sim", "--report=.report")
     case = next(case["id"] for case in project.results["cases"] if case["status"] == "passed")
-    for words in (
-        ["--help"],
-        ["list"],
-        ["run", "--device=sim", "--changed"],
-        ["goldens", "status"],
-        ["goldens", "update"],
-        ["explain", case],
-        ["report", ".report"],
-        ["gate", ".report", "--baseline", ".report", "--allow-sim"],
-        ["doctor"],
-    ):
-        name = " ".join(word for word in words[:2] if word[0] != "." and word != case)
-        name = "run --changed" if "--changed" in words else name
-        yield Row(f"`{name}` on the catalog", f"{project.seconds(*HARNESS, *words):.2f} s")
+    others = {
+        "--help": [],
+        "list": [],
+        "run --changed": ["--device=sim"],
+        **{f"goldens {action}": [] for action in ("status", "update", "verify", "diff", "prune")},
+        "explain": [case],
+        "report": [".report"],
+        "gate": [".report", "--baseline", ".report", "--allow-sim"],
+        "doctor": [],
+        "mutate": [],
+        "mutate --seed=1": [],  # the survey of the cases is in the cache by now
+    }
+    for name, words in others.items():
+        seconds = project.seconds(*HARNESS, *name.split(), *words)
+        yield Row(f"`{name}` on the catalog", f"{seconds:.2f} s")
