@@ -35,9 +35,13 @@ class Findings:
         return (self.fatal, *self._found.values()) if self.fatal else tuple(self._found.values())
 
     def add(self, finding: Finding) -> None:
-        key = (finding.kind, frozenset(finding.ir_lines), finding.buffer, finding.hint)
-        if key not in self._found and sum(k[0] == finding.kind for k in self._found) < MOST:
-            self._found[key] = finding
+        if self.is_new(finding):
+            self._found[_key(finding)] = finding
+
+    def is_new(self, finding: Finding) -> bool:
+        """Whether adding it would change anything."""
+        found = self._found
+        return _key(finding) not in found and sum(k[0] == finding.kind for k in found) < MOST
 
     def number(self, origin: Origin) -> int:
         """The byte that stands for an origin in the shadows."""
@@ -57,6 +61,10 @@ class Findings:
         message = f"{what} depends on {origin}"
         ops = [each for each in (op, origin.op) if each]
         self.add(finding(Kind.UNINITIALISED_READ, message, origin.hint, buffer, *ops))
+
+
+def _key(finding: Finding) -> tuple[object, ...]:
+    return finding.kind, frozenset(finding.ir_lines), finding.buffer, finding.hint
 
 
 def finding(kind: Kind, message: str, hint: str, buffer: str, *ops: Op) -> Finding:

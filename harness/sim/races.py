@@ -1,7 +1,7 @@
 """Races: two accesses to one byte, one of them a write, with no order between them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -73,11 +73,6 @@ class Shadow:
             self.layers = {k: np.repeat(v, self.cell // cell) for k, v in self.layers.items()}
             self.cell = cell
         return starts // self.cell, size // self.cell
-
-    def any(self, starts: Array, size: int) -> bool:
-        """Whether any of these runs has been touched."""
-        cells, width = self.cells(starts, size)
-        return any(windows(layer, width)[cells].any() for layer in self.layers.values())
 
     def layer(self, mode: Mode, name: str) -> Array:
         if (mode, name) not in self.layers:
@@ -169,6 +164,14 @@ class Races:
     def _check_global(self, side: Side, memory: Memory, footprint: Footprint) -> None:
         shadow = self.shadow(memory)
         cells, width = shadow.cells(footprint.starts(), footprint.layout.size)
+        for race in self.against(side, memory, cells, width):
+            self.findings.add(race)
+        self.log.append((side, side.pipe.stamp))
+        shadow.mark(side, cells, width, len(self.log))
+
+    def against(self, side: Side, memory: Memory, cells: Array, width: int) -> Iterator[Finding]:
+        """The races of an access to these cells of GM, were it made now."""
+        shadow = self.shadow(memory)
         for (mode, _), layer in shadow.layers.items():
             if mode == side.mode != "writes":
                 continue
@@ -176,9 +179,7 @@ class Races:
             for other, racing in self._unordered(entries, side) if entries.any() else ():
                 hit = (cells[:, None] + np.arange(width))[np.isin(entries, racing)] * shadow.cell
                 both = int(hit.min()), int(hit.max()) + shadow.cell
-                self.findings.add(_race(memory, both, side, other))
-        self.log.append((side, side.pipe.stamp))
-        shadow.mark(side, cells, width, len(self.log))
+                yield _race(memory, both, side, other)
 
     def _unordered(self, entries: Array, side: Side) -> list[tuple[Side, list[int]]]:
         """By op and pipe, since a batch gives many iterations one entry."""

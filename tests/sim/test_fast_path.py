@@ -3,14 +3,16 @@
 import random
 from contextlib import nullcontext
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from micro import Kernel
-from support import out, run, run_clean
+from support import kinds, out, run, run_clean
 
 from benchmarks import large_kernels
 from harness.sim import Buffer
+from harness.sim.batch import commit
 
 SIZE = 64 * 130
 
@@ -85,6 +87,45 @@ def random_kernel(rng):
     return k.load(), grid
 
 
+def random_passes(rng):
+    """Loops that go over the same buffers, often in place, on cores that may not share them out."""
+    k = Kernel("x", "y", "z")
+    grid, trips = rng.choice([(1, 40), (1, 90), (2, 30), (6, 11), (12, 2), (24, 1)])
+    block = k.value("pto.get_block_idx")
+    start = k.arith("muli", block, rng.choice([trips + 1] * 3 + [0]))
+    longer = k.arith("minsi", k.arith("divsi", block, rng.randint(2, 9)), rng.choice([0, 1]))
+
+    def maybe(step, *pipes):
+        if rng.random() < 0.9:
+            step(*pipes)
+
+    def body(index):
+        at = k.arith("muli", k.arith("addi", start, index), 64)
+        target = rng.choice("yzz")
+        if rng.random() < 0.3:  # only one iteration writes what all read
+            with k.when("eq", index, 0):
+                k.copy_in("x", at, 1024, 64)
+        k.copy_in(rng.choice([target, target, "x", "y"]), at, 0, rng.choice([64, 64, 64, 32]))
+        if rng.random() < 0.2:  # a race in GM alone
+            k.copy_out(2048, target, at, 64)
+        else:
+            maybe(k.order, "MTE2", "V")
+            k.add(0, rng.choice([1024, 1024, 1024, 64]), 64)
+            maybe(k.order, "V", "MTE3")
+            k.copy_out(64, target, k.arith("addi", at, rng.choice([0] * 9 + [32])), 64)
+        maybe(k.order, "MTE3", "MTE2")
+
+    for to in (64, 1024, 2048):
+        k.copy_in("x", 0, to, 64)
+    k.barrier()
+    for _ in range(rng.randint(1, 3)):
+        with k.loop(k.arith("addi", longer, trips)) as index:
+            body(index)
+        if rng.random() < 0.5:
+            k.barrier()
+    return k.load(), grid
+
+
 def observe(program, **options):
     x, z = np.random.RandomState(0).randint(0, 1000, (2, SIZE), np.int32)
     y, z = out(SIZE, np.int32), Buffer("z", z, "inout")
@@ -94,17 +135,33 @@ def observe(program, **options):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_batches_change_nothing(seed):
+@pytest.mark.parametrize("kernel", [random_kernel, random_passes])
+def test_batches_change_nothing(kernel, seed):
     rng = random.Random(seed)
     outcomes = []
     for number in range(35):
-        program, grid = random_kernel(rng)
+        program, grid = kernel(rng)
         options = {"grid": grid, "record": number % 5 == 0}
         outcome, fast = observe(program, **options)
         assert fast == observe(program, fast=False, **options)[1], number
         outcomes.append(outcome)
     assert sum(each.batched > 0 and not each.findings for each in outcomes) >= 2
     assert sum(each.batched > 0 and bool(each.findings) for each in outcomes) >= 2
+
+
+@pytest.mark.parametrize(("grid", "found"), [(1, []), (3, ["race"])])
+def test_passes_in_place_are_not_checked_one_iteration_at_a_time(grid, found, monkeypatch):
+    k = Kernel("x", "y", "z")
+    with k.loop(2), k.loop(64 * 128, 64) as at:
+        k.copy_in("z", at, 0, 64)
+        k.order("MTE2", "MTE3")
+        k.copy_out(0, "z", at, 64)
+        k.order("MTE3", "MTE2")
+    plain = observe(k.load(), grid=grid, fast=False)[1]
+    monkeypatch.setattr(commit, "replay", replay := Mock(wraps=commit.replay))
+    outcome, fast = observe(k.load(), grid=grid)
+    assert (fast, kinds(outcome)) == (plain, found)
+    assert 0 < replay.call_count < 20 * grid
 
 
 def softmax(x):

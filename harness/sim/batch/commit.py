@@ -17,19 +17,34 @@ from harness.sim.values import Array
 Stamps = list[int]  # for each step of the trace, the stamp that a replay gave it
 
 
-def store(batch: BatchCore) -> bool:
-    """Writes the results to GM. Tells whether no access in GM can be part of a race."""
-    apart = [_apart(visits) for visits in batch.visits.values()]
+def store(batch: BatchCore, core: Core) -> bool:
+    """Writes the results to GM. Tells whether no access in GM can add to the findings."""
+    apart = [_apart(each) or _apart(_without_replaced(each)) for each in batch.visits.values()]
     for memory, visits in batch.visits.items():
-        for addresses, layout, strides, data in visits:
+        for addresses, layout, strides, data, *_ in visits:
             if data is not None:
                 bits, shape = UNSIGNED[data.values.itemsize], data.values.shape[-len(strides) :]
                 starts = addresses + extent(layout)[0]
                 sliding(memory.data, bits, shape, strides)[starts] = data.values.view(bits)
                 undef = 0 if data.undef is None else data.undef
                 sliding(memory.undef, bits, shape, strides)[starts] = undef
-    fresh = (_untouched(batch, memory, visits) for memory, visits in batch.visits.items())
-    return all(apart) and all(fresh) and batch.launch.transfers is None
+    news = (_finds_more(core, memory, v) for memory, visits in batch.visits.items() for v in visits)
+    return all(apart) and batch.launch.transfers is None and not any(news)
+
+
+def _without_replaced(visits: list[Visit]) -> list[Visit]:
+    """An update in place: a write that waits for a read of the very same bytes stands for both."""
+    reads: dict[tuple[bytes, Layout], int] = {}
+    kept = dict(enumerate(visits))
+    for order, visit in enumerate(visits):
+        key = visit.addresses.tobytes(), visit.layout
+        if visit.stored is None:
+            reads[key] = order
+        elif key in reads:
+            read = visits[reads[key]]
+            if read.stamp <= visit.clock.get(read.side.pipe, 0):
+                del kept[reads.pop(key)]
+    return list(kept.values())
 
 
 def _starts(addresses: Array, layout: Layout) -> Array:
@@ -60,9 +75,12 @@ def _apart(visits: list[Visit]) -> bool:
     return False
 
 
-def _untouched(batch: BatchCore, memory: Memory, visits: list[Visit]) -> bool:
-    shadow = batch.launch.races.shadow(memory)
-    return not any(shadow.any(_starts(v.addresses, v.layout), v.layout.size) for v in visits)
+def _finds_more(core: Core, memory: Memory, visit: Visit) -> bool:
+    """Against what came before the batch. Clocks only gain, so what is ordered now stays so."""
+    races, side = core.launch.races, visit.side._replace(pipe=core.pipes[visit.side.pipe.name])
+    starts = _starts(visit.addresses, visit.layout).reshape(-1)
+    cells = races.shadow(memory).cells(starts, visit.layout.size)
+    return any(map(races.findings.is_new, races.against(side, memory, *cells)))
 
 
 def replay(batch: BatchCore, core: Core, iteration: int, *, with_gm: bool = True) -> Stamps:

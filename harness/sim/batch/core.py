@@ -14,7 +14,8 @@ from harness.sim.findings import CARRIED
 from harness.sim.ir import Op
 from harness.sim.layout import Layout, extent, strided
 from harness.sim.memory import Memory
-from harness.sim.races import Mode
+from harness.sim.pipes import Clock
+from harness.sim.races import Mode, Side
 from harness.sim.registry import Run
 from harness.sim.types import UNSIGNED, DType
 from harness.sim.values import Array, Data, Origins, Pointer, uniform
@@ -40,6 +41,9 @@ class Visit(NamedTuple):
     layout: Layout
     strides: Shape
     stored: Data | None  # None for a read
+    side: Side
+    stamp: int  # this and the clock know only of the syncs inside the iteration
+    clock: Clock
 
 
 class BatchCore(Core):
@@ -128,9 +132,11 @@ class BatchCore(Core):
         if (outside := (addresses < -low) | (addresses > memory.size - high)).any():
             raise DivergedError(int(outside.argmax()))
         assert memory.buffer is not None
-        self.touched[self.op, memory, "writes" if stored else "reads", layout].append(addresses)
+        side = Side(self.pipe, self.op, "writes" if stored else "reads")
+        self.touched[self.op, memory, side.mode, layout].append(addresses)
         if memory.buffer.role != "in":
-            self.visits[memory].append(Visit(addresses, layout, strides, stored))
+            when = self.pipe.stamp + 1, dict(self.pipe.clock)
+            self.visits[memory].append(Visit(addresses, layout, strides, stored, side, *when))
         elif stored:
             raise CannotBatchError
 
@@ -148,6 +154,7 @@ class BatchCore(Core):
         self.trace.append(Sync(op, run, operands))
 
     def check_races(self) -> None:
+        self.pipe.stamp += 1
         self.trace.append(Work(self.pipe.name, self.touched))
         self.touched = defaultdict(list)
 

@@ -96,7 +96,7 @@ class _Attempt:
 
     def _speculate(self, width: int) -> BatchCore:
         batch = self.plan.independent(partial(self._run_body, width))
-        self.quiet = commit.store(batch)
+        self.quiet = commit.store(batch, self.core)
         return batch
 
     def _run_body(self, width: int, rehearsal: BatchCore | None) -> BatchCore:
@@ -152,7 +152,7 @@ def run_blocks(
         batch.block = np.array(blocks[:width])
         body()(batch, *values)
         batch.check_races()
-        quiet = commit.store(batch)
+        quiet = commit.store(batch, core)
         return batch
 
     batch = plan.attempt(len(blocks), speculate) if plan.due(len(blocks)) else None
