@@ -41,7 +41,8 @@ def judge(
             ):
                 data, tolerance = buffer.data, tolerances[name]
                 wrong = ~tolerance.accepts(data, expected[name])
-                hint = diagnose(Evidence(data, expected[name], wrong, tolerance, inputs, tile))
+                facts = expected[name], wrong, tolerance, inputs, tile, buffer.initial
+                hint = diagnose(Evidence(data, *facts))
                 finding = replace(finding, hint=hint)
             if (finding.kind, name) not in said:
                 findings.append(finding)
@@ -52,6 +53,9 @@ def departures(
     written: Mapping[str, Array], known: Mapping[str, Array], tolerances: Mapping[str, Tolerance]
 ) -> Iterator[Finding]:
     """Where the outputs are not what a known bug leaves: a new fault may hide behind it."""
+    if known and not written:
+        message = "the kernel was stopped, so it has no output to hold to known_output"
+        yield Finding(kind=Kind.NOT_AS_KNOWN, message=message)
     for name, data in written.items() if known else ():
         if (wrong := ~tolerances[name].accepts(data, known[name])).any():
             found = compare.mismatch(name, data, known[name], wrong, tolerances[name])
@@ -73,7 +77,7 @@ def _inspect(
     if expected is not None and tolerance is not None:
         wrong = ~tolerance.accepts(data, expected)
     # Of wrong single bytes, one in 256 equals the poison by chance.
-    if data.itemsize == 1 and np.count_nonzero(unwritten) * 32 < np.count_nonzero(wrong):
+    if data.itemsize == 1 and np.count_nonzero(unwritten) * 8 < np.count_nonzero(wrong):
         unwritten = np.zeros(data.shape, bool)
     yield from overrun(buffer, wrong)
     if unwritten.any():

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from harness.catalog.arrays import Array, is_float
+from harness.catalog.arrays import Array, bits, is_float
 from harness.catalog.tolerance import Tolerance, ulps_apart
 
 _BLOCK_BYTES = 32
 _FEWEST_VALUES = 4  # with fewer distinct values, a rearrangement fits by chance
+_NEARLY_ALL = 0.9  # a wrong byte is now and then right by chance
 _CANDIDATES = 4096  # places at which a row is looked for
 _LARGEST = 1 << 24  # elements; a diagnosis must not cost more than the case
 
@@ -24,6 +26,7 @@ class Evidence:
     tolerance: Tolerance
     inputs: Mapping[str, Array]
     tile: tuple[int, int] | None
+    before: Array  # what the output held when the kernel started
 
     @cached_property
     def varied(self) -> bool:
@@ -39,7 +42,7 @@ def diagnose(evidence: Evidence) -> str:
         return ""
     tests: list[Callable[[Evidence], str]] = [_rounding]
     if evidence.varied and evidence.wrong.ndim > 1:
-        tests += [_transposed, _fractal, _pitch]
+        tests += [_transposed, _fractal, _read_pitch, _store_pitch]
     with np.errstate(all="ignore"):
         return next(filter(None, (test(evidence) for test in (*tests, _tail, _block_edge))), "")
 
@@ -55,6 +58,9 @@ def _rounding(e: Evidence) -> str:
     worst = int(ulps_apart(actual, expected).max())
     if worst > {1: 1, 2: 1}.get(actual.itemsize, 4):
         return ""
+    # In a narrow type `positions` lie an ulp apart, so a neighbour's value looks like rounding.
+    if any(np.array_equal(np.roll(e.expected, step)[e.wrong], actual) for step in (-1, 1)):
+        return ""
     return f"rounding only: no element is more than {worst} ulp off"
 
 
@@ -65,48 +71,70 @@ def _transposed(e: Evidence) -> str:
     for side in sorted({_BLOCK_BYTES // e.expected.itemsize, 8, 16, 32, *(e.tile or ())}):
         if side > 1 and rows % side == cols % side == 0:
             blocks = e.expected.reshape(-1, side, cols // side, side)
-            if e.fits(e.actual.ravel(), blocks.swapaxes(1, 3).ravel()):
-                return f"each {side}x{side} block holds the right values, transposed"
+            hit = e.wrong.reshape(blocks.shape).any(axis=(1, 3), keepdims=True)
+            if e.fits(e.actual.ravel(), np.where(hit, blocks.swapaxes(1, 3), blocks).ravel()):
+                which = "each" if hit.all() else "each wrong"
+                return f"{which} {side}x{side} block holds the right values, transposed"
     return ""
 
 
 def _fractal(e: Evidence) -> str:
     rows, cols = e.expected.shape[-2:]
-    for width in sorted({_BLOCK_BYTES // e.expected.itemsize, 16}):
-
-        def as_nz(array: Array, width: int = width) -> Array:
-            return array.reshape(-1, rows, cols // width, width).swapaxes(1, 2).ravel()
-
-        if cols % width == 0 and e.fits(e.actual.ravel(), as_nz(e.expected)):
-            return f"the output holds the right values in NZ order, in columns {width} wide"
-        if cols % width == 0 and e.fits(as_nz(e.actual), e.expected.ravel()):
-            return f"row-major data was read as if it were in NZ order, in columns {width} wide"
+    heights = dict.fromkeys((rows, 16, *(e.tile or ())[:1]))
+    for height, width in product(heights, sorted({_BLOCK_BYTES // e.expected.itemsize, 16})):
+        if height < 3 or rows % height or cols % width:
+            continue
+        actual, expected = (
+            array.reshape(-1, height, cols // width, width).swapaxes(1, 2).ravel()
+            for array in (e.actual, e.expected)
+        )
+        order = f"NZ order, in columns {width} wide" + f" and {height} high" * (height < rows)
+        if e.fits(e.actual.ravel(), expected):
+            return f"the output holds the right values in {order}"
+        if e.fits(actual, e.expected.ravel()):
+            return f"row-major data was read as if it were in {order}"
     return ""
 
 
-def _pitch(e: Evidence) -> str:
+def _read_pitch(e: Evidence) -> str:
     actual, expected = _rows(e.actual), _rows(e.expected)
     views = (("row", actual, expected), ("column", actual.T, expected.T))
-    for name, data in e.inputs.items():
-        for line, got, wanted in views if 0 < data.size <= _LARGEST else ():
-            source = data.ravel().astype(expected.dtype)
+    for (name, data), (line, got, wanted) in product(e.inputs.items(), views):
+        for source in _as_outputs(data, wanted[0]) if 0 < data.size <= _LARGEST else ():
             for start in _places(source, wanted[0])[:64]:
-                right, used = (next(_pitches(e, source[start:], x), None) for x in (wanted, got))
+                right = next(_pitches(e, source[start:], wanted, data.shape[-1:]), None)
+                used = None if right is None else next(_pitches(e, source[start:], got), None)
                 if right is not None and used is not None:
                     return f"{line}s of {name} were read {_at(used, right, data.itemsize, line)}"
-    cols, size = expected.shape[1], expected.itemsize
     if (used := next(_pitches(e, expected.ravel(), actual), None)) is not None:
-        return f"rows were read {_at(used, cols, size, 'row')}"
-    # Stored too far apart, the last rows are lost; too close, each is cut short by the next.
-    for used in _places(actual.ravel(), expected[1 % len(expected), :1])[:64]:
-        if (
-            used not in (0, cols)
-            and (kept := min(len(expected), (actual.size - cols) // used + 1)) > 2
-        ):
-            found = _strided(actual.ravel(), (kept, min(used, cols)), used)
-            last = actual.ravel()[(kept - 1) * used :][:cols]
+        return f"rows were read {_at(used, expected.shape[1], expected.itemsize, 'row')}"
+    return ""
+
+
+def _as_outputs(data: Array, first_row: Array) -> Iterator[Array]:
+    """An input as a copy leaves it; then scaled and shifted, if that makes the first row of it."""
+    flat, length = data.ravel(), min(len(first_row), data.size, 64)
+    yield flat.astype(first_row.dtype)
+    x, y = (each[:length].astype(np.float64) for each in (flat, first_row))
+    if length > 2 and np.isfinite([x, y]).all() and x.var():
+        scale = np.round(np.cov(x, y, bias=True)[0, 1] / x.var() * 16) / 16
+        shift = np.round(np.mean(y - scale * x) * 16) / 16
+        if np.array_equal((x * scale + shift).astype(first_row.dtype), first_row[:length]):
+            yield (flat.astype(np.float64) * scale + shift).astype(first_row.dtype)
+
+
+def _store_pitch(e: Evidence) -> str:
+    """Stored too far apart, the last rows are lost; too close, each is cut short by the next."""
+    actual, expected = e.actual.ravel(), _rows(e.expected)
+    (rows, cols), changed = expected.shape, (bits(e.actual) != bits(e.before)).ravel()
+    for used in _places(actual, expected[1 % rows, :1])[:64]:
+        if used not in (0, cols) and (kept := min(rows, (actual.size - cols) // used + 1)) > 1:
+            found = _strided(actual, (kept, min(used, cols)), used)
+            last = actual[(kept - 1) * used :][:cols]
             if e.fits(found, expected[:kept, :used]) and e.fits(last, expected[kept - 1]):
-                return f"rows were stored {_at(used, cols, size, 'row')}"
+                places = np.flatnonzero(changed)
+                if (places - np.minimum(places // used, rows - 1) * used < cols).all():
+                    return f"rows were stored {_at(used, cols, actual.itemsize, 'row')}"
     return ""
 
 
@@ -122,13 +150,17 @@ def _places(source: Array, row: Array) -> list[int]:
     return [int(place) for place in places]
 
 
-def _pitches(e: Evidence, source: Array, rows: Array) -> Iterator[int]:
-    """Strides at which `rows` stand in `source`. Repeating data fits several: round ones first."""
+def _pitches(e: Evidence, source: Array, rows: Array, own: tuple[int, ...] = ()) -> Iterator[int]:
+    """Strides at which `rows` stand in `source`.
+
+    Repeating data fits several: the input's `own` comes first, then round ones.
+    """
     count, width = rows.shape
     if count < 2:
         return
     reach = source[: (len(source) - width) // (count - 1) + width]
-    for pitch in sorted(_places(reach, rows[1]), key=lambda pitch: (pitch.bit_count(), pitch))[:64]:
+    found = _places(reach, rows[1])
+    for pitch in sorted(found, key=lambda pitch: (pitch not in own, pitch.bit_count(), pitch))[:64]:
         if e.fits(_strided(source, rows.shape, pitch), rows):
             yield pitch
 
@@ -159,10 +191,10 @@ def _block_edge(e: Evidence) -> str:
     columns = np.flatnonzero(rows.any(axis=0))
     start, end = int(columns[0]), int(columns[-1]) + 1
     runs = rows[rows.any(axis=1), start:end]
-    if end % block or end - start >= block or not runs.all() or runs.size < 2:
+    if end % block or end - start >= block or runs.mean() < _NEARLY_ALL or runs.size < 2:
         return ""
     size = e.actual.itemsize
     return (
         f"the wrong elements run from byte {start * size} of a row up to the 32-byte edge at "
-        f"{end * size}, as when a burst is rounded up to whole blocks"
+        f"{end * size}, as when a burst is rounded up to whole blocks, or an op stops short"
     )

@@ -16,7 +16,8 @@ SQUARE = positions((32, 32), "float16")
 def said(actual, expected, tile=None, **inputs):
     actual = np.ascontiguousarray(actual).reshape(expected.shape)
     wrong = ~Exact().accepts(actual, expected)
-    return diagnose(Evidence(actual, expected, wrong, Exact(), inputs, tile))
+    before = np.full(expected.shape, np.nan if expected.dtype.kind == "f" else 0, expected.dtype)
+    return diagnose(Evidence(actual, expected, wrong, Exact(), inputs, tile, before))
 
 
 def spoilt(array, where):
@@ -30,6 +31,34 @@ def test_the_founding_stride_fault():
     misread = np.stack([wide.ravel()[256 + row * 64 :][:128] for row in range(16)])
     hint = said(misread.astype("float32"), wide[:, 256:384].astype("float32"), x=wide)
     assert hint == "rows of x were read at another pitch: 128 bytes a row, expected 16,384"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int16", "int8"])
+@pytest.mark.parametrize("width", [100, 128, 4096])
+@pytest.mark.parametrize("op", [np.positive, lambda x: x + 1, lambda x: x * 2])
+def test_a_read_with_another_pitch_shows_through_simple_arithmetic(dtype, width, op):
+    noise = np.random.RandomState(0).uniform(-50, 50, (16, width)).astype(dtype)
+    for x in (noise, positions((16, width), dtype)):
+        hint = said(op(x.ravel()[: 16 * 32]), op(x[:, :32]), x=x)
+        pitches = f"{32 * x.itemsize} bytes a row, expected {width * x.itemsize:,}"
+        assert hint == f"rows of x were read at another pitch: {pitches}"
+
+
+def test_rows_read_too_close_are_not_taken_for_rows_stored_too_far_apart():
+    x = np.random.RandomState(0).rand(16, 64).astype("float32")
+    assert said(np.exp(x.ravel()[: 16 * 32]), np.exp(x[:, :32]), x=x) == ""
+
+
+def test_a_neighbour_one_ulp_away_is_no_rounding():
+    x = positions((17, 64), "float16")
+    slipped = np.vstack([x[:16], np.roll(x, 1)[16:]])
+    assert said(slipped, x) == "only the tail is wrong: the last 1 row, from 16"
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "bfloat16", "float16", "int16"])
+def test_positions_tell_all_round_pitches_apart(dtype):
+    counted = positions(1 << 21, dtype)
+    assert len({int(counted[1 << shift]) for shift in range(21)}) == 21
 
 
 def test_a_store_with_another_pitch():
@@ -51,6 +80,16 @@ def test_a_store_with_another_pitch():
         (np.nextafter(RIGHT, np.float32(0)), RIGHT, "rounding only"),
         (RIGHT.T, RIGHT, "the right values, transposed"),
         (SQUARE.reshape(2, 16, 2, 16).swapaxes(1, 3), SQUARE, "each 16x16 block"),
+        (
+            np.vstack([SQUARE[:16], np.hstack([SQUARE[16:, :16].T, SQUARE[16:, 16:]])]),
+            SQUARE,
+            "each wrong 16x16",
+        ),
+        (
+            SQUARE.reshape(2, 16, 2, 16).swapaxes(1, 2),
+            SQUARE,
+            "NZ order, in columns 16 wide and 16 high",
+        ),
         (RIGHT.reshape(19, 8, 8).swapaxes(0, 1), RIGHT, "in NZ order, in columns 8 wide"),
     ],
 )

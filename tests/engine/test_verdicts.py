@@ -50,6 +50,10 @@ def pinned(amount):
     return adding(kernel=add(amount), known_output=lambda: wrong)
 
 @case(known=("out-of-bounds", "no tail handling"))
+def pinned_but_stopped():
+    return adding(9, known_output=lambda: np.zeros((9, 64)))
+
+@case(known=("out-of-bounds", "no tail handling"))
 def known_but_passes():
     return adding()
 
@@ -159,6 +163,7 @@ STATUSES = {
     "pinned[amount:1]": "failed",
     "pinned[amount:2]": "known",
     "pinned[amount:3]": "failed",
+    "pinned_but_stopped": "failed",
     "known_but_passes": "failed",
     "known_but_otherwise": "failed",
     "skipped": "skipped",
@@ -220,7 +225,7 @@ def test_pytest_with_xdist_and_ray_gives_the_same_verdicts(varied, outcome):
     assert result.statuses == STATUSES
     assert result.code == 1
     assert "2 workers" in result.text
-    assert "23 failed, 9 passed, 1 skipped, 2 xfailed" in result.text
+    assert "24 failed, 9 passed, 1 skipped, 2 xfailed" in result.text
     assert "Simulated" in result.text
     assert 'name="device" value="sim:' in (varied.root / "junit.xml").read_text()
     assert {name: result.kinds(name) for name in STATUSES} == {
