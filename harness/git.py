@@ -15,25 +15,29 @@ class GitError(CannotJudgeError):
 @cache
 def environment() -> dict[str, str]:
     """Ours, less what a hook or an alias sets to point git at the user's index and tree."""
-    try:
-        local = subprocess.check_output(["git", "rev-parse", "--local-env-vars"], text=True).split()
-    except FileNotFoundError:
-        raise CannotJudgeError("git is not on PATH") from None
+    local = _run(["rev-parse", "--local-env-vars"], None).decode().split()
     return {k: v for k, v in os.environ.items() if k not in local or k.startswith("GIT_CONFIG_")}
 
 
 def git_bytes(folder: Path, *words: str) -> bytes:
-    done = subprocess.run(
-        ["git", "-C", str(folder), *words],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        env=environment(),
-        start_new_session=True,  # Ctrl-C is for us, and must not look like a failure of git
-    )
-    if done.returncode:
-        raise GitError(f"git: {os.fsdecode(done.stderr).strip().removeprefix('fatal: ')}")
-    return done.stdout
+    return _run(["-C", str(folder), *words], environment())
 
 
 def git(folder: Path, *words: str) -> str:
     return os.fsdecode(git_bytes(folder, *words)).removesuffix("\n")
+
+
+def _run(words: list[str], env: dict[str, str] | None) -> bytes:
+    try:
+        done = subprocess.run(
+            ["git", *words],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=env,
+            start_new_session=True,  # Ctrl-C is for us, and must not look like a failure of git
+        )
+    except OSError as error:
+        raise CannotJudgeError(f"cannot run git: {error.strerror}") from None
+    if done.returncode:
+        raise GitError(f"git: {os.fsdecode(done.stderr).strip().removeprefix('fatal: ')}")
+    return done.stdout

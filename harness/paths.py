@@ -27,7 +27,8 @@ def prune_cache() -> None:
     if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
         return
     write_atomically(stamp, b"")
-    for path in (*cache_dir("lowered").glob("*/*"), *cache_dir("native").glob("*/*")):
+    ours = f"??/{'[0-9a-f]' * 64}*"
+    for path in (*cache_dir("lowered").glob(ours), *cache_dir("native").glob(ours)):
         with suppress(OSError):  # another run may be at it too
             if now - path.stat().st_atime > 30 * _DAY:
                 path.unlink()

@@ -117,7 +117,9 @@ class Collection:
             root = _suite_root(file_path, parent.config)
         elif root is None or not is_case_file(file_path, root):
             return [] if layout.is_driver(file_path) else others
-        if any(map(file_path.is_relative_to, _given(parent.config))):  # not a mere neighbour
+        # pytest also comes here for the neighbours of a file, and for those that --lf passes over.
+        named = any(map(file_path.is_relative_to, _given(parent.config)))
+        if named and not parent.config.getoption("lf", False):
             with suppress(HarnessError):  # its collector reports that
                 self._engine.expect(root, file_path.relative_to(root).as_posix())
         # Ours alone, or pytest would also import a file that the command line names.
@@ -132,6 +134,8 @@ class Collection:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         option = session.config.option
+        if not all(isinstance(item, CaseItem) for item in session.items):
+            gc.unfreeze()  # an ordinary test may count on a collection
         listing = option.collectonly or option.showfixtures or option.show_fixtures_per_test
         if listing or option.setuponly or session.testsfailed:
             return

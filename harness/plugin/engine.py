@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from harness.catalog.listing import CaseInfo
-from harness.errors import HarnessError, UsageError
+from harness.errors import CannotJudgeError, HarnessError, UsageError
 from harness.results import Result, Run
 from harness.session.options import Options
 
@@ -39,7 +39,7 @@ class LocalEngine:
     def __init__(self, options: Options, *, expect_many: bool) -> None:
         self.options = options
         self.error: HarnessError | None = None
-        self._expect_many = expect_many
+        self._expect_many, self._over = expect_many, False
         self._session: Session | None = None
         self._cases: dict[str, CaseInfo] = {}
         self._listings: dict[str, Future[list[CaseInfo]]] = {}
@@ -47,6 +47,7 @@ class LocalEngine:
         self._lock = threading.Lock()
 
     def expect(self, root: Path, file: str) -> None:
+        self._check_open()
         with self._lock, self._noting_errors():
             collector = (self._session or self._begin(root)).collector
             if (first := collector.workspace.root) != root:
@@ -56,8 +57,12 @@ class LocalEngine:
 
     def cases_in(self, root: Path, file: str) -> list[CaseInfo]:
         self.expect(root, file)
-        with self._noting_errors():
-            cases = self._listings[file].result()
+        try:
+            with self._noting_errors():
+                cases = self._listings[file].result()
+        except Exception:
+            self._check_open()  # then that is the cause
+            raise
         self._cases.update((case.id, case) for case in cases)
         return cases
 
@@ -81,7 +86,7 @@ class LocalEngine:
 
     def finish(self, paths: Sequence[str], keyword: str, tags: str, stopped: str) -> Run | None:
         """None if no case file was collected."""
-        session, self._session = self._session, None
+        session, self._session, self._over = self._session, None, True
         if session is None:
             return None
         self._lister.shutdown(wait=False, cancel_futures=True)
@@ -89,6 +94,11 @@ class LocalEngine:
         return session.finish(
             paths=paths, keyword=keyword, tags=tags, stopped=stopped, problem=problem
         )
+
+    def _check_open(self) -> None:
+        """After Ctrl-C an xdist worker may still be collecting."""
+        if self._over:
+            raise CannotJudgeError("the run has ended") from None
 
     def _begin(self, root: Path) -> "Session":
         from harness.session.collector import collector_for

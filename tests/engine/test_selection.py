@@ -158,3 +158,29 @@ def test_list_shows_an_error_as_text(project):
     project.cases("raise ValueError(chr(27) + ']0;title')")
     listed = project.command("list")
     assert listed.code == 1 and r"ValueError: \x1b]0;title" in listed.text
+
+
+def test_ordinary_tests_beside_cases_keep_their_garbage_collector(project):
+    project.cases("@case\ndef sound(): return adding()")
+    project.write(
+        "a_test.py",
+        """
+        import gc, weakref
+
+        def cycle(): pass
+        cycle.itself, alive = cycle, weakref.ref(cycle)
+
+        def test_it():
+            del globals()["cycle"]
+            gc.collect()
+            assert alive() is None
+        """,
+    )
+    assert "2 passed" in project.pytest("--live", "a_test.py", "cases").text
+
+
+def test_a_git_that_does_not_work_costs_only_the_commit(project):
+    project.cases("@case\ndef sound(): return adding()")
+    project.env["GIT_CONFIG_GLOBAL"] = str(project.write("config", "[not closed"))
+    outcome = project.run("--live")
+    assert (outcome.code, outcome.run["provenance"]["commit"]) == (0, "")
