@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from cases._a3 import check_types
-from cases._data import block, is_float, lanes, numpy_type, pasted, round_up
+from cases._data import block, lanes, numpy_type, pasted, round_up
 from harness import InOut, Launch, positions
 from kernels.one_op import Scalar, Tile, View, one_op
 
@@ -186,7 +186,7 @@ class _Operands:
 
     def _buffer(self, name, operand, before, at):
         def finish(part):
-            return _in_order(pasted(before, _portable(part), at), operand.layout)
+            return _in_order(pasted(before, part, at), operand.layout)
 
         memory = _in_order(before, operand.layout).copy()
         self.arguments.append(InOut(name, memory) if operand.written else memory)
@@ -197,11 +197,3 @@ class _Operands:
 
 def _in_order(array, layout):
     return array.swapaxes(-1, -2) if layout == "dn" else array
-
-
-def _portable(part):
-    """One NaN and one zero: which sign NumPy gives them depends on the processor."""
-    if not is_float(part.dtype):
-        return part
-    wide = part.astype(np.float64)
-    return np.where(np.isnan(wide), np.nan, wide + 0.0)

@@ -24,13 +24,13 @@ def edge_sizes(dtype: Any, tile: int) -> list[int]:
 def positions(shape: int | Sequence[int], dtype: Any) -> Array:
     """1, 2, 3, ... in memory order, so that a misplaced element tells where it came from.
 
-    A type too narrow for that starts again after the largest prime that it counts to exactly,
-    so no shift by a power of two gives the same data.
+    A type too narrow for that starts again after a large prime that it counts to exactly, so no
+    shift by a power of two gives the same data.
     """
     kind = as_dtype(dtype)
     count = math.prod(np.atleast_1d(shape).tolist())
     exact = 2 ** (ml_dtypes.finfo(kind).nmant + 1) if is_float(kind) else np.iinfo(kind).max
-    period = count if count <= exact else _prime_up_to(int(exact))
+    period = count if count <= exact else _period_up_to(int(exact))
     counted: Array = np.arange(count) % max(period, 1) + 1
     return counted.astype(kind).reshape(shape)
 
@@ -51,5 +51,7 @@ def hostile(rng: np.random.RandomState, shape: int | Sequence[int], dtype: Any) 
     return np.where(rng.random_sample(shape) < 0.5, chosen, ordinary.astype(kind))
 
 
-def _prime_up_to(limit: int) -> int:
-    return next(n for n in range(limit, 1, -1) if all(n % d for d in range(2, math.isqrt(n) + 1)))
+def _period_up_to(limit: int) -> int:
+    """Not every prime will do: 128 is 1 modulo 127, so pitches of 128 and 16,384 would agree."""
+    primes = (n for n in range(limit, 1, -1) if all(n % d for d in range(2, math.isqrt(n) + 1)))
+    return next(n for n in primes if all(pow(2, k, n) != 1 for k in range(1, min(n - 1, 24))))

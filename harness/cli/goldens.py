@@ -61,7 +61,7 @@ def status(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> Non
 @selection_options
 @_case_options
 def verify(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> None:
-    """Check that the references still give the goldens, bit for bit."""
+    """Check that the references still give exactly the goldens."""
     from harness.review.cases import review
     from harness.session.collector import listed
 

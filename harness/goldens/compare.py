@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from harness.catalog.arrays import Array, bits, describe, is_float
-from harness.catalog.tolerance import Tolerance, ulps_apart
+from harness.catalog.arrays import Array, describe, is_float
+from harness.catalog.tolerance import Exact, Tolerance, ulps_apart
 from harness.results import ErrorMap, Finding, Kind
 
 _MAP_CELLS = (32, 64)
@@ -28,13 +28,13 @@ def mismatch(
 
 
 def change(old: Mapping[str, Array], new: Mapping[str, Array]) -> str:
-    """How one golden differs from another, in a line. Empty if they have the same bits."""
+    """How one golden differs from another, in a line. Empty if they have the same values."""
     changes = []
     for name in dict.fromkeys((*old, *new)):
         before, after = (describe(each[name]) if name in each else "absent" for each in (old, new))
         if before != after:
             changes.append(f"{name} was {before}, is {after}")
-        elif (moved := np.asarray(bits(old[name]) != bits(new[name]))).any():
+        elif (moved := ~Exact().accepts(old[name], new[name])).any():
             was, now, at = old[name][moved], new[name][moved], first_places(moved)[0]
             with np.errstate(all="ignore"):
                 largest = np.abs(was.astype(np.float64) - now.astype(np.float64)).max()

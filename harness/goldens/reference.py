@@ -46,4 +46,8 @@ def _fitted(value: Any, output: Operand) -> Array:
             f"the reference gives {describe(array)} for {output.name!r}, "
             f"with values that {declared.dtype.name} does not hold"
         )
+    if is_float(declared.dtype):
+        # One NaN and one zero: comparisons see no other, and their signs depend on the processor.
+        fitted[np.isnan(fitted)] = np.nan
+        fitted[fitted == 0] = 0
     return fitted

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -53,10 +54,22 @@ def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[
                 raise CannotJudgeError(fleet.problem)
             if result.status is Status.PASSED:
                 draft = store.path_of(Path(drafts), result.id)
-                write_atomically(store.path_of(root, result.id), draft.read_bytes())
+                change = _replace(store.path_of(root, result.id), draft)
                 devices = ", ".join(dict.fromkeys(attempt.device for attempt in result.attempts))
-                yield Entry(result.id, "recorded", f"{options.repeat} runs agreed, on {devices}")
+                agreed = f"{options.repeat} runs agreed, on {devices}"
+                yield Entry(result.id, "recorded", "; ".join(filter(None, (agreed, change))))
             elif result.status.well:
                 yield Entry(result.id, "skipped", result.reason)
             else:
                 yield Entry(result.id, "failed", f"{result.status}: {result.findings[-1].message}")
+
+
+def _replace(path: Path, draft: Path) -> str:
+    """Tells how the golden has changed, if there was a sound one."""
+    from harness.goldens import compare, store
+
+    change = ""
+    with suppress(store.DamagedGoldenError):
+        change = compare.change(store.read(path).outputs, store.read(draft).outputs)
+    write_atomically(path, draft.read_bytes())
+    return change

@@ -47,6 +47,8 @@ class Review:
         if state == "newer":
             return "failed", f"the golden {why}"
         if launch.reference is None:
+            if state in ("stale", "damaged"):
+                return state, f"{why}; it has no reference=, so record it again"
             return (state, why) if state == "recorded" else ("skipped", "it has no reference=")
         new = bench.reference(self.case, launch)
         bench.enter(Phase.CHECK)

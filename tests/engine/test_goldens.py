@@ -135,6 +135,33 @@ def sample():
     )
 
 
+def test_the_signs_of_nan_and_zero_do_not_reach_a_golden(project):
+    stored = []
+    for sign in "+-":
+        project.cases(
+            "@case\ndef odd(): return Launch(add(), Out('y', 2, 'float32'),"
+            f" reference=lambda: {sign}np.array([np.nan, 0.0]))"
+        )
+        assert "1 new" in project.command("goldens", "update").text
+        [path] = files(project)
+        stored.append(path.read_bytes())
+        path.unlink()
+    assert stored[0] == stored[1]
+
+
+def test_a_recorded_golden_goes_stale_and_its_change_is_shown(project):
+    def write(value):
+        x = f"np.full((8, 64), {value}, 'float32')"
+        project.cases(f"@case\ndef bare(): return Launch(add(), {x}, Out('y', (8, 64), 'f4'), 8)")
+
+    write(1)
+    assert project.command("goldens", "record", "--device=sim:1").code == 0
+    write(2)
+    update = project.command("goldens", "update")
+    assert (update.code, "record it again" in update.text) == (1, True)
+    assert "2.0 -> 3.0" in project.command("goldens", "record", "--device=sim:1").text
+
+
 def test_format_1_opens_whole_and_is_written_byte_for_byte(tmp_path):
     released = Path(__file__).with_name("golden-format-1.safetensors")
     assert store.read(released).digest == sample().digest
