@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
+from rich.constrain import Constrain
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
@@ -43,7 +44,8 @@ class Display(ABC):
         if self._console.is_terminal and not self._console.is_dumb_terminal:
             self._live = Live(
                 console=self._console,
-                get_renderable=self._draw,
+                # The terminal's echo of Ctrl-C must not wrap the last line, or one would stay.
+                get_renderable=lambda: Constrain(self._draw(), self._console.width - 3),
                 transient=True,
                 redirect_stdout=False,  # forked workers would inherit the proxies
                 redirect_stderr=False,
