@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.results import Finding, Kind
 from harness.sim.batch.loops import run_blocks
-from harness.sim.batch.plan import FEWEST
+from harness.sim.batch.plan import FEWEST_BLOCKS
 from harness.sim.core import Core
 from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.findings import Findings, finding
@@ -55,11 +55,12 @@ def run(
         return Outcome(program.unsupported, completed=False)
     buffers = list(dict.fromkeys(each for each in args if isinstance(each, Buffer)))
     initial = {each: each.data.copy() for each in buffers if each.role != "in"}
+    plans: dict[object, Any] = {}  # a second run need not learn them again
 
     def attempt(findings: Findings, marked: Suspects) -> tuple[Launch, bool]:
         memories = [Memory.of(each, (i + 1) * BUFFER_SPACING) for i, each in enumerate(buffers)]
         races = Races(findings, marked)
-        launch = Launch(grid, fast, memories, findings, races, [] if record else None)
+        launch = Launch(grid, fast, memories, findings, races, [] if record else None, plans)
         with np.errstate(all="ignore"):
             return launch, _launch(program, launch, args)
 
@@ -139,7 +140,7 @@ def _batch_blocks(program: Program, last: Core, values: list[Any], blocks: range
         return _cores(program, last.launch, block)[0]
 
     body = partial(program.body, last.entry, Mode(batch=True))
-    while len(blocks) >= max(last.widest_batch, FEWEST):
+    while len(blocks) >= max(last.widest_batch, FEWEST_BLOCKS):
         if not (done := run_blocks(start, body, values, blocks)):
             break
         blocks = blocks[done:]
@@ -192,10 +193,12 @@ def _check_defined(launch: Launch, memory: Memory) -> None:
     assert memory.buffer is not None
     if memory.buffer.role == "in" or memory.undef.max(initial=0) <= UNWRITTEN:
         return
-    for origin in np.unique(memory.undef[memory.undef > UNWRITTEN]):
-        found = np.flatnonzero(memory.undef == origin)
-        count = 1 + int(np.count_nonzero(np.diff(found // memory.buffer.data.itemsize)))
-        what = place(memory, int(found[0]), int(found[-1]) + 1)
-        store = launch.races.writer(memory, int(found[0]))
+    present = np.zeros(256, bool)
+    present[memory.undef] = True
+    for origin in np.flatnonzero(present[UNWRITTEN + 1 :]) + UNWRITTEN + 1:
+        found = memory.undef == int(origin)
+        count = int(np.count_nonzero(found.reshape(-1, memory.buffer.data.itemsize).any(axis=1)))
+        first, end = int(found.argmax()), memory.size - int(found[::-1].argmax())
+        what, store = place(memory, first, end), launch.races.writer(memory, first)
         what = f"what {store} stores in {elements(count)}, {what},"
         launch.findings.reached(int(origin), store, what, memory.name)

@@ -110,6 +110,17 @@ class Races:
         for memory in memories:
             self.local.pop(memory, None)
 
+    def written_since(self, stamps: dict[Pipe, int]) -> dict[str, Array]:
+        """For local memories by name, which bytes these pipes have written after these stamps."""
+        written: dict[str, Array] = {}
+        for memory, histories in self.local.items():
+            for pipe, since in stamps.items():
+                for old, stamp in histories.get((pipe, "writes"), _History()).stamps.items():
+                    if stamp > since:
+                        marks = written.setdefault(memory.name, np.zeros(memory.size, bool))
+                        marks[old.low : old.high] |= old.footprint.covered(old.low, old.high)
+        return written
+
     def _check_local(self, pipe: Pipe, memory: Memory, new: Access) -> None:
         histories = self.local.setdefault(memory, {})
         for (other, mode), history in histories.items():

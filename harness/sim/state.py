@@ -49,9 +49,9 @@ class Launch:
     findings: Findings
     races: Races
     transfers: list[Transfer] | None
+    plans: dict[object, Any]  # for the batches of each loop
     stores: Counter[tuple[Memory, Layout]] = field(default_factory=Counter)
     signals: dict[object, Signal] = field(default_factory=dict)
-    plans: dict[object, Any] = field(default_factory=dict)  # for the batches of each loop
     spare: dict[str, Array] = field(default_factory=dict)  # memory that batches pass on
     batched: int = 0
     overrun: Spill | None = None

@@ -84,6 +84,8 @@ def move(function: Callable[..., Array], *sources: Data) -> Data:
 
     The sources have the same number of axes, and all get the batch axis if one has it.
     """
+    if len(sources) == 1 and sources[0].undef is None:  # the commonest by far
+        return Data(function(sources[0].values))
     values = function(*_batched([source.values for source in sources]))
     if all(source.undef is None for source in sources):
         return Data(values)

@@ -51,7 +51,7 @@ class BatchCore(Core):
         self,
         plain: Core,
         batch: int,
-        carried: dict[Memory, Array],
+        carried: dict[str, Array],
         rehearsal: "BatchCore | None" = None,
     ) -> None:
         super().__init__(plain.cluster, plain.entry, plain.subblock, plain.name)
@@ -123,7 +123,7 @@ class BatchCore(Core):
     def _private(self, memory: Memory) -> Private:
         if memory not in self.private:
             spare = self.launch.spare.pop(memory.space, np.empty(0, np.uint8))
-            self.private[memory] = Private(memory, self.batch, self.carried.get(memory), spare)
+            self.private[memory] = Private(memory, self.batch, self.carried.get(memory.name), spare)
         return self.private[memory]
 
     def _visit(self, pointer: Pointer, layout: Layout, strides: Shape, stored: Data | None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.sim.batch import commit
 from harness.sim.batch.core import BatchCore
-from harness.sim.batch.plan import FEWEST, Plan
+from harness.sim.batch.plan import FEWEST, FEWEST_BLOCKS, Plan
 from harness.sim.core import Core
 from harness.sim.faults import CannotBatchError, DivergedError
 from harness.sim.ir import Op
@@ -36,11 +36,14 @@ class Loop:
         plan = core.launch.plans.setdefault(self, Plan(_LONGEST_PERIOD))
         history = deque([carried], _LONGEST_PERIOD + 1)  # the carried values, by iteration
         widest = inner = 0
+        stamps = {pipe: pipe.stamp for pipe in core.pipes.values()}
         outer, core.widest_batch = core.widest_batch, 0
         while steps:
             # Where an inner loop runs in wider batches than this one could, that is the better.
             ready = len(history) > plan.period and inner <= len(steps) and _idle(core)
             if ready and plan.due(len(steps)):
+                if plan.guessed is None:
+                    plan.guess(core.launch.races.written_since(stamps))
                 done = _Attempt(self, core, plan, steps, history, captures).run()
                 steps, widest = steps[done:], max(widest, done)
                 if done:
@@ -143,7 +146,7 @@ def run_blocks(
     """Tries the first of `blocks` as one batch, and tells how many are done."""
     core = start(blocks[0])
     launch = core.launch
-    plan: Plan = launch.plans.setdefault("grid", Plan(longest_period=1))
+    plan: Plan = launch.plans.setdefault("grid", Plan(longest_period=1, fewest=FEWEST_BLOCKS))
     quiet = False
 
     def speculate(width: int) -> BatchCore:
