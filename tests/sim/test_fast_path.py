@@ -12,7 +12,7 @@ from support import kinds, out, run, run_clean
 
 from benchmarks import large_kernels
 from harness.sim import Buffer
-from harness.sim.batch import commit
+from harness.sim.batch import commit, loops
 
 SIZE = 64 * 130
 
@@ -89,40 +89,44 @@ def random_kernel(rng):
 
 def random_passes(rng):
     """Loops that go over the same buffers, often in place, on cores that may not share them out."""
-    k = Kernel("x", "y", "z")
-    grid, trips = rng.choice([(1, 40), (1, 90), (2, 30), (6, 11), (12, 2), (24, 1)])
+    k, risk = Kernel("x", "y", "z"), rng.choice([0, 0.1, 0.2])
+    grid, trips = rng.choice([(1, 40), (1, 60), (2, 20), (6, 11), (12, 2), (24, 1)])
     block = k.value("pto.get_block_idx")
-    start = k.arith("muli", block, rng.choice([trips + 1] * 3 + [0]))
     longer = k.arith("minsi", k.arith("divsi", block, rng.randint(2, 9)), rng.choice([0, 1]))
 
-    def maybe(step, *pipes):
-        if rng.random() < 0.9:
-            step(*pipes)
+    def risky(odd, usual):
+        return odd if rng.random() < risk else usual
+
+    def order(*pipes):
+        risky(lambda *_: None, k.order)(*pipes)
 
     def body(index):
-        at = k.arith("muli", k.arith("addi", start, index), 64)
-        target = rng.choice("yzz")
+        at, target = k.arith("muli", k.arith("addi", start, index), 64), risky("y", "z")
         if rng.random() < 0.3:  # only one iteration writes what all read
             with k.when("eq", index, 0):
                 k.copy_in("x", at, 1024, 64)
-        k.copy_in(rng.choice([target, target, "x", "y"]), at, 0, rng.choice([64, 64, 64, 32]))
-        if rng.random() < 0.2:  # a race in GM alone
+        if rng.random() < 0.4:  # all read the same
+            k.copy_in("z", 64 * risky(rng.choice([1, 35]), 125), 3072, 64)
+        k.copy_in(rng.choice([target, target, "x"]), at, 0, rng.choice([64, 64, 64, 32]))
+        if risky(True, False):  # a race in GM alone
             k.copy_out(2048, target, at, 64)
         else:
-            maybe(k.order, "MTE2", "V")
+            order("MTE2", "V")
             k.add(0, rng.choice([1024, 1024, 1024, 64]), 64)
-            maybe(k.order, "V", "MTE3")
-            k.copy_out(64, target, k.arith("addi", at, rng.choice([0] * 9 + [32])), 64)
-        maybe(k.order, "MTE3", "MTE2")
+            order("V", "MTE3")
+            k.copy_out(64, target, k.arith("addi", at, risky(32, 0)), 64)
+        order("MTE3", "MTE2")
 
-    for to in (64, 1024, 2048):
+    start = k.arith("muli", block, risky(0, trips + 1))
+    for to in (0, 64, 1024, 2048):
         k.copy_in("x", 0, to, 64)
     k.barrier()
     for _ in range(rng.randint(1, 3)):
         with k.loop(k.arith("addi", longer, trips)) as index:
             body(index)
-        if rng.random() < 0.5:
-            k.barrier()
+    if risk:
+        with k.when("eq", block, rng.choice([0, grid - 1])):
+            k.copy_out(2048, "z", 64 * 125, 64)
     return k.load(), grid
 
 
@@ -164,6 +168,34 @@ def test_passes_in_place_are_not_checked_one_iteration_at_a_time(grid, found, mo
     assert 0 < replay.call_count < 20 * grid
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+def test_an_update_in_place_must_wait_for_its_read_in_every_iteration(ordered):
+    k = Kernel("x", "y", "z")
+    k.copy_in("x", 0, 64, 64)
+    with k.loop(64 * 100, 64) as at:
+        k.barrier()
+        k.copy_in("z", at, 0, 64)
+        with k.when("sle", at, 64 * 100 if ordered else 0):
+            k.order("MTE2", "MTE3")
+        k.copy_out(64, "z", at, 64)
+    outcome, fast = observe(k.load())
+    assert (kinds(outcome), outcome.batched) == ([] if ordered else ["race"], 99)
+    assert fast == observe(k.load(), fast=False)[1]
+
+
+def test_a_read_that_all_blocks_share_is_put_down_to_the_first():
+    k = Kernel("x", "y", "z")
+    block = k.value("pto.get_block_idx")
+    with k.when("ne", block, 0):
+        k.copy_in("z", 0, 0, 64)
+    with k.when("eq", block, 19):
+        k.barrier()
+        k.copy_out(0, "z", 0, 64)
+    outcome, fast = observe(k.load(), grid=20)
+    assert (kinds(outcome), outcome.batched) == (["race"], 18)
+    assert fast == observe(k.load(), grid=20, fast=False)[1]
+
+
 def softmax(x):
     return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
 
@@ -193,17 +225,38 @@ def test_tiled_kernels_run_in_batches(kernel, shapes, dtype, reference):
     np.testing.assert_allclose(fast.data, expected, atol=1e-5)
 
 
-def test_blocks_that_stride_over_the_tiles_run_in_batches():
+@pytest.mark.parametrize(("grid", "tiles", "batched"), [(40, 100, 30), (12, 30, 11)])
+def test_blocks_that_stride_over_the_tiles_run_in_batches(grid, tiles, batched):
     k = Kernel("x", "y", "z")
-    bounds = f"{k.value('pto.get_block_idx')} to {k.int(100)} step {k.value('pto.get_block_num')}"
+    bounds = f"{k.value('pto.get_block_idx')} to {k.int(tiles)} step {k.value('pto.get_block_num')}"
     with k.nested(f"scf.for %i = {bounds} : i64"):
         k.copy_in("x", k.arith("muli", "%i", 64), 0, 64)
         k.barrier()
         k.copy_out(0, "y", k.arith("muli", "%i", 64), 64)
         k.barrier()
-    outcome, fast = observe(k.load(), grid=40)
-    assert (outcome.findings, outcome.batched >= 30) == ((), True)
-    assert fast == observe(k.load(), grid=40, fast=False)[1]
+    outcome, fast = observe(k.load(), grid=grid)
+    assert (outcome.findings, outcome.batched >= batched) == ((), True)
+    assert fast == observe(k.load(), grid=grid, fast=False)[1]
+
+
+@pytest.mark.parametrize("once", [False, True])
+def test_the_first_iteration_tells_what_the_loop_writes(once, monkeypatch):
+    """The add reads past its 8 lanes, into its own result. `once` makes the guess too wide."""
+    k = Kernel("x", "y", "z")
+    k.copy_in("x", 0, 1024, 64)
+    with k.loop(60 * 8, 8) as at:
+        with k.when("eq", at, 0 if once else -1):
+            k.barrier()
+            k.copy_in("x", 64, 1024, 64)
+        k.copy_in("x", at, 0, 8)
+        k.barrier()
+        k.add(0, 1024, 8, 8)
+        k.barrier()
+        k.copy_out(8, "y", at, 8)
+    monkeypatch.setattr(loops, "BatchCore", runs := Mock(wraps=loops.BatchCore))
+    outcome, fast = observe(k.load())
+    assert (outcome.findings, outcome.batched, runs.call_count) == ((), 59, 3 if once else 1)
+    assert fast == observe(k.load(), fast=False)[1]
 
 
 def test_a_loop_that_prefetches_runs_in_batches():

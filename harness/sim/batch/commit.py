@@ -19,7 +19,7 @@ Stamps = list[int]  # for each step of the trace, the stamp that a replay gave i
 
 def store(batch: BatchCore, core: Core) -> bool:
     """Writes the results to GM. Tells whether no access in GM can add to the findings."""
-    apart = [_apart(each) or _apart(_without_replaced(each)) for each in batch.visits.values()]
+    apart = [_apart(each) or _apart(_distinct(each)) for each in batch.visits.values()]
     for memory, visits in batch.visits.items():
         for addresses, layout, strides, data, *_ in visits:
             if data is not None:
@@ -32,14 +32,20 @@ def store(batch: BatchCore, core: Core) -> bool:
     return all(apart) and batch.launch.transfers is None and not any(news)
 
 
-def _without_replaced(visits: list[Visit]) -> list[Visit]:
-    """An update in place: a write that waits for a read of the very same bytes stands for both."""
+def _distinct(visits: list[Visit]) -> list[Visit]:
+    """Leaves out the overlaps that are known to be no race.
+
+    A read that is the same in all iterations counts once. In an update in place, a write that
+    waits for a read of the very same bytes stands for both.
+    """
     reads: dict[tuple[bytes, Layout], int] = {}
     kept = dict(enumerate(visits))
     for order, visit in enumerate(visits):
         key = visit.addresses.tobytes(), visit.layout
         if visit.stored is None:
             reads[key] = order
+            if (visit.addresses == visit.addresses[0]).all():
+                kept[order] = visit._replace(addresses=visit.addresses[:1])
         elif key in reads:
             read = visits[reads[key]]
             if read.stamp <= visit.clock.get(read.side.pipe, 0):
@@ -141,5 +147,7 @@ def mark(
             launch.races.log += [(Side(p, op, mode), s) for p, s in actors(step.pipe, index)]
             shadow, side = launch.races.shadow(memory), launch.races.log[-1][0]
             for each in addresses:
-                shadow.mark(side, *shadow.cells(_starts(each, layout), layout.size), entries)
+                cells, width = shadow.cells(_starts(each, layout), layout.size)
+                shadow.mark(side, cells[:1], width, entries[:1])  # the first of repeated reads
+                shadow.mark(side, cells, width, entries)
             launch.count_stores(step.pipe, memory, mode, layout, batch.batch)
