@@ -62,6 +62,11 @@ def convert(rng, millions):
     x = floats(rng, millions, 256)
     y = Out("y", x.shape, "float16")
     return Launch(large_kernels.convert(), x, y, len(x), reference=lambda: x)
+
+@sizes
+def accumulation(rng, millions):
+    x, y = floats(rng, millions, 64).round(), Out("y", 64, "float32")
+    return Launch(large_kernels.accumulation(), x, y, len(x), reference=lambda: x.sum(0))
 """
 
 
@@ -80,13 +85,13 @@ def small(project: Scratch) -> Iterator[Row]:
 def large(project: Scratch) -> Iterator[Row]:
     project.write("cases/large.py", LARGE)
     project.seconds(*HARNESS, "goldens", "update")
-    for name, most in (("add", 1.5), ("softmax", 3), ("matmul", 3), ("convert", 3)):
+    targets = {"add": 1.5, "softmax": 3, "matmul": 3, "convert": 3, "accumulation": None}
+    for name, most in targets.items():
         unit = project.unit(getattr(large_kernels, name)())
         (one, command), (ten, _) = (_cold(project, name, millions) for millions in (1, 10))
         figures = f"{one / unit:.1f} units ({one:.2f} s; the whole command {command:.2f} s)"
-        yield Row(
-            f"A million-element {name}, source to verdict", figures, f"{most}", one / unit <= most
-        )
+        met = most is None or one / unit <= most
+        yield Row(f"A million-element {name}, source to verdict", figures, str(most or ""), met)
         small_peak, large_peak = (_peak(project, name, millions) for millions in (1, 10))
         figures = f"{ten / one:.1f}x the time, {large_peak / small_peak:.1f}x the memory"
         linear = ten / one <= 11 and large_peak / small_peak <= 11

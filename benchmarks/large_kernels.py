@@ -69,6 +69,23 @@ def convert(height: int = 8, width: int = 256) -> Any:
     return convert
 
 
+@cache
+def accumulation(width: int = 64) -> Any:
+    """y = the sum of the rows of x, one at a time: the simulator cannot batch such a loop."""
+    size = [1, width]
+
+    @pto.jit(target="a5")
+    def accumulation(x: F32, y: F32, rows: pto.i32):
+        a, total = (pto.alloc_tile(shape=size, dtype=pto.f32) for _ in range(2))
+        pto.tile.expands(0.0, total)
+        for row in range(0, rows, 1):
+            pto.tile.load(_window(x, [rows, width], [row, 0], size), a)
+            pto.tile.add(total, a, total)
+        pto.tile.store(total, _window(y, size, [0, 0], size))
+
+    return accumulation
+
+
 def _matrix(pointer: Any, rows: Any, cols: int, at: list[Any], size: int) -> Any:
     """Loads into L1 take only views of rank 5."""
     view = pto.make_tensor_view(
