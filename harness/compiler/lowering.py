@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
@@ -17,6 +17,7 @@ from harness.results import Finding, Kind, Status
 
 _RECIPE = 1  # raise it when this package turns the same source into another program
 _LOG_LINES = 60
+_TURN_SECONDS = 3.0
 _NO_KIND = (
     "ptoas cannot tell which core runs the module: give the module itself a pto.kernel_kind, "
     "and a mixed kernel a nested module or a pto.section for each kind"
@@ -57,15 +58,39 @@ def lower(source: Source, backend: str = "vpto") -> Lowered:
 def cached(key: str, make: Callable[[], str]) -> str:
     """Any number of processes may do this at once. A damaged entry is made again."""
     path = cache_dir("lowered") / key[:2] / key
-    if path.exists():
-        check, _, stored = path.read_bytes().partition(b"\n")
-        if hashlib.sha256(stored).hexdigest().encode() == check:
-            return stored.decode()
-    text = make()
-    if not toolchain.edited():
-        with suppress(OSError):  # a full disk is no fault of the kernel's
-            write_atomically(path, f"{digest_of(text)}\n{text}".encode())
+    if (text := _stored(path)) is not None:
+        return text
+    with _turn_at(path):
+        if (text := _stored(path)) is None:
+            text = make()
+            if not toolchain.edited():
+                with suppress(OSError):  # a full disk is no fault of the kernel's
+                    write_atomically(path, f"{digest_of(text)}\n{text}".encode())
     return text
+
+
+def _stored(path: Path) -> str | None:
+    check, _, text = (path.read_bytes() if path.exists() else b"").partition(b"\n")
+    return text.decode() if hashlib.sha256(text).hexdigest().encode() == check else None
+
+
+@contextmanager
+def _turn_at(path: Path) -> Iterator[None]:
+    """Devices start on the same kernel at once, and one compile can serve them all.
+
+    It only saves work, so nobody waits long for a process that may be stuck.
+    """
+    from filelock import FileLock
+
+    lock = FileLock(path.with_suffix(".lock"))
+    with suppress(OSError):  # a timeout too
+        lock.acquire(timeout=_TURN_SECONDS, poll_interval=0.02)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()
 
 
 def compile_with(ptoas: Ptoas, source: Source, backend: str) -> str:

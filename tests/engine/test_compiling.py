@@ -5,12 +5,13 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from ptodsl import pto
 
-from harness.compiler import toolchain
+from harness.compiler import lowering, toolchain
 from harness.compiler.lowering import cache_key, lower
 from harness.compiler.source import trace
 from harness.errors import CaseError
@@ -90,6 +91,23 @@ def test_a_damaged_cache_entry_is_compiled_again():
     [entry] = cache_dir("lowered").rglob(cache_key(source, "vpto"))
     entry.write_bytes(entry.read_bytes()[:200])
     assert lower(source) == whole
+
+
+def test_one_compile_serves_all_that_ask_at_once():
+    made = []
+
+    def make():
+        made.append(time.sleep(0.2))
+        return "program"
+
+    with ThreadPoolExecutor(4) as threads:
+        texts = list(threads.map(lambda _: lowering.cached("a" * 64, make), range(4)))
+    assert (texts, len(made)) == (["program"] * 4, 1)
+
+
+def test_a_compile_that_is_stuck_holds_up_no_other(monkeypatch):
+    monkeypatch.setattr(lowering, "_TURN_SECONDS", 0.05)
+    assert lowering.cached("b" * 64, lambda: lowering.cached("b" * 64, lambda: "one")) == "one"
 
 
 def test_kernels_that_nothing_has_read_for_a_month_leave_the_cache(project, tmp_path):
