@@ -33,8 +33,12 @@ def start(project: Scratch) -> Iterator[Row]:
     _many(project, 16)
     project.write("stock/conftest.py", "import torch")
     project.write("stock/test_it.py", *(f"def test_{n}(): assert True" for n in range(16)))
-    stock = project.seconds(*PYTEST, "--confcutdir=stock", "-n16", "stock")
-    ours = project.seconds(*_RUN, "--device=sim:16")
+    pairs = []
+    for _ in range(3):
+        project.empty_cache()
+        stock = project.seconds(*PYTEST, "--confcutdir=stock", "-n16", "stock")
+        pairs.append((stock, project.seconds(*_RUN, "--device=sim:16")))
+    stock, ours = map(statistics.median, zip(*pairs, strict=True))
     assert len(project.results["devices"]) == 16
     figures = f"{ours:.1f} s, {ours / stock:.2f} of stock's {stock:.1f} s"
     yield Row("Starting 16 devices, whole command", figures, "0.5", ours / stock <= 0.5)
