@@ -26,25 +26,20 @@ class Collector:
         self.workspace = workspace
         self.runner = runner or Runner()
         self._deadlines = deadlines
-        self._listed: dict[str, list[CaseInfo]] = {}
         self.runner.warm(workspace)
 
     def cases_in(self, file: str) -> list[CaseInfo]:
-        if file not in self._listed:
-            try:
-                self._listed[file] = self.runner.call(
-                    self.workspace, ListCases(file), self._deadlines
-                )
-            except JobError as error:
-                problem = replace(
-                    error.finding,
-                    kind=Kind.BAD_CASE,
-                    message=f"{file} failed to import: {error.finding.message}",
-                    detail=error.finding.detail or self.runner.output,
-                    source=file,
-                )
-                self._listed[file] = [CaseInfo(file=file, name="", problem=problem)]
-        return self._listed[file]
+        try:
+            return self.runner.call(self.workspace, ListCases(file), self._deadlines)
+        except JobError as error:
+            problem = replace(
+                error.finding,
+                kind=Kind.BAD_CASE,
+                message=f"{file} failed to import: {error.finding.message}",
+                detail=error.finding.detail or self.runner.output,
+                source=file,
+            )
+            return [CaseInfo(file=file, name="", problem=problem)]
 
     def collect(self, selection: Selection, wanted: Callable[[CaseInfo], bool]) -> list[CaseInfo]:
         cases = [case for file in selection.files for case in self.cases_in(file)]
