@@ -41,7 +41,7 @@ def judge(
             ):
                 data, tolerance = buffer.data, tolerances[name]
                 wrong = ~tolerance.accepts(data, expected[name])
-                facts = expected[name], wrong, tolerance, inputs, tile, buffer.initial
+                facts = expected[name], wrong, tolerance, inputs, tile, buffer.changed()
                 hint = diagnose(Evidence(data, *facts))
                 finding = replace(finding, hint=hint)
             if (finding.kind, name) not in said:

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from harness.catalog.arrays import Array, bits, is_float
+from harness.catalog.arrays import Array, is_float
 from harness.catalog.tolerance import Tolerance, ulps_apart
 
 _BLOCK_BYTES = 32
@@ -26,7 +26,7 @@ class Evidence:
     tolerance: Tolerance
     inputs: Mapping[str, Array]
     tile: tuple[int, int] | None
-    before: Array  # what the output held when the kernel started
+    changed: Array  # marks the elements that the kernel changed
 
     @cached_property
     def varied(self) -> bool:
@@ -119,20 +119,21 @@ def _as_outputs(data: Array, first_row: Array) -> Iterator[Array]:
     if length > 2 and np.isfinite([x, y]).all() and x.var():
         scale = np.round(np.cov(x, y, bias=True)[0, 1] / x.var() * 16) / 16
         shift = np.round(np.mean(y - scale * x) * 16) / 16
-        if np.array_equal((x * scale + shift).astype(first_row.dtype), first_row[:length]):
+        made = (x * scale + shift).astype(first_row.dtype)
+        if (scale, shift) != (1, 0) and np.array_equal(made, first_row[:length]):
             yield (flat.astype(np.float64) * scale + shift).astype(first_row.dtype)
 
 
 def _store_pitch(e: Evidence) -> str:
     """Stored too far apart, the last rows are lost; too close, each is cut short by the next."""
     actual, expected = e.actual.ravel(), _rows(e.expected)
-    (rows, cols), changed = expected.shape, (bits(e.actual) != bits(e.before)).ravel()
+    rows, cols = expected.shape
     for used in _places(actual, expected[1 % rows, :1])[:64]:
         if used not in (0, cols) and (kept := min(rows, (actual.size - cols) // used + 1)) > 1:
             found = _strided(actual, (kept, min(used, cols)), used)
             last = actual[(kept - 1) * used :][:cols]
             if e.fits(found, expected[:kept, :used]) and e.fits(last, expected[kept - 1]):
-                places = np.flatnonzero(changed)
+                places = np.flatnonzero(e.changed)
                 if (places - np.minimum(places // used, rows - 1) * used < cols).all():
                     return f"rows were stored {_at(used, cols, actual.itemsize, 'row')}"
     return ""

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import positions
+from harness.catalog.arrays import bits
 from harness.catalog.tolerance import Exact
 from harness.goldens.diagnosis import Evidence, diagnose
 
@@ -17,7 +18,8 @@ def said(actual, expected, tile=None, **inputs):
     actual = np.ascontiguousarray(actual).reshape(expected.shape)
     wrong = ~Exact().accepts(actual, expected)
     before = np.full(expected.shape, np.nan if expected.dtype.kind == "f" else 0, expected.dtype)
-    return diagnose(Evidence(actual, expected, wrong, Exact(), inputs, tile, before))
+    changed = bits(actual) != bits(before)
+    return diagnose(Evidence(actual, expected, wrong, Exact(), inputs, tile, changed))
 
 
 def spoilt(array, where):
