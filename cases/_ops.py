@@ -98,7 +98,18 @@ class Window:
         return self.tensor[tuple(slice(start, start + size) for start, size in ends)]
 
 
-def apply(arch, op, *args, form="static", room=None, alike=False, tolerance=None, **options):
+def apply(
+    arch,
+    op,
+    *args,
+    reference,
+    known_output=None,
+    form="static",
+    room=None,
+    alike=False,
+    tolerance=None,
+    **options,
+):
     """`reference` gives what the op writes at the corner of its result; a tuple for several.
 
     `known_output` does so for a known bug. Other `options` are the op's.
@@ -106,7 +117,6 @@ def apply(arch, op, *args, form="static", room=None, alike=False, tolerance=None
     Tiles have `room` for that valid shape too, so that cases can share a dynamic kernel. They
     are `alike` in width for an op that takes no others.
     """
-    models = {name: options.pop(name) for name in ("reference", "known_output") if name in options}
     operands = _Operands(arch, form, room, alike)
     args = tuple(operands.add(arg) for arg in args)
     options = tuple((name, operands.add(value)) for name, value in options.items())
@@ -119,8 +129,13 @@ def apply(arch, op, *args, form="static", room=None, alike=False, tolerance=None
     if arch == "a3":
         check_types(op, [operand.dtype for operand in operands.placed])
     kernel = one_op(arch, op, args, options)
-    models = {name: partial(whole, model) for name, model in models.items() if model}
-    return Launch(kernel, *operands.arguments, tolerance=tolerance, **models)
+    return Launch(
+        kernel,
+        *operands.arguments,
+        reference=partial(whole, reference),
+        known_output=known_output and partial(whole, known_output),
+        tolerance=tolerance,
+    )
 
 
 class _Operands:

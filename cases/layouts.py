@@ -7,7 +7,7 @@ import numpy as np
 
 from cases._matrices import around, check_types, needs_a5, placed, result_in, small, strips, times
 from harness import InOut, Launch, Out, case, positions
-from kernels.cube import fractal_product, padded_product, product, run_time_product
+from kernels.cube import fractal_product, padded_product, pitched, product, run_time_product
 from kernels.cube_tiles import Tensor, accumulator_of
 from kernels.fractals import copy_fractals
 
@@ -97,7 +97,7 @@ def dn2nz_tall_tensor(arch, row):
 def of_a_run_time_shape(rng, arch, order, pitch):
     m, k = 19, 57
     a, b = small(rng, (m, k), "float16"), small(rng, (k, 16), "float16")
-    source = Tensor((m, pitch or k) if order == "nd" else (pitch or m, k), order)
+    source = pitched(m, k, order, pitch)
     arguments = placed(a, source), b, Out("c", (m, 16), "float32"), m, k
     kernel = run_time_product(arch, (32, 64, 16), order, pitch)
     return Launch(kernel, *arguments, reference=lambda: times(a, b))

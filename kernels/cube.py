@@ -197,19 +197,21 @@ def extracted_product(
     return extracted_product
 
 
+def pitched(rows: Any, cols: Any, order: str, pitch: int | None) -> Tensor:
+    """Without a `pitch`, just large enough."""
+    return Tensor((rows, pitch or cols) if order == "nd" else (pitch or rows, cols), order)
+
+
 @cache
 def run_time_product(arch: str, sizes: Sizes, order: str, pitch: int | None) -> Any:
     """c = a @ b, where a is as high and, without a `pitch`, as wide as m and k at run time."""
     rows, depth, cols = sizes
 
-    def tensor(m: Any, k: Any) -> Tensor:
-        return Tensor((m, pitch or k) if order == "nd" else (pitch or m, k), order)
-
     @cube_kernel(arch)
     def run_time_product(
         a: gm("float16"), b: gm("float16"), c: gm("float32"), m: pto.i32, k: pto.i32
     ):
-        in_a = tensor(m, k)
+        in_a = pitched(m, k, order, pitch)
         operands = Operands(arch, ("float16", "float16"), sizes, (m, k, cols))
         acc = tile("acc", (rows, cols), "float32", valid_shape=[m, cols])
         sides = operands.fetch(in_a.window(a, (m, k)), Tensor((depth, cols)).window(b, (k, cols)))
