@@ -40,6 +40,7 @@ class Kind(StrEnum):
     ILLEGAL_OP = "illegal-op"
     RACE = "race"
     DEADLOCK = "deadlock"
+    LEFTOVER_STATE = "leftover-state"
     TIMEOUT = "timeout"
     DEVICE_ERROR = "device-error"
     CRASH = "crash"
@@ -131,13 +132,14 @@ class Provenance(Struct, frozen=True, kw_only=True):
     harness: str  # version
     started: str  # ISO 8601, UTC
     commit: str = ""  # of the project; empty outside git
-    dirty: bool = False
+    dirty: bool = False  # the commit does not hold all that the run used
     compiler: str = ""  # version of ptoas
     toolchain: str = ""  # digest of the contents of ptoas, ptodsl, TileOps and SoftOps
     arch: str = ""
     paths: tuple[str, ...] = ()
     keyword: str = ""  # -k
     tags: str = ""  # -m
+    narrowed: tuple[str, ...] = ()  # what else left cases out: a PATH, --deselect, --lf
     repeat: int = 1
     compile_only: bool = False  # no kernel ran
 

@@ -143,7 +143,14 @@ class Session:
             return [self._futures[case.id] for case in cases]
 
     def finish(
-        self, *, paths: Sequence[str], keyword: str, tags: str, stopped: str = "", problem: str = ""
+        self,
+        *,
+        paths: Sequence[str],
+        keyword: str,
+        tags: str,
+        narrowed: Sequence[str] = (),
+        stopped: str = "",
+        problem: str = "",
     ) -> Run:
         """End every process. Cases without a result are `not-run`, for the reason `stopped`."""
         with self._lock:
@@ -172,6 +179,7 @@ class Session:
             paths=tuple(paths),
             keyword=keyword,
             tags=tags,
+            narrowed=tuple(narrowed),
             repeat=self.options.repeat,
             compile_only=self.options.compile_only,
         )
