@@ -41,7 +41,10 @@ def ones_into_zeros(arch, count, pad=None):
 @case(
     params={"count": [18, 19]},
     tags=[*TAGS, "founding"],
-    known=("mismatch", "with no pad, a burst of 72 or 76 bytes writes 96: 24 lanes change"),
+    known=(
+        ("mismatch", "uninitialised-read"),
+        "with no pad, a burst of 72 or 76 bytes writes 96: 24 lanes change",
+    ),
 )
 def unpadded_burst(arch, count):
     return ones_into_zeros(arch, count)
@@ -153,6 +156,7 @@ def store_in_outer_loops(arch, dtype, counts):
     params={"move": [load, store]},
     tags=TAGS,
     known=("compile-error", "a third loop over int8 leaves a cast that ptoas itself rejects"),
+    known_error="'pto.castptr' op must be eliminated",
 )
 def three_loops_over_bytes(arch, move):
     return move(arch, Rows("int8", 7, rows=2, gap=2, counts=(2, 3, 2)))

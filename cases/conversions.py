@@ -136,6 +136,7 @@ def rounding(rng, arch, pair, form, mode):
         "compile-error",
         "tcvt takes these modes, but the vcvt that its template makes does not",
     ),
+    known_error="rnd attr is not valid for this vcvt type pair",
 )
 def directed_rounding_to_float16(rng, arch, mode):
     needs_a5(arch, "TileOps templates")

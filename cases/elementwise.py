@@ -89,6 +89,7 @@ def with_scalar(rng, arch, op, dtype, form, kind):
         "compile-error",
         "PTODSL gives the slope the tile's type, but the op takes only float32",
     ),
+    known_error="'pto.tlrelu' op operand #1 must be 32-bit float",
 )
 def leaky_relu_of_float16(rng, arch):
     needs_a5(arch, "TileOps templates")

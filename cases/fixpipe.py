@@ -214,7 +214,10 @@ def insert_two_strips_into_nz_ub(rng, arch, result, scaled):
 
 @case(
     tags=[*TAGS, "sim-only"],
-    known=("uninitialised-read", "tinsert multiplies both NZ strides by the size of an element"),
+    known=(
+        ("uninitialised-read", "mismatch"),
+        "tinsert multiplies both NZ strides by the size of an element",
+    ),
 )
 def insert_into_nz_ub(rng, arch):
     return inserted(rng, arch, ("float16", "float16"), "vec", "nz", at=(16, 0))

@@ -112,6 +112,7 @@ def load_of_a_run_time_shape(rng, arch, order):
     params={"order": ["nd", "dn"]},
     tags=["layout", "nd2nz", "dn2nz"],
     known=("compile-error", "without a static pitch, the nd2nz and dn2nz templates tie"),
+    known_error="AmbiguousTemplate",
 )
 def load_with_a_run_time_pitch(rng, arch, order):
     needs_a5(arch, "TileOps templates")
@@ -181,6 +182,7 @@ def accumulator_store_nz(rng, arch, shape, rows):
 @case(
     tags=["layout", "acc-store", "nz"],
     known=("compile-error", "tstore asks for the channel split, which only float32 has"),
+    known_error="nz2nz requires destination element type to be f32",
 )
 def accumulator_store_nz_float16(rng, arch):
     needs_a5(arch, "TileOps templates")

@@ -78,7 +78,10 @@ def matmul_within_one_fractal(rng, arch, valid):
 @case(
     params={"valid": [(16, 64, 16), (32, 32, 64)]},
     tags=["matmul", "tail", "sim-only"],
-    known=("uninitialised-read", "tmov steps through an L1 tile by its valid rows, tload by all"),
+    known=(
+        ("uninitialised-read", "mismatch"),
+        "tmov steps through an L1 tile by its valid rows, tload by all",
+    ),
 )
 def matmul_tail_short_of_a_fractal(rng, arch, valid):
     needs_a5(arch, "TileOps templates")
@@ -212,7 +215,10 @@ def extract_right(rng, arch):
 @case(
     params={"at": [(16, 0, 0), (0, 32, 0)]},
     tags=["matmul", "extract", "sim-only"],
-    known=("mismatch", "textract gives offsets in elements, where fractals count"),
+    known=(
+        ("mismatch", "uninitialised-read", "race"),
+        "textract gives offsets in elements, where fractals count",
+    ),
 )
 def extract_left_at_offset(rng, arch, at):
     needs_a5(arch, "TileOps templates")

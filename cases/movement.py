@@ -130,7 +130,11 @@ def gather_by_index(rng, arch, dtype):
     return gathered(rng, arch, dtype, index_type(dtype))
 
 
-@case(tags=TAGS, known=("compile-error", "the template for 32-bit indices fails its own verifier"))
+@case(
+    tags=TAGS,
+    known=("compile-error", "the template for 32-bit indices fails its own verifier"),
+    known_error="must have the same element count",
+)
 def gather_halves_by_wide_index(rng, arch):
     needs_a5(arch, "TileOps templates")
     return gathered(rng, arch, "float16", "int32")

@@ -38,7 +38,7 @@ def assembled(arch, batch, length, trimmed):
 @case(
     params=[{"B": 1, "S": 2}, {"B": 2, "S": 2}],
     tags=[*TAGS, "founding", "sim-only"],
-    known=("out-of-bounds", "the store takes all 8 rows of the tile, where 2 are valid"),
+    known=(("out-of-bounds", "race"), "the store takes all 8 rows of the tile, where 2 are valid"),
 )
 def whole_tile_store(arch, B, S):
     return assembled(arch, B, S, trimmed=False)
@@ -73,7 +73,10 @@ def walk_in_tiles(arch, dtype, rows, cols):
 
 @case(
     tags=TAGS,
-    known=("unwritten-output", "tload and tstore take a row stride that is not static for 0"),
+    known=(
+        ("unwritten-output", "race"),
+        "tload and tstore take a row stride that is not static for 0",
+    ),
 )
 def walk_with_a_run_time_stride(arch):
     x, kernel = positions((5, 70), "float32"), tails.add_one(arch, "float32", (4, 64), pitch=None)
@@ -158,6 +161,7 @@ def static_store(arch, dtype, layout, size):
     params={"move": [load, store]},
     tags=TAGS,
     known=("compile-error", "with outer axes, tload and tstore take only a static count of rows"),
+    known_error="nburst[0] expects an integer-like scalar",
 )
 def dynamic_rows_under_outer_axes(arch, move):
     needs_a5(arch, "TileOps templates")

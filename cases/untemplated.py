@@ -1,6 +1,6 @@
 """Tile ops that PTODSL can express for a5, but for which ptoas has no template yet.
 
-The day one gets a template its case turns red, as passing or as wrong. Then move it to its family.
+A case turns red when ptoas adds a template for its op. Then move it to the file of similar ops.
 """
 
 import numpy as np
@@ -11,7 +11,11 @@ from cases._ops import Source, Window, apply, result, scratch
 from harness import case
 
 SHAPE = (8, 64)
-missing = {"tags": ["untemplated"], "known": ("compile-error", "the op has no a5 template")}
+missing = {
+    "tags": ["untemplated"],
+    "known": ("compile-error", "the op has no a5 template"),
+    "known_error": "no template registered",
+}
 
 
 def quarters(rng, count):

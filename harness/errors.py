@@ -31,5 +31,9 @@ class CaseError(Exception):
         return self.finding.message
 
 
+class RaisedError(CaseError):
+    """The project's own Python code raised an exception, as any typing mistake makes it do."""
+
+
 class BusyError(Exception):
     """Another run has the card. The argument names it."""

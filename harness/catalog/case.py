@@ -14,11 +14,12 @@ from typing import Any, NoReturn, overload
 import numpy as np
 
 from harness.catalog.launch import Launch
-from harness.catalog.listing import CaseInfo
+from harness.catalog.listing import ERROR_KINDS, CaseInfo, Known
 from harness.results import Finding, Kind
 
 Function = Callable[..., Launch]
 Params = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
+KnownFailure = tuple[str | Sequence[str], str]
 
 MAX_CASES = 200_000  # of one function
 _PYTEST_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
@@ -55,14 +56,16 @@ class Family:
     params: Params | None
     tags: Sequence[str] | str
     timeout: float | None
-    known: tuple[str, str] | None
+    known: KnownFailure | None
+    known_error: str
 
     def cases(self, file: str) -> list[Case]:
         name = self.function.__name__
         line = inspect.unwrap(self.function).__code__.co_firstlineno
         try:
             tags, rows = self._checked_tags(), _rows(self.params)
-            self._check_options()
+            self._check_timeout()
+            known = self._checked_known()
             extras = self._extras(rows)
         except (TypeError, ValueError) as error:
             problem = Finding(
@@ -81,7 +84,7 @@ class Family:
                 params=params,
                 tags=tags,
                 timeout=self.timeout and float(self.timeout),
-                known=self.known and (str(self.known[0]), str(self.known[1])),
+                known=known,
             )
             cases.append(Case(info, self._maker(info.id, row, extras)))
         return cases
@@ -105,12 +108,30 @@ class Family:
                 )
         return tags
 
-    def _check_options(self) -> None:
+    def _check_timeout(self) -> None:
         if self.timeout is not None and not 0 < float(self.timeout) < math.inf:
             raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}")
-        kinds = [str(kind) for kind in Kind if kind not in _NEVER_KNOWN]
-        if self.known is not None and (len(self.known) != 2 or self.known[0] not in kinds):
-            raise ValueError(f"known must be (kind, why), with a kind from: {', '.join(kinds)}")
+
+    def _checked_known(self) -> Known | None:
+        allowed = [str(kind) for kind in Kind if kind not in _NEVER_KNOWN]
+        match self.known:
+            case None:
+                known = None
+            case (str(kind), str(why)) if kind in allowed and why not in allowed:
+                known = Known((str(kind),), why, self.known_error)
+            case ([_, *_] as kinds, str(why)) if all(kind in allowed for kind in kinds):
+                known = Known(tuple(map(str, kinds)), why, self.known_error)
+            case _:
+                raise ValueError(
+                    "known must be (kind, why) or ((kind, kind), why), "
+                    f"with kinds from: {', '.join(allowed)}"
+                )
+        if not isinstance(self.known_error, str):
+            raise TypeError("known_error must be text: a part of the error's message")
+        if self.known_error and (known is None or ERROR_KINDS.isdisjoint(known.kinds)):
+            kinds = ", ".join(sorted(ERROR_KINDS))
+            raise ValueError(f"known_error needs known= with one of these kinds: {kinds}")
+        return known
 
     def _extras(self, rows: Sequence[Mapping[str, Any]]) -> set[str]:
         """Which of `rng` and `arch` the function asks for."""
@@ -143,7 +164,8 @@ def case(
     params: Params | None = None,
     tags: Sequence[str] | str = (),
     timeout: float | None = None,
-    known: tuple[str, str] | None = None,
+    known: KnownFailure | None = None,
+    known_error: str = "",
 ) -> Callable[[Function], Function]: ...
 def case(
     function: Function | None = None,
@@ -152,12 +174,14 @@ def case(
     params: Params | None = None,
     tags: Sequence[str] | str = (),
     timeout: float | None = None,
-    known: tuple[str, str] | None = None,
+    known: KnownFailure | None = None,
+    known_error: str = "",
 ) -> Function | Callable[[Function], Function]:
     """Make a function that returns a `Launch` into one case for each set of `params`.
 
     `params` is a dict of lists, for their product, or a list of dicts. The function may also ask
-    for `rng` and `arch`. With `known=(kind, why)` the case must fail with that kind of finding.
+    for `rng` and `arch`. With `known=(kinds, why)` the case must fail, and only with those kinds
+    of finding. `known_error` is a part of the message of a known compile error or crash.
     """
 
     def register(function: Function) -> Function:
@@ -167,7 +191,8 @@ def case(
         frame = sys._getframe()
         while frame.f_code.co_name != "<module>" and frame.f_back is not None:
             frame = frame.f_back
-        family = Family(function, frame.f_globals.get("__file__", ""), params, tags, timeout, known)
+        home = frame.f_globals.get("__file__", "")
+        family = Family(function, home, params, tags, timeout, known, known_error)
         frame.f_globals.setdefault("__families__", []).append(family)
         function.__dict__["__family__"] = family
         return function

@@ -9,7 +9,18 @@ from msgspec import Struct
 
 from harness.catalog.suites import layout
 from harness.errors import CannotJudgeError, UsageError
-from harness.results import Finding
+from harness.results import Finding, Kind
+
+# Any mistake can cause these, so `known_error=` can say which one is meant.
+ERROR_KINDS = frozenset({Kind.COMPILE_ERROR, Kind.CRASH, Kind.DEVICE_ERROR})
+
+
+class Known(Struct, frozen=True):
+    """How a case is expected to fail."""
+
+    kinds: tuple[str, ...]
+    why: str
+    error: str = ""  # a part of the message of its compile error or crash
 
 
 class CaseInfo(Struct, frozen=True, kw_only=True):
@@ -19,7 +30,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     params: dict[str, str] = {}
     tags: tuple[str, ...] = ()
     timeout: float | None = None
-    known: tuple[str, str] | None = None
+    known: Known | None = None
     suite: bool = False  # of an existing suite: it brings its own check, and has no golden
     problem: Finding | None = None  # why it cannot run
 

@@ -110,7 +110,9 @@ def compile_with(ptoas: Ptoas, source: Source, backend: str) -> str:
 
 
 def rejection(source: Source, log: str, tool: str = "ptoas") -> Finding:
-    lines = list(dict.fromkeys(log.splitlines()))  # one warning can repeat dozens of times
+    # MLIR's first line only announces the second, and one warning can repeat dozens of times.
+    log = log.replace("Verification failed:\n", "Verification failed: ")
+    lines = list(dict.fromkeys(log.splitlines()))
     # When a template raises, ptoas's own error line only says that a query failed.
     raised = (line for above, line in pairwise(lines) if above.endswith("Python exception:"))
     first = next(chain(raised, (line for line in lines if "error" in line.lower())), lines[0])

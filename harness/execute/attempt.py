@@ -17,7 +17,7 @@ from harness.catalog.tolerance import Exact
 from harness.devices.guarded import Guarded, guard
 from harness.devices.protocol import DeviceArgument, Execution, Program
 from harness.devices.spec import DeviceSpec
-from harness.errors import CaseError
+from harness.errors import CaseError, RaisedError
 from harness.execute.bench import Bench
 from harness.execute.checked import Step, Trial, later_launches
 from harness.execute.judge import departures, judge
@@ -43,7 +43,8 @@ class CaseAttempt:
             self._facts.clear()  # with a program it would count as compiled or passed before
             return self._skipped(str(skipped))
         except CaseError as error:
-            return settle(self._case, error.status, error.finding, **self._facts)
+            raised = isinstance(error, RaisedError)
+            return settle(self._case, error.status, error.finding, raised=raised, **self._facts)
 
     def _steps(self) -> Result:
         task, spec = self._task, self._spec

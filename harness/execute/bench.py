@@ -13,7 +13,7 @@ from harness.compiler import source
 from harness.devices.protocol import Device, Program
 from harness.devices.simulated import LoweredProgram, SimulatedDevice
 from harness.devices.spec import DeviceSpec
-from harness.errors import CaseError
+from harness.errors import CaseError, RaisedError
 from harness.execute import signature
 from harness.execute.task import Phase, Workspace
 from harness.execute.verdict import status_of
@@ -133,7 +133,7 @@ class Bench:
                 raise SkipError(str(error)) from None
             kind = Kind.CRASH if isinstance(error, MemoryError) else kind
             finding = loading.blame(error, self.root, kind, context, info.place)
-            raise CaseError(status_of([finding]), finding) from None
+            raise RaisedError(status_of([finding]), finding) from None
 
 
 def _make_device(spec: DeviceSpec) -> Device:

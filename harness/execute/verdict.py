@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harness.catalog.listing import CaseInfo
+from harness.catalog.listing import ERROR_KINDS, CaseInfo, Known
 from harness.results import Finding, Kind, Result, Status
 
 # The first that applies wins; any other finding is a plain failure.
@@ -33,21 +33,45 @@ def status_of(findings: Sequence[Finding]) -> Status:
     return next((status for kind, status in _STATUS_OF.items() if kind in kinds), usual)
 
 
-def settle(case: CaseInfo, status: Status, *findings: Finding, **fields: Any) -> Result:
-    """The result of a case that ended with `status`, in the light of its `known=`."""
-    kinds = list(dict.fromkeys(finding.kind for finding in findings))
+def settle(
+    case: CaseInfo, status: Status, *findings: Finding, raised: bool = False, **fields: Any
+) -> Result:
+    """The result of a case that ended with `status`, in the light of its `known=`.
+
+    `raised` says that the finding is an exception of the project's own code.
+    """
+    kinds = {finding.kind for finding in findings}
     unjudged = status in (Status.NO_GOLDEN, Status.STALE_GOLDEN, Status.UNSUPPORTED)
-    if case.known is None or unjudged or {Kind.BAD_CASE, Kind.NOT_AS_KNOWN}.intersection(kinds):
+    if case.known is None or unjudged or kinds & {Kind.BAD_CASE, Kind.NOT_AS_KNOWN}:
         return result_of(case, status, *findings, **fields)
-    kind, why = case.known
-    # A known fault brings others in its train, but it excuses no hang or crash of another kind.
-    if kind in kinds and status == status_of([f for f in findings if f.kind == kind]):
-        return result_of(case, Status.KNOWN, *findings, reason=why, **fields)
-    instead = f"ended as {status} with {', '.join(kinds)}" if findings else "passed"
+    difference = _difference(case.known, findings, raised=raised)
+    if difference is None:
+        return result_of(case, Status.KNOWN, *findings, reason=case.known.why, **fields)
+    instead, hint = difference
+    expected = " or ".join(case.known.kinds)
     surprise = Finding(
         kind=Kind.NOT_AS_KNOWN,
-        message=f"known to fail with {kind} ({why}), but it {instead}",
-        hint="" if findings else "if the bug is fixed, remove known= from the case",
+        message=f"known to fail with {expected} ({case.known.why}), but {instead}",
+        hint=hint,
         source=case.place,
     )
     return result_of(case, status if findings else Status.FAILED, *findings, surprise, **fields)
+
+
+def _difference(
+    known: Known, findings: Sequence[Finding], *, raised: bool
+) -> tuple[str, str] | None:
+    """How the findings are not the known ones, and what to do about it."""
+    if not findings:
+        return "it passed", "if the bug is fixed, remove known= from the case"
+    others = dict.fromkeys(each.kind for each in findings if each.kind not in known.kinds)
+    if others:
+        hint = "if the same bug causes them all, name each: known=((kind, kind), why)"
+        return f"it ended with {', '.join(others)}", hint
+    errors = [each for each in findings if each.kind in ERROR_KINDS]
+    if any(known.error not in each.message for each in errors):
+        return f"its error does not say {known.error!r}", ""
+    if raised and not known.error:
+        hint = "if this exception is the known bug, give a part of its message as known_error="
+        return "it raised a Python exception", hint
+    return None

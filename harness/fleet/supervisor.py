@@ -73,10 +73,11 @@ def run_task(runner: Runner, task: Task, device: DeviceSpec) -> Visit:
 def _lost(task: Task, error: JobError) -> Result:
     finding = replace(error.finding, source=task.case.place)
     if error.phase is Phase.COMPILE:
-        return settle(task.case, Status.COMPILE_ERROR, finding)
-    # Only the kernel's own hang or crash can be a known one.
-    conclude = settle if error.phase is Phase.RUN else result_of
-    return conclude(task.case, status_of([finding]), finding)
+        return result_of(task.case, Status.COMPILE_ERROR, finding)
+    # Only the kernel's own hang or crash can be a known one, and a kill is not its own.
+    if error.phase is Phase.RUN and not error.killed:
+        return settle(task.case, status_of([finding]), finding)
+    return result_of(task.case, status_of([finding]), finding)
 
 
 class Supervisor:
