@@ -15,7 +15,7 @@ from harness.errors import UsageError
 from harness.review.entry import Entry
 from harness.session.options import Options
 
-_BAD = {"failed", "missing", "stale", "damaged", "newer", "orphaned", "different"}
+_BAD = {"failed", "missing", "stale", "damaged", "newer", "unfetched", "orphaned", "different"}
 _UNREMARKABLE = {"current", "unchanged", "skipped"}
 _case_options = run_options("toolchain", "timeout", "arch")
 _project = click.argument("project", metavar="[DIR]", required=False)

@@ -1,7 +1,6 @@
 """One case on one device: set up, compile, run, check."""
 
 import hashlib
-import shlex
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -77,8 +76,7 @@ class CaseAttempt:
                     return self._skipped("unchanged since it last passed", unchanged=True)
         findings = self._run(launch, program, args, golden.outputs if golden else {})
         if golden is None and not findings:
-            problem = "is missing, and the case has no reference="
-            raise self._bad_golden(Status.NO_GOLDEN, problem, launch)
+            raise self._bad_golden(self._look_up(launch))
         if findings:
             findings += departures(self._written, known_output, launch.tolerances)
         return self._settled(findings)
@@ -100,17 +98,12 @@ class CaseAttempt:
     def _record(
         self, folder: Path, launch: Launch, program: Program, args: Sequence[Argument]
     ) -> Result:
-        state, _, problem = store.look_up(self._bench.root, self._case.id, launch)
-        if state == "newer":
-            raise self._bad_golden(Status.NO_GOLDEN, problem, launch)
+        found = self._look_up(launch)
+        if not store.may_record(found):
+            raise self._bad_golden(found)
         if not (findings := self._run(launch, program, args, {})):
-            golden = store.Golden(
-                case=self._case.id,
-                outputs=self._written,
-                inputs=store.inputs_digest(launch),
-                origin=f"recorded on {self._spec.name}",
-            )
-            store.write(store.path_of(folder, self._case.id), golden)
+            spec = self._spec
+            store.write_draft(folder, self._case.id, launch, self._written, spec.name, spec.arch)
         return self._settled(findings)
 
     def _skipped(self, reason: str, *, unchanged: bool = False) -> Result:
@@ -176,22 +169,24 @@ class CaseAttempt:
             return store.Golden(
                 case=golden.case, outputs=golden.outputs, inputs=golden.inputs, origin="live"
             )
-        self._bench.enter(Phase.CHECK)
-        state, stored, problem = store.look_up(self._bench.root, self._case.id, launch)
-        if state == "current" or (state == "missing" and launch.reference is None):
-            return stored
-        raise self._bad_golden(Status.STALE_GOLDEN if stored else Status.NO_GOLDEN, problem, launch)
+        found = self._look_up(launch)
+        if found.state == "current" or (found.state == "missing" and launch.reference is None):
+            return found.golden
+        raise self._bad_golden(found)
 
-    def _bad_golden(self, status: Status, problem: str, launch: Launch) -> CaseError:
-        action = "update" if launch.reference else "record"
+    def _look_up(self, launch: Launch) -> store.Found:
+        self._bench.enter(Phase.CHECK)
+        return store.look_up(self._bench.root, self._case.id, launch, self._spec.arch)
+
+    def _bad_golden(self, found: store.Found) -> CaseError:
         finding = Finding(
             kind=Kind.BAD_GOLDEN,
-            message=f"the golden {problem}",
-            hint=f"pto-harness goldens {action} {shlex.quote(self._case.file)}",
-            detail=str(store.path_of(Path(), self._case.id)),
+            message=f"the golden {found.problem}",
+            hint=found.advice,
+            detail=str(found.path),
             source=self._case.place,
         )
-        return CaseError(status, finding)
+        return CaseError(Status.STALE_GOLDEN if found.golden else Status.NO_GOLDEN, finding)
 
     def _fingerprint(self, launch: Launch, golden: store.Golden, others: object) -> str:
         device = (self._spec.kind, self._spec.arch, others, _own_digest())

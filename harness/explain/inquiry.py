@@ -34,7 +34,7 @@ def inquire(bench: Bench, task: Task, device: DeviceSpec) -> Explanation:
     text, origins = program.lowered.text, bench.origins(task.case, launch, program)
     if not (result.golden and result.outputs):
         return Explanation(result, text, origins)
-    stored = store.look_up(bench.root, task.case.id, launch).golden
+    stored = store.look_up(bench.root, task.case.id, launch, "a5").golden
     live = result.golden_origin == "live"
     expected = (stored if stored and not live else bench.reference(task.case, launch)).outputs
     buffers = guard_all(launch, args, expected)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ FORMAT = 1
 PATTERN = f"*.{'[0-9a-f]' * 8}.safetensors"  # of the names that `path_of` gives
 # One key: safetensors writes several in a random order, and the bytes must be reproducible.
 _KEY = "pto-harness"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 class DamagedGoldenError(Exception):
@@ -28,6 +30,10 @@ class DamagedGoldenError(Exception):
 
 class NewerGoldenError(DamagedGoldenError):
     """It must not be overwritten."""
+
+
+class UnfetchedGoldenError(DamagedGoldenError):
+    """The file only points to data in Git LFS. It must not be overwritten."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +48,15 @@ class Golden:
         return outputs_digest(self.outputs)
 
 
-State = Literal["current", "missing", "stale", "damaged", "newer"]
+State = Literal["current", "missing", "stale", "damaged", "newer", "unfetched"]
 
 
 class Found(NamedTuple):
     state: State
     golden: Golden | None
     problem: str  # follows the words "the golden"
+    advice: str  # what the user can do about the problem
+    path: Path  # from the project's root
 
 
 class _Version(msgspec.Struct):
@@ -100,17 +108,41 @@ def path_of(root: Path, case_id: str) -> Path:
     return folder_of(root, file + separator + function) / f"{readable}.{tag}.safetensors"
 
 
-def look_up(root: Path, case_id: str, launch: Launch) -> Found:
-    if not (path := path_of(root, case_id)).exists():
-        return Found("missing", None, "is missing")
+def look_up(root: Path, case_id: str, launch: Launch, arch: str) -> Found:
+    """The golden that judges this launch on this architecture."""
+    path = path_of(Path(), case_id)
+    action = "update" if launch.reference else "record"
+    advice = f"pto-harness goldens {action} {shlex.quote(case_id.partition('::')[0])}"
+    if arch != "a5":
+        advice += f" --arch {arch}"
+    if not (root / path).exists():
+        problem = "is missing" if launch.reference else "is missing, and the case has no reference="
+        return Found("missing", None, problem, advice, path)
     try:
-        golden = read(path)
+        golden = read(root / path)
+    except NewerGoldenError as error:
+        return Found("newer", None, f"cannot be read: {error}", "upgrade pto-harness", path)
+    except UnfetchedGoldenError as error:
+        return Found("unfetched", None, f"cannot be read: {error}", "git lfs pull", path)
     except DamagedGoldenError as error:
-        state: State = "newer" if isinstance(error, NewerGoldenError) else "damaged"
-        return Found(state, None, f"cannot be read: {error}")
+        return Found("damaged", None, f"cannot be read: {error}", advice, path)
     if golden.inputs != inputs_digest(launch) or golden.case != case_id:
-        return Found("stale", golden, "was made for other inputs, shapes or dtypes")
-    return Found("current", golden, "")
+        return Found("stale", golden, "was made for other inputs, shapes or dtypes", advice, path)
+    return Found("current", golden, "", "", path)
+
+
+def may_record(found: Found) -> bool:
+    """Whether `record` may write over what is there. If not, `found` says why."""
+    return found.state not in ("newer", "unfetched")
+
+
+def write_draft(
+    folder: Path, case_id: str, launch: Launch, outputs: Mapping[str, Array], device: str, arch: str
+) -> None:
+    """Hand what a device computed to `record`, which decides where it belongs."""
+    origin = f"recorded on {device}"
+    golden = Golden(case=case_id, outputs=outputs, inputs=inputs_digest(launch), origin=origin)
+    write(path_of(folder, case_id), golden)
 
 
 def write(path: Path, golden: Golden) -> None:
@@ -129,6 +161,9 @@ def write(path: Path, golden: Golden) -> None:
 
 def read(path: Path) -> Golden:
     try:
+        data = path.read_bytes()
+        if data.startswith(_LFS_POINTER):
+            raise UnfetchedGoldenError("it is a Git LFS pointer, whose data was not fetched")
         with safetensors.safe_open(path, framework="np") as file:
             text = (file.metadata() or {}).get(_KEY)
         if text is None:
@@ -138,7 +173,7 @@ def read(path: Path) -> Golden:
         header = msgspec.json.decode(text, type=_Header)
         outputs = {
             name: np.frombuffer(tensor["data"], header.dtypes[name]).reshape(tensor["shape"])
-            for name, tensor in safetensors.deserialize(path.read_bytes())
+            for name, tensor in safetensors.deserialize(data)
         }
     except (safetensors.SafetensorError, OSError, ValueError, TypeError, KeyError) as error:
         raise DamagedGoldenError(str(error)) from None

@@ -38,13 +38,13 @@ class Review:
         launch = bench.launch(self.case, self.arch)
         bench.enter(Phase.CHECK)
         state: str
-        state, old, why = store.look_up(bench.root, self.case.id, launch)
+        state, old, why, _, _ = store.look_up(bench.root, self.case.id, launch, self.arch)
         if old is not None and state == "current" and old.origin != "reference":
             state, why = "recorded", old.origin
         writing = self.action in ("preview", "update")
         if self.action == "status" or (not writing and state not in ("current", "recorded")):
             return state, "" if state == "missing" else why
-        if state == "newer":
+        if state in ("newer", "unfetched"):
             return "failed", f"the golden {why}"
         if launch.reference is None:
             if state in ("stale", "damaged"):
