@@ -1,6 +1,5 @@
 """What some runs of a case say of a commit, and how many it takes to be sure. Pure."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,27 +7,13 @@ from functools import cached_property
 from math import exp, lgamma
 
 from harness.bisect.search import Mark
-from harness.results import Finding, Kind, Result, Status
+from harness.failures import symptoms
+from harness.results import Result, Status
 
 MOST_RUNS = 1000  # of one case at one commit
 _RISK = 0.002  # that a bad commit passes all its runs
-_ALIKE: dict[str, str] = {Kind.DEADLOCK: Kind.TIMEOUT}
-# These kinds cover any number of faults, which only their messages tell apart.
-_WORDED = (Kind.COMPILE_ERROR, Kind.UNSUPPORTED, Kind.BAD_CASE, Kind.CRASH)
 _PASSES = (Status.PASSED, Status.KNOWN)  # a case that skips itself has not passed
 _ANY_DEVICE = ""
-
-
-def _symptoms(result: Result) -> frozenset[str]:
-    """Two failures are related if they share one."""
-    found = frozenset(map(_symptom, result.findings))
-    return found - {Kind.NONDETERMINISTIC, Kind.NOT_AS_KNOWN} or found
-
-
-def _symptom(finding: Finding) -> str:
-    if finding.kind in _WORDED:
-        return re.sub(r"0x[0-9a-f]+|\d+", "#", f"{finding.kind}: {finding.message}")
-    return _ALIKE.get(finding.kind, finding.kind)
 
 
 class Tally:
@@ -37,7 +22,7 @@ class Tally:
     def __init__(self, results: Sequence[Result], *, exact: bool, on_cards: bool) -> None:
         self.exact = exact  # a second run would end the same
         self.failures = [result for result in results if result.status not in _PASSES]
-        self.symptoms = [(result, _symptoms(result)) for result in self.failures]
+        self.symptoms = [(result, symptoms(result)) for result in self.failures]
         self._passed: Counter[str] = Counter()  # by card
         self._failed: Counter[str] = Counter()
         for result in results:

@@ -1,8 +1,9 @@
 """Sort each case by how it compares with the baseline."""
 
 import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from harness.failures import signature
 from harness.gate.evidence import Evidence, Key
 from harness.gate.policy import Slowdown
 from harness.reports import causes
@@ -52,7 +53,7 @@ def _failure(now: Evidence, old: Evidence | None, compared: bool) -> tuple[Categ
         return Category.NEW_FAILURE, "not in the baseline"
     if not old.failures:
         return Category.NEW_FAILURE, f"baseline: {old.worst.status}"
-    if _signatures(now.failures) <= _signatures(old.failures):
+    if set(map(signature, now.failures)) <= set(map(signature, old.failures)):
         return Category.STILL_FAILING, ""
     was = f"baseline: {causes.label(old.worst)}: {causes.message(old.worst)}"
     return Category.CHANGED_FAILURE, was.removesuffix(": ")
@@ -68,20 +69,6 @@ def _well(now: Evidence, old: Evidence | None, compared: bool) -> tuple[Category
             return Category.FIXED, f"baseline: {causes.label(old.worst)}"
         return Category.PASSED, "failed on hardware in the baseline, and was only simulated now"
     return Category.PASSED, ""
-
-
-def _signatures(failures: Iterable[Result]) -> set[object]:
-    """How cases fail. Messages hold times and addresses that differ from run to run."""
-    return {
-        (
-            result.status,
-            frozenset(
-                (found.kind, found.buffer, found.op, found.map and sum(map(sum, found.map.wrong)))
-                for found in result.findings
-            ),
-        )
-        for result in failures
-    }
 
 
 def _slowdown(now: Evidence, old: Evidence, limit: Slowdown) -> str:

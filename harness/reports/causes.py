@@ -1,6 +1,5 @@
 """Failures grouped by cause, so that one fault reads as one entry."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,18 +7,14 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
+from harness.failures import NEVER_JUDGED, cause_key, shared_cause_key
 from harness.reports.parameters import separation, size
 from harness.reports.text import plural
-from harness.results import Finding, Kind, Result, Status
+from harness.results import Result, Status
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-# These findings name their cause, whichever kernel meets it.
-_SELF_EXPLAINING = {Kind.COMPILE_ERROR, Kind.UNSUPPORTED, Kind.CRASH, Kind.DEVICE_ERROR}
-_NEVER_JUDGED = {Status.NO_GOLDEN, Status.STALE_GOLDEN, Status.NOT_RUN}
-# Indices, addresses and counts. Six digits in a row are a device's error code, and stay.
-_NUMBER = re.compile(r"\[[\d, :]+\]|0x[0-9a-f]+|(?<!\d)\d{1,5}(?:,\d{3})*(?!\d)")
 _PATTERNS = 3
 
 
@@ -49,7 +44,7 @@ class Cause:
     @cached_property
     def patterns(self) -> list[str]:
         """For the largest families, which parameters separate these cases from those that pass."""
-        if self.lead.status in (Status.FLAKY, *_NEVER_JUDGED):
+        if self.lead.status in (Status.FLAKY, *NEVER_JUDGED):
             return []
         found = []
         for family in sorted(self.families, key=lambda f: -len(self.families[f]))[:_PATTERNS]:
@@ -76,39 +71,18 @@ def group(failures: Iterable[Result], everything: Iterable[Result]) -> list[Caus
     """The widest cause of each sort first, so that many mismatches cannot bury one hang."""
     passed = (case for case in everything if case.status is Status.PASSED)
     passing = _grouped(passed, lambda case: case.family)
-    alike = _grouped(sorted(failures, key=_smallness), _key)
+    alike = _grouped(sorted(failures, key=_smallness), cause_key)
     causes = [
         Cause(list(chain(*sorted(parts, key=len, reverse=True))), passing)
-        for parts in _grouped(alike.values(), lambda cases: _shared_key(cases[0])).values()
+        for parts in _grouped(alike.values(), lambda cases: shared_cause_key(cases[0])).values()
     ]
     causes.sort(key=lambda cause: -len(cause.cases))
     widest = {cause.label: cause for cause in reversed(causes)}
-    return sorted(causes, key=lambda c: (c is not widest[c.label], c.lead.status in _NEVER_JUDGED))
+    return sorted(causes, key=lambda c: (c is not widest[c.label], c.lead.status in NEVER_JUDGED))
 
 
 def of_run(cases: Sequence[Result]) -> list[Cause]:
     return group((case for case in cases if not case.status.well), cases)
-
-
-def _key(result: Result) -> Hashable:
-    first = result.findings[0] if result.findings else Finding(kind="", message="")
-    if result.status in _NEVER_JUDGED or first.kind in _SELF_EXPLAINING:
-        return result.status, first.kind, first.op, _gist(result)
-    return result.status, first.kind, first.op, result.family
-
-
-def _shared_key(lead: Result) -> Hashable:
-    """Families share a cause if the same op is blamed in the same words.
-
-    A finding with no op is a symptom: one mismatch need have nothing to do with another.
-    """
-    if lead.findings and lead.findings[0].op:
-        return lead.status, lead.findings[0].kind, lead.findings[0].op, _gist(lead)
-    return _key(lead)
-
-
-def _gist(result: Result) -> str:
-    return _NUMBER.sub("#", message(result))
 
 
 def _smallness(result: Result) -> tuple[int, str]:
