@@ -43,13 +43,13 @@ def command(
     from harness.gate.rules import judge
     from harness.reports.files import discard_verdict, read_run, write_verdict
     from harness.reports.terminal import print_verdict
-    from harness.reports.verdict import Source
+    from harness.reports.verdict import ResultsFile
 
     if report:
         discard_verdict(report)
     verdict = judge(
-        [Source(str(path), read_run(path)) for path in results],
-        [Source(str(path), read_run(path)) for path in baseline],
+        [ResultsFile(str(path), read_run(path)) for path in results],
+        [ResultsFile(str(path), read_run(path)) for path in baseline],
         read_policy(policy) if policy else Policy(),
         allow_sim=allow_sim,
         today=datetime.now(UTC).date(),

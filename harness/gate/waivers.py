@@ -5,14 +5,17 @@ from datetime import date
 
 from msgspec.structs import replace
 
-from harness.gate.evidence import Evidence, Key
+from harness.gate.case_results import CaseResults, Key
 from harness.gate.policy import Waiver
-from harness.reports.verdict import FAILURES, Entry
+from harness.reports.verdict import FAILURES, JudgedCase
 
 
 def apply(
-    waivers: Sequence[Waiver], entries: Iterable[Entry], now: Mapping[Key, Evidence], today: date
-) -> tuple[list[Entry], list[Waiver]]:
+    waivers: Sequence[Waiver],
+    entries: Iterable[JudgedCase],
+    now: Mapping[Key, CaseResults],
+    today: date,
+) -> tuple[list[JudgedCase], list[Waiver]]:
     """The entries with their waivers, and the live waivers that cover nothing."""
     live = [waiver for waiver in waivers if waiver.expires >= today]
     unused = dict.fromkeys(live)
@@ -27,7 +30,7 @@ def apply(
     return waived, list(unused)
 
 
-def _covers(waiver: Waiver, entry: Entry, now: Mapping[Key, Evidence]) -> bool:
+def _covers(waiver: Waiver, entry: JudgedCase, now: Mapping[Key, CaseResults]) -> bool:
     if not waiver.names(entry.result.id, entry.arch):
         return False
     if entry.category not in FAILURES:  # flaky, missing and slower must be asked for by name

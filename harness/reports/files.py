@@ -9,7 +9,7 @@ from harness.errors import UsageError
 from harness.paths import write_atomically
 from harness.reports import junit, markdown
 from harness.reports.text import to_json
-from harness.reports.verdict import Verdict
+from harness.reports.verdict import GateVerdict
 from harness.results import Run
 
 FORMAT = 1
@@ -18,7 +18,7 @@ _VERDICT = "gate.json"
 _VIEWS = ("report.html", "junit.xml", "summary.md")
 
 
-class _Header(msgspec.Struct):
+class _FormatField(msgspec.Struct):
     format: int
 
 
@@ -47,7 +47,7 @@ def write_views(run: Run, folder: Path) -> None:
     _write_views(folder, html.of_run(run), junit.of_run(run), markdown.of_run(run))
 
 
-def write_verdict(verdict: Verdict, folder: Path) -> None:
+def write_verdict(verdict: GateVerdict, folder: Path) -> None:
     from harness.reports import html
 
     cases = [
@@ -74,7 +74,7 @@ def read_run(path: Path) -> Run:
         path /= RESULTS
     try:
         data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        if (found := msgspec.json.decode(data, type=_Header).format) > FORMAT:
+        if (found := msgspec.json.decode(data, type=_FormatField).format) > FORMAT:
             raise UsageError(
                 f"{path} has results format {found} and this pto-harness reads format {FORMAT}: "
                 "upgrade pto-harness"

@@ -13,7 +13,7 @@ import jinja2
 import msgspec
 
 from harness.reports import causes, text, wording
-from harness.reports.verdict import Category, Point, Source, Verdict
+from harness.reports.verdict import Category, GateVerdict, ResultsFile, Statement
 from harness.results import Result, Run
 
 _RECORDS_PER_PACK = 200
@@ -24,7 +24,7 @@ def of_run(run: Run) -> str:
     return _render(
         results=run.cases,
         rows=[_row(case, wording.state(case, run), _tone(case)) for case in run.cases],
-        sources=[Source("", run)],
+        sources=[ResultsFile("", run)],
         baseline=[],
         kind="Run",
         green=wording.is_green(run),
@@ -32,13 +32,13 @@ def of_run(run: Run) -> str:
         tally=wording.tally(run),
         evidence=wording.evidence(run),
         on_hardware=wording.is_hardware(run),
-        reasons=[Point(run.problem)] if run.problem else [],
-        notes=[Point(note) for note in notes],
+        reasons=[Statement(run.problem)] if run.problem else [],
+        notes=[Statement(note) for note in notes],
         sections=[("Failures by cause", found)] if (found := causes.of_run(run.cases)) else [],
     )
 
 
-def of_verdict(verdict: Verdict) -> str:
+def of_verdict(verdict: GateVerdict) -> str:
     rows = []
     for entry in verdict.entries:
         tone = "bad" if entry.blocks else "waived" if entry.waiver else _tone(entry.result)
@@ -74,7 +74,7 @@ def _row(result: Result, state: str, tone: str, arch: str = "", remark: str = ""
     return [*head, result.device, seconds, result.tags, result.params]
 
 
-def _timeline(source: Source, index: dict[int, int]) -> dict[str, Any]:
+def _timeline(source: ResultsFile, index: dict[int, int]) -> dict[str, Any]:
     run = source.run
     lanes: dict[str, list[Any]] = {device.name: [] for device in run.devices}
     for case in run.cases:
@@ -96,7 +96,7 @@ def _pack(results: Sequence[Result]) -> str:
 
 
 def _render(
-    *, results: Sequence[Result], rows: list[list[Any]], sources: Sequence[Source], **page: Any
+    *, results: Sequence[Result], rows: list[list[Any]], sources: Sequence[ResultsFile], **page: Any
 ) -> str:
     index = {id(result): number for number, result in enumerate(results)}
     starts = range(0, len(results), _RECORDS_PER_PACK)

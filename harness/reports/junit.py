@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from harness.reports import causes, wording
 from harness.reports.terminal import failure_text
 from harness.reports.text import listed, one_line, printable
-from harness.reports.verdict import Entry, Verdict
+from harness.reports.verdict import GateVerdict, JudgedCase
 from harness.results import Result, Run, Status
 
 
@@ -26,7 +26,7 @@ def of_run(run: Run) -> str:
     return _document([_suite(f"pto-harness{mark}", cases, run.seconds, properties)])
 
 
-def of_verdict(verdict: Verdict) -> str:
+def of_verdict(verdict: GateVerdict) -> str:
     mark = " (simulated)" if verdict.simulated else ""
     whole = Element("testcase", classname="pto-harness", name="gate", time="0")
     if not verdict.go:
@@ -42,7 +42,7 @@ def of_verdict(verdict: Verdict) -> str:
     return _document(suites)
 
 
-def _entries(entries: Iterable[Entry]) -> Iterator[Element]:
+def _entries(entries: Iterable[JudgedCase]) -> Iterator[Element]:
     for entry in entries:
         case = _case(entry.result) if entry.category.well else _blank(entry.result)
         # Servers merge the cases of all suites by class and name.

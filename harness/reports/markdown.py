@@ -7,7 +7,7 @@ from itertools import groupby
 from harness.reports import causes, wording
 from harness.reports.causes import Cause
 from harness.reports.text import one_line, plural, printable
-from harness.reports.verdict import Point, Verdict
+from harness.reports.verdict import GateVerdict, Statement
 from harness.results import Run
 
 _CAUSES, _ITEMS, _EVENTS = 5, 3, 3
@@ -27,7 +27,7 @@ def of_run(run: Run) -> str:
     return page([*lines, "", prose(wording.origin(run.provenance))])
 
 
-def of_verdict(verdict: Verdict) -> str:
+def of_verdict(verdict: GateVerdict) -> str:
     lines = [
         *_top(verdict.go, verdict.headline, verdict.evidence),
         verdict.tally(),
@@ -48,7 +48,7 @@ def _top(green: bool, title: str, evidence: str) -> list[str]:
     return [f"## {'✅' if green else '❌'} {title}", "", f"**{prose(evidence, 2000)}**", ""]
 
 
-def _points(title: str, points: Sequence[Point]) -> Iterator[str]:
+def _points(title: str, points: Sequence[Statement]) -> Iterator[str]:
     if points:
         yield from ("", f"### {title}", "")
     for point in points:

@@ -9,7 +9,7 @@ from rich.text import Text
 from harness.reports import causes, error_map, wording
 from harness.reports.causes import Cause
 from harness.reports.text import cut, duration, excerpt, listed, one_line, plural, printable
-from harness.reports.verdict import Point, Verdict
+from harness.reports.verdict import GateVerdict, Statement
 from harness.results import Finding, Result, Run, Status
 
 _FULL_CAUSES, _GATE_CAUSES, _BRIEF_CAUSES, _EVENTS, _ITEMS = 5, 3, 20, 10, 5
@@ -54,7 +54,7 @@ def print_summary(run: Run, console: Console) -> None:
     print_lines(_summary(run), console)
 
 
-def print_verdict(verdict: Verdict, console: Console) -> None:
+def print_verdict(verdict: GateVerdict, console: Console) -> None:
     print_lines(_verdict(verdict), console)
 
 
@@ -111,7 +111,7 @@ def _closing(run: Run) -> Iterator[Line]:
     )
 
 
-def _verdict(verdict: Verdict) -> Iterator[Line]:
+def _verdict(verdict: GateVerdict) -> Iterator[Line]:
     """The verdict comes last, where a terminal leaves the reader."""
     if first := next(verdict.sections(), None):
         title, found = first
@@ -125,7 +125,7 @@ def _verdict(verdict: Verdict) -> Iterator[Line]:
     yield say(verdict.headline, f"bold {'green' if verdict.go else 'red'}")
 
 
-def _points(title: str, points: Sequence[Point], style: str) -> Iterator[Line]:
+def _points(title: str, points: Sequence[Statement], style: str) -> Iterator[Line]:
     if not points:
         return
     yield say(title, "bold underline")

@@ -45,12 +45,12 @@ FAILURES = (
 )
 
 
-class Source(Struct, frozen=True):
+class ResultsFile(Struct, frozen=True):
     name: str  # as given on the command line
     run: Run
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class JudgedCase(Struct, frozen=True, kw_only=True):
     """One case on one architecture, over all the files."""
 
     result: Result  # the worst of them
@@ -64,7 +64,7 @@ class Entry(Struct, frozen=True, kw_only=True):
         return not self.category.well and not self.waiver
 
 
-class Point(Struct, frozen=True):
+class Statement(Struct, frozen=True):
     """A sentence, and the cases, files or waivers that it is about."""
 
     text: str
@@ -75,15 +75,15 @@ class Point(Struct, frozen=True):
         return f"{self.text}: {len(self.items):,}" if self.items else self.text
 
 
-class Verdict(Struct, frozen=True, kw_only=True):
-    reasons: tuple[Point, ...]  # why it is no-go
-    notes: tuple[Point, ...]  # for the reader to weigh
+class GateVerdict(Struct, frozen=True, kw_only=True):
+    reasons: tuple[Statement, ...]  # why it is no-go
+    notes: tuple[Statement, ...]  # for the reader to weigh
     evidence: str  # what the cases ran on
     simulated: bool  # some of the evidence is
     allow_sim: bool
-    entries: tuple[Entry, ...]
-    sources: tuple[Source, ...]
-    baseline: tuple[Source, ...]
+    entries: tuple[JudgedCase, ...]
+    sources: tuple[ResultsFile, ...]
+    baseline: tuple[ResultsFile, ...]
 
     @property
     def go(self) -> bool:

@@ -6,7 +6,7 @@ from made_results import case, run
 from harness.gate.policy import Policy, Require, Slowdown, Waiver
 from harness.gate.rules import judge
 from harness.gate.tolerances import may_be_looser
-from harness.reports.verdict import Source
+from harness.reports.verdict import ResultsFile
 from harness.results import Finding
 
 TODAY = date(2030, 6, 15)
@@ -14,8 +14,8 @@ OK = case("ok")
 
 
 def gate(*runs, baseline=None, allow_sim=False, **policy):
-    sources = [Source(f"run{index}", each) for index, each in enumerate(runs)]
-    before = [Source("old", baseline)] if baseline else []
+    sources = [ResultsFile(f"run{index}", each) for index, each in enumerate(runs)]
+    before = [ResultsFile("old", baseline)] if baseline else []
     return judge(sources, before, Policy(**policy), allow_sim=allow_sim, today=TODAY)
 
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from harness.gate.policy import Policy
 from harness.gate.rules import judge
 from harness.reports import html
-from harness.reports.verdict import Source
+from harness.reports.verdict import ResultsFile
 from harness.results import DeviceEvent
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
@@ -106,7 +106,7 @@ def test_an_empty_run_is_not_green(show):
 
 def test_the_gate_puts_new_failures_before_old_ones(show):
     old = case("old", "failed")
-    now, before = Source("now", run(old, *tails())), Source("old", run(old, case("gone")))
+    now, before = ResultsFile("now", run(old, *tails())), ResultsFile("old", run(old, case("gone")))
     verdict = judge([now], [before], Policy(), allow_sim=False, today=date(2030, 1, 1))
     page = show(html.of_verdict(verdict))
     expect(page.locator("h1")).to_contain_text("No-go")

@@ -4,27 +4,27 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 from harness.failures import signature
-from harness.gate.evidence import Evidence, Key
+from harness.gate.case_results import CaseResults, Key
 from harness.gate.policy import Slowdown
 from harness.reports import causes
-from harness.reports.verdict import Category, Entry
+from harness.reports.verdict import Category, JudgedCase
 from harness.results import Result, Status
 
 
-def sort(
-    now: Mapping[Key, Evidence], before: Mapping[Key, Evidence], limit: Slowdown | None
-) -> Iterator[Entry]:
-    for key, evidence in now.items():
+def assign(
+    now: Mapping[Key, CaseResults], before: Mapping[Key, CaseResults], limit: Slowdown | None
+) -> Iterator[JudgedCase]:
+    for key, results in now.items():
         old = before.get(key)
-        if not evidence.ran:
-            category, remark = _unrun(evidence, old)
-        elif not evidence.well:
-            category, remark = _failure(evidence, old, bool(before))
-        elif old and limit and (remark := _slowdown(evidence, old, limit)):
+        if not results.ran:
+            category, remark = _unrun(results, old)
+        elif not results.well:
+            category, remark = _failure(results, old, bool(before))
+        elif old and limit and (remark := _slowdown(results, old, limit)):
             category = Category.SLOWER
         else:
-            category, remark = _well(evidence, old, bool(before))
-        yield Entry(result=evidence.worst, arch=key[1], category=category, remark=remark)
+            category, remark = _well(results, old, bool(before))
+        yield JudgedCase(result=results.worst, arch=key[1], category=category, remark=remark)
     # A case file that failed to load stood in for its cases, and is gone once they are back.
     loaded = {(case_id.partition("::")[0], arch) for case_id, arch in now}
     for key, old in before.items():
@@ -32,10 +32,10 @@ def sort(
             was = old.worst
             gone = Result(id=was.id, status=Status.NOT_RUN, params=was.params, tags=was.tags)
             remark = "in the baseline only"
-            yield Entry(result=gone, arch=key[1], category=Category.MISSING, remark=remark)
+            yield JudgedCase(result=gone, arch=key[1], category=Category.MISSING, remark=remark)
 
 
-def _unrun(now: Evidence, old: Evidence | None) -> tuple[Category, str]:
+def _unrun(now: CaseResults, old: CaseResults | None) -> tuple[Category, str]:
     if not now.skipped:
         return Category.NOT_RUN, causes.message(now.worst)
     if old and not old.skipped:
@@ -43,7 +43,7 @@ def _unrun(now: Evidence, old: Evidence | None) -> tuple[Category, str]:
     return Category.SKIPPED, ""
 
 
-def _failure(now: Evidence, old: Evidence | None, compared: bool) -> tuple[Category, str]:
+def _failure(now: CaseResults, old: CaseResults | None, compared: bool) -> tuple[Category, str]:
     if now.flaky:
         marked = now.worst.status is Status.FLAKY
         return Category.FLAKY, "" if marked else "passed in another results file"
@@ -59,7 +59,7 @@ def _failure(now: Evidence, old: Evidence | None, compared: bool) -> tuple[Categ
     return Category.CHANGED_FAILURE, was.removesuffix(": ")
 
 
-def _well(now: Evidence, old: Evidence | None, compared: bool) -> tuple[Category, str]:
+def _well(now: CaseResults, old: CaseResults | None, compared: bool) -> tuple[Category, str]:
     if now.worst.status is Status.KNOWN:  # marking a failure as known does not fix it
         return Category.KNOWN, ""
     if compared and (old is None or old.skipped):
@@ -71,7 +71,7 @@ def _well(now: Evidence, old: Evidence | None, compared: bool) -> tuple[Category
     return Category.PASSED, ""
 
 
-def _slowdown(now: Evidence, old: Evidence, limit: Slowdown) -> str:
+def _slowdown(now: CaseResults, old: CaseResults, limit: Slowdown) -> str:
     """Noise on a shared box only adds time, so the best run must be slower too."""
     times, old_times = now.kernel_times(), old.kernel_times()
     if not enough_times(times, old_times, limit):

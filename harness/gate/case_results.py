@@ -8,14 +8,14 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from harness.reports import wording
-from harness.reports.verdict import Source
+from harness.reports.verdict import ResultsFile
 from harness.results import DeviceInfo, Result, Run, Status
 
 Key = tuple[str, str]  # a case's id and its architecture
 
 
 @dataclass
-class Evidence:
+class CaseResults:
     """The results of one case on one architecture."""
 
     hardware: list[Result] = field(default_factory=list)
@@ -67,22 +67,22 @@ def ran(result: Result, run: Run) -> bool:
     return not (run.provenance.compile_only and result.status.well)
 
 
-def gather(sources: Iterable[Source]) -> dict[Key, Evidence]:
-    found: dict[Key, Evidence] = defaultdict(Evidence)
+def gather(sources: Iterable[ResultsFile]) -> dict[Key, CaseResults]:
+    found: dict[Key, CaseResults] = defaultdict(CaseResults)
     for source in sources:
         run = source.run
         arch_of = {device.name: device.arch for device in run.devices}
         usual = run.provenance.arch or next(iter(arch_of.values()), "")
         on_hardware = wording.is_hardware(run)
         for result in run.cases:
-            evidence = found[result.id, arch_of.get(result.device, usual)]
+            results = found[result.id, arch_of.get(result.device, usual)]
             if ran(result, run):
-                (evidence.hardware if on_hardware else evidence.simulated).append(result)
+                (results.hardware if on_hardware else results.simulated).append(result)
             elif wording.state(result, run) in (Status.SKIPPED, Status.NOT_RUN):
-                evidence.unrun.append(result)
+                results.unrun.append(result)
             else:
                 why = "left out by --changed" if result.unchanged else "compiled only"
-                evidence.unrun.append(replace(result, status=Status.NOT_RUN, reason=why))
+                results.unrun.append(replace(result, status=Status.NOT_RUN, reason=why))
     return dict(found)
 
 
