@@ -26,9 +26,17 @@ class CaseResults:
     def ran(self) -> bool:
         return bool(self.hardware or self.simulated)
 
+    @property
+    def executed(self) -> list[Result]:
+        return self.hardware + self.simulated
+
+    @property
+    def everything(self) -> list[Result]:
+        return self.executed + self.unrun
+
     @cached_property
     def worst(self) -> Result:
-        return min(self.hardware + self.simulated or self.unrun, key=_rank)
+        return min(self.executed or self.unrun, key=_rank)
 
     @property
     def well(self) -> bool:
@@ -36,7 +44,12 @@ class CaseResults:
 
     @property
     def failures(self) -> list[Result]:
-        return [result for result in self.hardware + self.simulated if not result.status.well]
+        return [result for result in self.executed if not result.status.well]
+
+    @property
+    def ran_on(self) -> set[str]:
+        places = {"hardware": self.hardware, "the simulator": self.simulated}
+        return {place for place, results in places.items() if results}
 
     @property
     def skipped(self) -> bool:
@@ -56,7 +69,7 @@ class CaseResults:
             attempt.kernel_seconds
             for result in self.hardware
             for attempt in result.attempts
-            if attempt.status.well and attempt.kernel_seconds
+            if attempt.status.well and attempt.kernel_seconds and attempt.kernel_seconds > 0
         ]
 
 

@@ -1,9 +1,10 @@
-"""Sort each case by how it compares with the baseline."""
+"""Give each case its category, by how it compares with the baseline."""
 
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 from harness.failures import signature
+from harness.gate import weakening
 from harness.gate.case_results import CaseResults, Key
 from harness.gate.policy import Slowdown
 from harness.reports import causes
@@ -14,17 +15,25 @@ from harness.results import Result, Status
 def assign(
     now: Mapping[Key, CaseResults], before: Mapping[Key, CaseResults], limit: Slowdown | None
 ) -> Iterator[JudgedCase]:
+    used = {(arch, place) for (_, arch), results in now.items() for place in results.ran_on}
     for key, results in now.items():
-        old = before.get(key)
+        old, arch = before.get(key), key[1]
         if not results.ran:
             category, remark = _unrun(results, old)
         elif not results.well:
             category, remark = _failure(results, old, bool(before))
+        elif old and (remark := _left_out(results, old, arch, used)):
+            category = Category.MISSING
         elif old and limit and (remark := _slowdown(results, old, limit)):
             category = Category.SLOWER
         else:
             category, remark = _well(results, old, bool(before))
-        yield JudgedCase(result=results.worst, arch=key[1], category=category, remark=remark)
+        weakenings = tuple(weakening.find(results, old)) if old else ()
+        if weakenings and category.well:
+            category = Category.WEAKENED
+        yield JudgedCase(
+            result=results.worst, arch=arch, category=category, remark=remark, weakenings=weakenings
+        )
     # A case file that failed to load stood in for its cases, and is gone once they are back.
     loaded = {(case_id.partition("::")[0], arch) for case_id, arch in now}
     for key, old in before.items():
@@ -41,6 +50,14 @@ def _unrun(now: CaseResults, old: CaseResults | None) -> tuple[Category, str]:
     if old and not old.skipped:
         return Category.MISSING, f"now skipped: {now.worst.reason or 'no reason given'}"
     return Category.SKIPPED, ""
+
+
+def _left_out(now: CaseResults, old: CaseResults, arch: str, used: set[tuple[str, str]]) -> str:
+    """A card and the simulator see different faults, so a pass on one is none on the other."""
+    for place in old.ran_on - now.ran_on:
+        if (arch, place) in used:
+            return f"no longer runs on {place}"
+    return ""
 
 
 def _failure(now: CaseResults, old: CaseResults | None, compared: bool) -> tuple[Category, str]:

@@ -13,11 +13,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from harness.errors import UsageError
+from harness.reports.verdict import WeakeningKind
 from harness.results import ARCHS, Kind, Status
 
 _Words = Annotated[str, Meta(pattern=r"\S")]
 _Count = Annotated[int, Meta(ge=1)]
-_KINDS = {*Kind, *(s for s in Status if not s.well), "missing", "slower"} - {Status.NOT_RUN}
+_KINDS = {*Kind, *(s for s in Status if not s.well), *WeakeningKind, "missing", "slower"}
+_KINDS.remove(Status.NOT_RUN)
 _DATE_HINT = "write the date as year-month-day, such as expires = 2030-01-31"
 
 
@@ -64,6 +66,8 @@ def read_policy(path: Path) -> Policy:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except RecursionError:
+        raise UsageError(f"{path}: its tables or lists are nested too deeply") from None
     except (ValueError, msgspec.ValidationError) as error:
         raise UsageError(f"{path}: {error}") from None
 

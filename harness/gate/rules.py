@@ -6,13 +6,20 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
-from harness.gate import case_results, categories, tolerances, waivers
+from harness.gate import case_results, categories, waivers, weakening
 from harness.gate.case_results import CaseResults, Key
 from harness.gate.policy import Policy, Waiver
 from harness.reports import wording
 from harness.reports.text import listed, plural
-from harness.reports.verdict import Category, GateVerdict, JudgedCase, ResultsFile, Statement
-from harness.results import Result, Run, Status
+from harness.reports.verdict import (
+    Category,
+    GateVerdict,
+    JudgedCase,
+    ResultsFile,
+    Statement,
+    WeakeningKind,
+)
+from harness.results import Run, Status
 
 _BLOCKING = {
     Category.NEW_FAILURE: "New failures",
@@ -23,6 +30,12 @@ _BLOCKING = {
     Category.MISSING: "Cases of the baseline that are missing or now skipped",
     Category.NOT_RUN: "Cases that did not run",
     Category.SLOWER: "Kernels slower than the policy allows",
+}
+_WEAKENED = {
+    WeakeningKind.KNOWN: "Known failures that the baseline did not have",
+    WeakeningKind.TOLERANCE: "Tolerances loosened since the baseline",
+    WeakeningKind.GOLDEN: "Goldens changed since the baseline",
+    WeakeningKind.NONDETERMINISTIC: "Cases tagged nondeterministic since the baseline",
 }
 
 
@@ -80,6 +93,7 @@ def judge(
     reasons = [
         *_files(comparison),
         *_cases(comparison),
+        *_weakenings(comparison, waived=False),
         *_simulation(comparison),
         *_about("Expired waivers", expired),
         *_requirements(comparison),
@@ -88,7 +102,8 @@ def judge(
     if not reasons and not comparison.proven:
         reasons.append(Statement("No case passed"))
     notes = [
-        *_changes(comparison),
+        *_weakenings(comparison, waived=True),
+        *_harmless_changes(comparison),
         *_outcomes(comparison),
         *_about("Unused waivers", map(_waiver, unused)),
         *_caveats(comparison),
@@ -236,24 +251,32 @@ def _timing(comparison: _Comparison) -> Iterator[Statement]:
     )
 
 
-def _changes(comparison: _Comparison) -> Iterator[Statement]:
-    """Each is a way to turn a case green without fixing anything."""
-    loosened, goldens, known = [], [], []
-    for key, found, old in comparison.pairs():
-        new, was = found.worst, old.worst
-        if tolerances.may_be_looser(new.tolerance, was.tolerance):
-            loosened.append(comparison.name(key, f"{was.tolerance} → {new.tolerance}"))
-        if new.golden and was.golden and new.golden != was.golden:
-            goldens.append(comparison.name(key, f"{_golden(was)} → {_golden(new)}"))
-        if new.status is Status.KNOWN and was.status is not Status.KNOWN:
-            known.append(comparison.name(key, f"{new.reason} (baseline: {was.status})"))
-    yield from _about("Tolerances loosened since the baseline", loosened)
-    yield from _about("Goldens changed since the baseline", goldens)
-    yield from _about("Cases marked as known failures since the baseline", known)
+def _weakenings(comparison: _Comparison, *, waived: bool) -> Iterator[Statement]:
+    names = defaultdict(list)
+    for entry in comparison.entries:
+        for each in entry.weakenings:
+            if each.waived == waived:
+                names[each.kind].append(comparison.name((entry.result.id, entry.arch), each.text))
+    for kind, text in _WEAKENED.items():
+        yield from _about(f"{text} (waived)" if waived else text, names.get(kind, ()))
+    if names and not waived:
+        kinds = ", ".join(f'"{kind}"' for kind in sorted(names))
+        yield Statement(f"If these changes are right, add a waiver with kinds = [{kinds}]")
 
 
-def _golden(result: Result) -> str:
-    return f"{result.golden[:12]} {result.golden_origin}".strip()
+def _harmless_changes(comparison: _Comparison) -> Iterator[Statement]:
+    goldens, known = [], []
+    for entry in comparison.entries:
+        key = (entry.result.id, entry.arch)
+        old = comparison.before.get(key)
+        if old and not old.skipped:
+            change = weakening.golden_change(entry.result, old.worst)
+            if change and all(each.kind is not WeakeningKind.GOLDEN for each in entry.weakenings):
+                goldens.append(comparison.name(key, change))
+        elif comparison.baseline and entry.category is Category.KNOWN:
+            known.append(comparison.name(key, entry.result.reason))
+    yield from _about("Goldens changed, of kernels that write what they wrote before", goldens)
+    yield from _about("New cases that are known failures", known)
 
 
 def _outcomes(comparison: _Comparison) -> Iterator[Statement]:
@@ -281,10 +304,7 @@ def _caveats(comparison: _Comparison) -> Iterator[Statement]:
     yield from _about(
         "Runs of no known commit", comparison.files(lambda r: not r.provenance.commit)
     )
-    filters = (
-        (source.name, wording.filters(source.run.provenance)) for source in comparison.sources
-    )
-    yield from _about("Runs of selected cases only", (f"{n}: {by}" for n, by in filters if by))
+    yield from _about("Runs of selected cases only", _selections(comparison.sources))
     yield from _about(
         "Devices quarantined or lost",
         (wording.event_line(e) for r in runs for e in r.events if e.kind in ("quarantine", "lost")),
@@ -293,10 +313,17 @@ def _caveats(comparison: _Comparison) -> Iterator[Statement]:
         "Baselines that are incomplete",
         (s.name for s in comparison.baseline if s.run.interrupted or s.run.problem),
     )
+    yield from _about("Baselines of selected cases only", _selections(comparison.baseline))
     yield from _about(
         "Runs that are their own baseline", (s.name for s in comparison.baseline if s.run in runs)
     )
     if comparison.policy.slowdown and not comparison.files(wording.is_hardware):
         yield Statement("Slowdown was not judged: simulated time says nothing about it")
     if not comparison.baseline:
-        yield Statement("No baseline was given, so missing cases cannot be noticed")
+        yield Statement("No baseline was given, so missing or weakened cases cannot be noticed")
+
+
+def _selections(files: Iterable[ResultsFile]) -> Iterator[str]:
+    for file in files:
+        if filters := wording.filters(file.run.provenance):
+            yield f"{file.name}: {filters}"

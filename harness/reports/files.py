@@ -56,7 +56,8 @@ def write_verdict(verdict: GateVerdict, folder: Path) -> None:
             "arch": entry.arch,
             "status": entry.result.status,
             "category": entry.category,
-            "remark": entry.remark,
+            "remark": entry.full_remark,
+            "weakened": [each.kind for each in entry.weakenings],
             "waiver": entry.waiver,
         }
         for entry in verdict.entries

@@ -20,14 +20,14 @@ _RECORDS_PER_PACK = 200
 
 
 def of_run(run: Run) -> str:
-    notes = wording.notes(run.cases)
+    notes = wording.notes(run)
     return _render(
         results=run.cases,
         rows=[_row(case, wording.state(case, run), _tone(case)) for case in run.cases],
         sources=[ResultsFile("", run)],
         baseline=[],
         kind="Run",
-        green=wording.is_green(run),
+        tone=wording.tone(run),
         headline=wording.headline(run),
         tally=wording.tally(run),
         evidence=wording.evidence(run),
@@ -42,7 +42,7 @@ def of_verdict(verdict: GateVerdict) -> str:
     rows = []
     for entry in verdict.entries:
         tone = "bad" if entry.blocks else "waived" if entry.waiver else _tone(entry.result)
-        remarks = (entry.remark, entry.waiver and f"waived: {entry.waiver}")
+        remarks = (entry.full_remark, entry.waiver and f"waived: {entry.waiver}")
         remark = "; ".join(filter(None, remarks))
         rows.append(_row(entry.result, entry.category, tone, entry.arch, remark))
     return _render(
@@ -51,7 +51,7 @@ def of_verdict(verdict: GateVerdict) -> str:
         sources=verdict.sources,
         baseline=verdict.baseline,
         kind="Release gate",
-        green=verdict.go,
+        tone=verdict.tone,
         headline=verdict.headline,
         tally=text.plural(len(rows), "case"),
         evidence=verdict.evidence,

@@ -23,6 +23,8 @@ def of_run(run: Run) -> str:
         "commit": run.provenance.commit,
         "compiler": run.provenance.compiler,
     }
+    if selection := wording.filters(run.provenance):
+        properties["narrowed"] = selection
     return _document([_suite(f"pto-harness{mark}", cases, run.seconds, properties)])
 
 
@@ -50,8 +52,11 @@ def _entries(entries: Iterable[JudgedCase]) -> Iterator[Element]:
         if entry.waiver:
             _outcome(case, "skipped", "waived", f"{entry.category}, waived: {entry.waiver}")
         elif entry.blocks:
-            message = f"{entry.category}: {causes.message(entry.result) or entry.remark}"
-            text = f"{entry.remark}\n{failure_text(entry.result)}".strip()
+            why = causes.message(entry.result)
+            if entry.result.status.well or not why:
+                why = entry.full_remark
+            message = f"{entry.category}: {why}"
+            text = f"{entry.full_remark}\n{failure_text(entry.result)}".strip()
             _outcome(case, "failure", entry.category, message, text)
         yield case
 

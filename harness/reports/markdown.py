@@ -11,14 +11,15 @@ from harness.reports.verdict import GateVerdict, Statement
 from harness.results import Run
 
 _CAUSES, _ITEMS, _EVENTS = 5, 3, 3
+_MARKS = {"passed": "✅", "known": "⚠️", "bad": "❌"}
 _LONGEST_COMMAND = 2000  # a longer one is left out, since a cut one is no use
 _PLAIN_WORD = re.compile(r"(?i:(?!.*www\.))(?:[^\W_]|[-,.;'()%=/→…—])+:?")
 
 
 def of_run(run: Run) -> str:
     title = f"{wording.headline(run)}: {wording.tally(run)}"
-    lines = _top(wording.is_green(run), title, wording.evidence(run))
-    remarks = [run.problem, *wording.notes(run.cases)]
+    lines = _top(wording.tone(run), title, wording.evidence(run))
+    remarks = [run.problem, *wording.notes(run)]
     remarks += map(wording.event_line, run.events[:_EVENTS])
     if len(run.events) > _EVENTS:
         remarks.append(f"… and {plural(len(run.events) - _EVENTS, 'more device event')}")
@@ -29,7 +30,7 @@ def of_run(run: Run) -> str:
 
 def of_verdict(verdict: GateVerdict) -> str:
     lines = [
-        *_top(verdict.go, verdict.headline, verdict.evidence),
+        *_top(verdict.tone, verdict.headline, verdict.evidence),
         verdict.tally(),
         *_points("Why not", verdict.reasons),
         *_points("To know", verdict.notes),
@@ -44,8 +45,8 @@ def page(lines: Sequence[str]) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)) + "\n"
 
 
-def _top(green: bool, title: str, evidence: str) -> list[str]:
-    return [f"## {'✅' if green else '❌'} {title}", "", f"**{prose(evidence, 2000)}**", ""]
+def _top(tone: str, title: str, evidence: str) -> list[str]:
+    return [f"## {_MARKS[tone]} {title}", "", f"**{prose(evidence, 2000)}**", ""]
 
 
 def _points(title: str, points: Sequence[Statement]) -> Iterator[str]:

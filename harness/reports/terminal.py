@@ -13,6 +13,7 @@ from harness.reports.verdict import GateVerdict, Statement
 from harness.results import Finding, Result, Run, Status
 
 _FULL_CAUSES, _GATE_CAUSES, _BRIEF_CAUSES, _EVENTS, _ITEMS = 5, 3, 20, 10, 5
+_HEADLINE_STYLES = {"passed": "bold green", "known": "bold cyan", "bad": "bold red"}
 
 
 class Line(NamedTuple):
@@ -98,13 +99,13 @@ def _closing(run: Run) -> Iterator[Line]:
         yield say(f"… and {plural(len(run.events) - _EVENTS, 'more device event')}", "yellow")
     for line in excerpt(run.problem, 30):
         yield say(line, "bold red")
-    for note in wording.notes(run.cases):
+    for note in wording.notes(run):
         yield say(note, "yellow")
     yield say(wording.evidence(run), "" if wording.is_hardware(run) else "yellow")
     counts = [Text(f"{n:,} {name}", style_of(status)) for n, name, status in wording.counts(run)]
     yield Line(
         Text.assemble(
-            (f"{wording.headline(run)}: ", "bold green" if wording.is_green(run) else "bold red"),
+            (f"{wording.headline(run)}: ", _HEADLINE_STYLES[wording.tone(run)]),
             Text(", ").join(counts) or "no case ran",
             f" in {duration(run.seconds)}",
         )
@@ -122,7 +123,7 @@ def _verdict(verdict: GateVerdict) -> Iterator[Line]:
     yield from _points("Why not", verdict.reasons, "red")
     yield say(verdict.tally())
     yield say(verdict.evidence, "yellow" if verdict.simulated else "")
-    yield say(verdict.headline, f"bold {'green' if verdict.go else 'red'}")
+    yield say(verdict.headline, _HEADLINE_STYLES[verdict.tone])
 
 
 def _points(title: str, points: Sequence[Statement], style: str) -> Iterator[Line]:

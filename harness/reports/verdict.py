@@ -21,6 +21,7 @@ class Category(StrEnum):
     MISSING = "missing"
     NOT_RUN = "not run"
     SLOWER = "slower"
+    WEAKENED = "weakened"  # it would not block, but for a `Weakening`
     FIXED = "fixed"
     NEW = "new"
     KNOWN = "known"
@@ -45,6 +46,23 @@ FAILURES = (
 )
 
 
+class WeakeningKind(StrEnum):
+    """Each is also the word in a waiver's `kinds` that accepts it."""
+
+    KNOWN = "known"
+    TOLERANCE = "tolerance"
+    GOLDEN = "golden"
+    NONDETERMINISTIC = "nondeterministic"
+
+
+class Weakening(Struct, frozen=True):
+    """A change since the baseline that can make a wrong kernel look right."""
+
+    kind: WeakeningKind
+    text: str
+    waived: bool = False
+
+
 class ResultsFile(Struct, frozen=True):
     name: str  # as given on the command line
     run: Run
@@ -57,11 +75,17 @@ class JudgedCase(Struct, frozen=True, kw_only=True):
     arch: str
     category: Category
     remark: str = ""  # how it compares with the baseline
+    weakenings: tuple[Weakening, ...] = ()
     waiver: str = ""  # the reason and the expiry date
 
     @property
     def blocks(self) -> bool:
         return not self.category.well and not self.waiver
+
+    @property
+    def full_remark(self) -> str:
+        weakenings = (f"{each.kind}: {each.text}" for each in self.weakenings)
+        return "; ".join(filter(None, (self.remark, *weakenings)))
 
 
 class Statement(Struct, frozen=True):
@@ -88,6 +112,10 @@ class GateVerdict(Struct, frozen=True, kw_only=True):
     @property
     def go(self) -> bool:
         return not self.reasons
+
+    @property
+    def tone(self) -> str:
+        return "passed" if self.go else "bad"
 
     @property
     def headline(self) -> str:

@@ -21,8 +21,11 @@ def is_recorded(result: Result) -> bool:
     return result.golden_origin.startswith("recorded")
 
 
-def is_green(run: Run) -> bool:
-    return run.exit_code == 0 and not run.interrupted
+def tone(run: Run) -> str:
+    """The colour of the headline: "bad", "known" or "passed"."""
+    if run.exit_code or run.interrupted:
+        return "bad"
+    return "known" if _only_known(run) else "passed"
 
 
 def headline(run: Run) -> str:
@@ -32,9 +35,16 @@ def headline(run: Run) -> str:
         return "Nothing judged"
     if run.exit_code:
         return "Failed"
+    if _only_known(run):
+        return "Only known failures"
     if run.provenance.compile_only:
         return "Compiled"
     return "Nothing changed" if all(c.status is Status.SKIPPED for c in run.cases) else "Passed"
+
+
+def _only_known(run: Run) -> bool:
+    states = {state(case, run) for case in run.cases}
+    return Status.KNOWN in states and states.isdisjoint({Status.PASSED, "compiled"})
 
 
 def state(result: Result, run: Run) -> str:
@@ -78,9 +88,11 @@ def evidence(run: Run) -> str:
     return f"On hardware: {fleet(run.devices)} of {listed(hosts)}."
 
 
-def notes(cases: Sequence[Result]) -> list[str]:
+def notes(run: Run) -> list[str]:
     """What makes a pass weaker than it looks."""
-    lines = []
+    cases, lines = run.cases, []
+    if selection := filters(run.provenance):
+        lines.append(f"Selected cases only: {selection}")
     if unchanged := sum(case.unchanged for case in cases):
         lines.append(f"--changed left out {plural(unchanged, 'unchanged case')}.")
     if recorded := [case.id for case in cases if is_recorded(case)]:
@@ -104,8 +116,10 @@ def origin(provenance: Provenance) -> str:
 
 
 def filters(provenance: Provenance) -> str:
+    """All that left cases out of the run."""
     given = (("-k", provenance.keyword), ("-m", provenance.tags))
-    return " ".join(f"{flag} {shlex.quote(words)}" for flag, words in given if words)
+    expressions = [f"{flag} {shlex.quote(words)}" for flag, words in given if words]
+    return listed([*expressions, *provenance.narrowed], 20)
 
 
 def event_line(event: DeviceEvent) -> str:

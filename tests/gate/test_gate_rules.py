@@ -1,16 +1,17 @@
 from datetime import date
 
 import pytest
-from made_results import case, run
+from made_results import TAIL_ROW, case, run
 
 from harness.gate.policy import Policy, Require, Slowdown, Waiver
 from harness.gate.rules import judge
 from harness.gate.tolerances import may_be_looser
-from harness.reports.verdict import ResultsFile
+from harness.reports.verdict import ResultsFile, WeakeningKind
 from harness.results import Finding
 
 TODAY = date(2030, 6, 15)
 OK = case("ok")
+MISMATCH = Finding(kind="mismatch", message="y is wrong")
 
 
 def gate(*runs, baseline=None, allow_sim=False, **policy):
@@ -63,14 +64,14 @@ def test_cases_are_sorted_against_the_baseline():
         "other": "changed failure",
         "same": "still failing",
         "mended": "fixed",
-        "excused": "known",
+        "excused": "weakened",
         "flaky": "flaky",
         "added": "new",
         "gone": "missing",
         "skips": "missing",
         "left": "not run",
     }
-    assert "known failures since the baseline: cases/a.py::excused" in said(verdict.notes)
+    assert "the baseline did not have: cases/a.py::excused" in said(verdict.reasons)
 
 
 @pytest.mark.parametrize(
@@ -246,12 +247,109 @@ def test_simulated_time_is_never_judged():
     assert "Slowdown was not judged" in said(verdict.notes)
 
 
-def test_loosened_tolerances_and_changed_goldens_are_listed():
-    before = run(case("ok", tolerance="exact", golden="aa"))
-    verdict = gate(run(case("ok", tolerance="Ulps(2)", golden="bb")), baseline=before)
+def known(*findings, **fields):
+    return case("x", "known", findings=findings or (MISMATCH,), **fields)
+
+
+def refused(message):
+    return known(Finding(kind="compile-error", message=message))
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "now"),
+    [
+        ("known", case("x"), known()),
+        ("known", case("x", "failed"), known()),
+        ("known", case("x", "not-run"), known()),
+        ("known", case("x", "skipped", unchanged=True, program="p"), known()),
+        ("known", known(), known(MISMATCH, Finding(kind="out-of-bounds", message=""))),
+        ("known", known(), known(Finding(kind="mismatch", message="", map=TAIL_ROW))),
+        ("known", known(outputs="1"), known(outputs="2")),
+        ("known", refused("no template"), refused("name 'tiel' is not defined")),
+        ("tolerance", case("x", tolerance="exact"), case("x", tolerance="Ulps(2)")),
+        ("tolerance", case("x", "failed", tolerance="exact"), case("x", tolerance="Ulps(2)")),
+        ("tolerance", known(tolerance="exact"), known(tolerance="Ulps(2)")),
+        (
+            "tolerance",
+            case("x", "skipped", unchanged=True, tolerance="y: Ulps(4); z: exact"),
+            case("x", tolerance="y: Ulps(1); z: Ulps(2)"),
+        ),
+        ("tolerance", case("x", tolerance="exact"), case("x", tolerance="the suite's own check")),
+        ("golden", case("x", golden="a", outputs="1"), case("x", golden="b", outputs="2")),
+        (
+            "golden",
+            case("x", "failed", golden="a", outputs="1"),
+            case("x", golden="b", outputs="1"),
+        ),
+        ("golden", known(golden="a", outputs="1"), case("x", golden="b", outputs="1")),
+        ("nondeterministic", case("x", "flaky"), case("x", tags=("nondeterministic",))),
+    ],
+)
+def test_a_weakened_case_blocks_until_it_is_waived_by_kind(kind, before, now):
+    def verdict(**policy):
+        old = run(OK, before, simulated=True)
+        return gate(run(OK, now, simulated=True), baseline=old, allow_sim=True, **policy)
+
+    assert categories(verdict())["x"] == "weakened"
+    assert f'kinds = ["{kind}"]' in said(verdict().reasons)
+    assert not verdict(waiver=waiver("x")).go
+    others = tuple({"failed", "mismatch", "flaky", "missing", *WeakeningKind} - {kind})
+    assert not verdict(waiver=waiver("x", kinds=others)).go
+    waived = verdict(waiver=waiver("x", kinds=(kind,)))
+    assert waived.go
+    assert "(waived): cases/a.py::x" in said(waived.notes)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "note"),
+    [
+        (known(outputs="1"), known(outputs="2"), ""),  # on a card
+        (refused("no template at line 7"), refused("no template at line 9"), ""),
+        (known(), case("x"), "Fixed"),
+        (case("x", "skipped"), known(), "New cases that are known"),
+        (case("x", tolerance="Ulps(2)"), case("x", tolerance="Ulps(1)"), ""),
+        (case("x", golden="a", outputs="1"), case("x", golden="b", outputs="1"), "a → b"),
+        (case("x", golden="a", outputs="1"), case("x", golden="a", outputs="2"), ""),
+    ],
+)
+def test_a_change_that_hides_nothing_is_go(before, now, note):
+    verdict = gate(run(OK, now), baseline=run(OK, before))
     assert verdict.go
-    assert "exact → Ulps(2)" in said(verdict.notes)
-    assert "aa → bb" in said(verdict.notes)
+    assert note in said(verdict.notes)
+
+
+def test_a_loose_tolerance_in_any_file_counts():
+    strict, loose = (run(case("ok", tolerance=text)) for text in ("exact", "Ulps(9)"))
+    assert not gate(strict, loose, baseline=strict).go
+
+
+def test_a_waived_failure_does_not_carry_a_loosened_tolerance_into_the_next_baseline():
+    before, now = (run(OK, case("x", "failed", tolerance=t)) for t in ("exact", "Ulps(9)"))
+    loosened = waiver("x", kinds=("tolerance",))
+    assert not gate(now, baseline=before, waiver=waiver("x")).go
+    assert not gate(now, baseline=before, waiver=loosened).go
+    assert gate(now, baseline=before, waiver=waiver("x") + loosened).go
+
+
+def test_a_waiver_with_no_kinds_does_not_follow_a_failure_that_changes():
+    before, now = run(OK, case("x", "failed")), run(OK, case("x", "failed", kind="race"))
+    assert not gate(now, baseline=before, waiver=waiver("x")).go
+    assert gate(now, baseline=before, waiver=waiver("x", kinds=("race",))).go
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+def test_a_case_that_leaves_one_sort_of_device_is_missing(simulated):
+    other = ResultsFile("other", run(OK, case("x"), simulated=not simulated))
+    before = ResultsFile("old", run(OK, case("x"), simulated=simulated))
+    now = ResultsFile("now", run(OK, case("x", "skipped"), simulated=simulated))
+    verdict = judge([now, other], [before, other], Policy(), allow_sim=True, today=TODAY)
+    assert categories(verdict) == {"ok": "passed", "x": "missing"}
+
+
+def test_narrowed_runs_and_baselines_are_noted():
+    verdict = gate(run(OK, keyword="ok", narrowed=("--lf",)), baseline=run(OK, narrowed=("a.py",)))
+    assert "Runs of selected cases only: run0: -k ok, --lf" in said(verdict.notes)
+    assert "Baselines of selected cases only: old: a.py" in said(verdict.notes)
 
 
 @pytest.mark.parametrize(

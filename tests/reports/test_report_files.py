@@ -126,3 +126,21 @@ def test_reports_load_no_heavy_library():
     script = "import sys, harness.reports.files, harness.reports.progress; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "jinja2"} & set(loaded)
+
+
+@pytest.mark.parametrize("compile_only", [False, True])
+def test_no_report_says_passed_when_nothing_did(tmp_path, compile_only):
+    made = run(case("k", "known"), case("s", "skipped"), compile_only=compile_only)
+    write_reports(made, tmp_path)
+    shown = CliRunner().invoke(command, [str(tmp_path)]).output
+    assert made.exit_code == 0
+    for text in (shown, *((tmp_path / n).read_text() for n in ("summary.md", "report.html"))):
+        assert "Only known failures" in text
+        assert "Passed" not in text and "✅" not in text
+
+
+def test_every_report_says_what_narrowed_the_run(tmp_path):
+    write_reports(run(case("a"), narrowed=("--deselect cases/b.py",)), tmp_path)
+    shown = CliRunner().invoke(command, [str(tmp_path)]).output
+    for text in (shown, *(path.read_text() for path in tmp_path.iterdir())):
+        assert "--deselect cases/b.py" in text
