@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from harness.errors import CannotJudgeError, HarnessError
+from harness.reports.text import printable
 
 
 class _Commands(click.Group):
@@ -30,12 +31,12 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except HarnessError as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(printable(f"Error: {error}"), err=True)
             sys.exit(error.exit_code)
         except OSError as error:
             if error.filename is None:
                 raise
-            click.echo(f"Error: {error.filename}: {error.strerror}", err=True)
+            click.echo(printable(f"Error: {error.filename}: {error.strerror}"), err=True)
             sys.exit(CannotJudgeError.exit_code)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)

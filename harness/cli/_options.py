@@ -1,13 +1,55 @@
 """Click's form of the options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from harness.session.options import OPTIONS
+from harness.reports import folder
+from harness.session.options import OPTIONS, path_of
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def path_type(text: str) -> Path:
+    """The type of a file or folder."""
+    try:
+        return path_of(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def case_path_type(text: str) -> str:
+    """The type of a PATH, which may end in the name of a case."""
+    path_type(text.partition("::")[0])
+    return text
+
+
+class ReportingCommand(click.Command):
+    """A command with `--report DIR`. However it ends, DIR keeps no earlier verdict."""
+
+    def __init__(self, *args: Any, writes: Sequence[folder.ReportFile], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._writes = writes
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words = list(args)
+        # Any word may name an input, also as in --baseline=FILE.
+        inputs = [*words, *(word.partition("=")[2] for word in words)]
+        try:
+            rest = super().parse_args(ctx, args)
+        except click.UsageError:
+            with suppress(ValueError, OSError):  # the wrong usage is the error to show
+                folder.discard(path_of(folder.named_in(words)), self._writes, inputs)
+            raise
+        given = str(ctx.params["report"] or "")
+        if given.strip() and not ctx.resilient_parsing:  # not for the shell's completion
+            place = path_of(given)
+            folder.discard(place, self._writes, inputs)
+            folder.check_free(place, self._writes, inputs)
+        return rest
 
 
 def selection_options(command: F) -> F:
@@ -18,7 +60,7 @@ def selection_options(command: F) -> F:
     command = click.option(
         "-k", "keyword", metavar="EXPR", default="", help="Only cases that match, as in pytest."
     )(command)
-    return click.argument("paths", nargs=-1, metavar="[PATH]...")(command)
+    return click.argument("paths", nargs=-1, metavar="[PATH]...", type=case_path_type)(command)
 
 
 def run_options(*names: str) -> Callable[[F], F]:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from harness.catalog.listing import matcher, select
-from harness.cli._options import run_options
+from harness.cli._options import case_path_type, run_options
 from harness.devices.spec import DeviceSpec
 from harness.errors import CannotJudgeError, HarnessError, UsageError
 from harness.execute.task import Workspace
@@ -15,7 +15,7 @@ from harness.session.options import Options
 
 
 @click.command("explain")
-@click.argument("case")
+@click.argument("case", type=case_path_type)
 @run_options("toolchain", "live", "timeout", "compile_timeout")
 def command(case: str, **given: Any) -> None:
     """Show a case's lowered IR, with its findings marked.

@@ -4,23 +4,24 @@ from pathlib import Path
 
 import click
 
-_PATH = click.Path(path_type=Path)
+from harness.cli._options import ReportingCommand, path_type
+from harness.reports import folder
 
 
-@click.command("gate")
-@click.argument("results", nargs=-1, required=True, type=_PATH)
+@click.command("gate", cls=ReportingCommand, writes=folder.OF_GATE)
+@click.argument("results", nargs=-1, required=True, type=path_type)
 @click.option(
     "--baseline",
     multiple=True,
-    type=_PATH,
+    type=path_type,
     metavar="RESULTS",
     help="Results to compare with. Repeat it for each file.",
 )
-@click.option("--policy", type=_PATH, metavar="TOML", help="Requirements, waivers and limits.")
+@click.option("--policy", type=path_type, metavar="TOML", help="Requirements, waivers and limits.")
 @click.option("--allow-sim", is_flag=True, help="Count simulated results as evidence.")
 @click.option(
     "--report",
-    type=_PATH,
+    type=path_type,
     metavar="DIR",
     help="Write gate.json, report.html, junit.xml and summary.md here.",
 )
@@ -41,12 +42,10 @@ def command(
 
     from harness.gate.policy import Policy, read_policy
     from harness.gate.rules import judge
-    from harness.reports.files import discard_verdict, read_run, write_verdict
+    from harness.reports.files import read_run, write_verdict
     from harness.reports.terminal import print_verdict
     from harness.reports.verdict import ResultsFile
 
-    if report:
-        discard_verdict(report)
     verdict = judge(
         [ResultsFile(str(path), read_run(path)) for path in results],
         [ResultsFile(str(path), read_run(path)) for path in baseline],

@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from harness.catalog.listing import select
-from harness.cli._options import run_options, selection_options
+from harness.cli._options import ReportingCommand, run_options, selection_options
 from harness.errors import UsageError
+from harness.reports import folder
 from harness.session.options import Options
 
 
-@click.command("mutate")
+@click.command("mutate", cls=ReportingCommand, writes=[folder.MUTANTS])
 @selection_options
 @click.option(
     "--count", metavar="N", type=click.IntRange(0), default=200, help="Mutants. Default: 200."
@@ -70,7 +71,7 @@ def command(
         finally:  # Ctrl-C keeps what has been judged
             if options.report:
                 record = report.record(baseline, mutants, judged, seed, len(chosen))
-                write_atomically(options.report / "mutants.json", to_json(record))
+                write_atomically(options.report / folder.MUTANTS.name, to_json(record))
             if judged:
                 click.echo("\n".join(report.closing(judged, seed)))
 

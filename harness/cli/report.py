@@ -4,17 +4,19 @@ from pathlib import Path
 
 import click
 
+from harness.cli._options import ReportingCommand, path_type
+from harness.reports import folder
 
-@click.command("report")
-@click.argument("results", type=click.Path(path_type=Path))
+
+@click.command("report", cls=ReportingCommand, writes=folder.VIEWS)
+@click.argument("results", type=path_type)
 @click.option(
     "--report",
-    "folder",
-    type=click.Path(path_type=Path),
+    type=path_type,
     metavar="DIR",
     help="Where to write. Default: the report folder, or NAME-report beside NAME.json.",
 )
-def command(results: Path, folder: Path | None) -> None:
+def command(results: Path, report: Path | None) -> None:
     """Show an earlier run, and write its reports again.
 
     RESULTS is a results.json file or a report folder. The reports are report.html, junit.xml and
@@ -22,16 +24,19 @@ def command(results: Path, folder: Path | None) -> None:
     """
     from rich.console import Console
 
-    from harness.reports.files import RESULTS, read_run, write_views
+    from harness.reports.files import read_run, write_views
     from harness.reports.terminal import print_lines, print_summary, say
 
     run = read_run(results)
-    if folder is None and results.is_dir():
-        folder = results
-    elif folder is None:
-        named = results.with_name(f"{results.stem}-report")
-        folder = results.parent if results.name == RESULTS else named
-    console = Console()
-    write_views(run, folder)
+    place, console = report or _usual_folder(results), Console()
+    write_views(run, place)
     print_summary(run, console)
-    print_lines([say(f"Wrote {folder / 'report.html'}")._replace(prose=False)], console)
+    print_lines([say(f"Wrote {place / folder.PAGE.name}")._replace(prose=False)], console)
+
+
+def _usual_folder(results: Path) -> Path:
+    if results.is_dir():
+        return results
+    if results.name == folder.RESULTS.name:
+        return results.parent
+    return results.with_name(f"{results.stem}-report")

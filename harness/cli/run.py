@@ -7,19 +7,22 @@ from typing import Any
 import click
 
 from harness.catalog.listing import matcher, select
-from harness.cli._options import run_options, selection_options
+from harness.cli._options import ReportingCommand, run_options, selection_options
 from harness.errors import CannotJudgeError
+from harness.reports import folder
+from harness.session.narrowing import narrowing_paths
 from harness.session.options import Options
 
 
-@click.command("run")
+@click.command("run", cls=ReportingCommand, writes=folder.OF_RUN)
 @selection_options
 @run_options()
 def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> None:
     """Run cases and compare them with their goldens.
 
-    A PATH is a project, a folder or file under its cases/, or a case id. Exit codes: 0 all is
-    well, 1 a case is not, 2 wrong usage, 125 nothing could be judged, 130 interrupted.
+    A PATH is a project, a folder or file under its cases/, or a case id. Exit codes: 0 every case
+    passed, failed as known, or was skipped; 1 a case failed; 2 wrong usage; 125 nothing could be
+    judged; 130 interrupted.
     """
     from harness.session.collector import collector_for
 
@@ -32,6 +35,7 @@ def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> No
     from harness.reports.terminal import print_summary
     from harness.session.session import Session
 
+    narrowed = narrowing_paths(paths, selection.root)
     session = Session(collector, options)
     console, stopped, problem = Console(), "", ""
     try:
@@ -51,7 +55,12 @@ def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> No
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         run = session.finish(
-            paths=paths, keyword=keyword, tags=tags, stopped=stopped, problem=problem
+            paths=paths,
+            keyword=keyword,
+            tags=tags,
+            narrowed=narrowed,
+            stopped=stopped,
+            problem=problem,
         )
     try:
         if options.report is not None:

@@ -64,6 +64,11 @@ class CaseResults:
             for results in (self.hardware, self.simulated)
         )
 
+    @property
+    def runs(self) -> int:
+        attempts = (attempt for result in self.executed for attempt in result.attempts)
+        return sum(attempt.status is not Status.NOT_RUN for attempt in attempts)
+
     def kernel_times(self) -> list[float]:
         return [
             attempt.kernel_seconds

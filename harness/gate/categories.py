@@ -79,6 +79,8 @@ def _failure(now: CaseResults, old: CaseResults | None, compared: bool) -> tuple
 def _well(now: CaseResults, old: CaseResults | None, compared: bool) -> tuple[Category, str]:
     if now.worst.status is Status.KNOWN:  # marking a failure as known does not fix it
         return Category.KNOWN, ""
+    if old and old.flaky and now.runs < old.runs:  # fewer runs may only have missed the fault
+        return Category.FLAKY, f"in the baseline; use --repeat {old.runs} to show that it is fixed"
     if compared and (old is None or old.skipped):
         return Category.NEW, ""
     if old and old.ran and old.worst.status is not Status.PASSED:

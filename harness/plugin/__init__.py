@@ -1,8 +1,12 @@
 """The pytest front end. A project's conftest.py says `pytest_plugins = ["harness.plugin"]`."""
 
+from functools import partial
+from typing import Any
+
 import pytest
 
-from harness.errors import HarnessError
+from harness.errors import HarnessError, UsageError
+from harness.plugin import report_folder
 from harness.session.options import OPTIONS, Options
 
 
@@ -15,6 +19,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
             group.addoption(option.flag, metavar=option.metavar, help=option.help)
         else:
             group.addoption(option.flag, action="store_true", default=None, help=option.help)
+    config: Any = pluginmanager.get_plugin("pytestconfig")
+    config.add_cleanup(partial(report_folder.discard_if_unprepared, config))
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
@@ -30,6 +36,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     from harness.plugin.collection import Collection
     from harness.plugin.controller import Controller
+    from harness.plugin.crashes import WorkerCrashes
     from harness.plugin.remote import RemoteEngine
 
     config = session.config
@@ -37,8 +44,14 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         config.pluginmanager.register(Collection(RemoteEngine(address)))
         return
     try:
+        report_folder.prepare(config)
+        if not all(path.strip() for path in config.args):
+            raise UsageError("a PATH is empty; write . for the current folder")
         controller = Controller(config, Options.parse(vars(config.option)))
     except HarnessError as error:
         pytest.exit(str(error), returncode=error.exit_code)
+    except OSError as error:
+        pytest.exit(str(error), returncode=UsageError.exit_code)
     config.pluginmanager.register(controller)
+    config.pluginmanager.register(WorkerCrashes(config, controller.engine))
     config.pluginmanager.register(Collection(controller.engine))

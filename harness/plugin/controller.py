@@ -1,13 +1,13 @@
 """The hooks of the one pytest process that owns the fleet, the reports and the exit code."""
 
 import signal
-from contextlib import suppress
 from typing import Any
 
 import pytest
 
 from harness.errors import CannotJudgeError, HarnessError
 from harness.plugin.engine import LocalEngine
+from harness.plugin.narrowing import narrowed_by
 from harness.plugin.remote import EngineServer
 from harness.results import Run
 from harness.session.options import Options
@@ -21,6 +21,7 @@ class Controller:
         self._config = config
         self._server: EngineServer | None = None
         self._run: Run | None = None
+        self._skipped: set[str] = set()
         self._interrupted = self._other_failed = False
         if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the report is written
@@ -30,20 +31,13 @@ class Controller:
         self._server = self._server or EngineServer(self.engine)
         node.workerinput["pto_harness"] = self._server.address
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
-        """An xdist worker only waits for a case, so its death is not the case's fault."""
-        if self.engine.has(self._config.rootpath, crashitem):
-            with suppress(NotImplementedError):  # those schedulers queue it again by themselves
-                sched.mark_test_pending(crashitem)
-            report.outcome = "rerun"
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
-        return ("rerun", "R", "RERUN") if report.outcome == "rerun" else None
-
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed and not self.engine.has(self._config.rootpath, report.nodeid):
+        if report.passed:
+            return
+        case_id = self.engine.case_id(self._config.rootpath, report.nodeid)
+        if case_id and report.skipped:
+            self._skipped.add(case_id)
+        elif not case_id and report.failed:
             self._other_failed = True
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
@@ -55,14 +49,24 @@ class Controller:
         early = session.exitstatus == pytest.ExitCode.INTERRUPTED or session.shouldfail
         stopped = "the run was interrupted" if self._interrupted else ""
         stopped = stopped or ("pytest stopped early" if early else "")
-        run = self.engine.finish(self._config.args, option.keyword, option.markexpr, stopped)
+        skipped = len(self._skipped - self.engine.started)  # by pytest, not by the case itself
+        problem = "every case was skipped" if skipped and not self.engine.started else ""
+        root = self.engine.root
+        run = self.engine.finish(
+            paths=self._config.args,
+            keyword=option.keyword,
+            tags=option.markexpr,
+            narrowed=narrowed_by(self._config, self.engine, root, skipped) if root else (),
+            stopped=stopped,
+            problem=problem,
+        )
         if self.engine.error is not None:
             session.exitstatus = self.engine.error.exit_code
         elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = CannotJudgeError.exit_code
         if run is None or option.collectonly:
             return
-        if not run.cases and session.testscollected and self.engine.error is None:
+        if not run.cases and session.testscollected and not (problem or self.engine.error):
             return  # only other tests were selected
         self._run = run
         if self.engine.options.report is not None:
@@ -86,6 +90,6 @@ class Controller:
                 terminalreporter.line(line)
 
     def pytest_unconfigure(self) -> None:
-        self.engine.finish((), "", "", "pytest failed")  # if the session never finished
+        self.engine.finish(stopped="pytest failed")  # if the session never finished
         if self._server is not None:
             self._server.close()

@@ -39,6 +39,8 @@ class LocalEngine:
     def __init__(self, options: Options, *, expect_many: bool) -> None:
         self.options = options
         self.error: HarnessError | None = None
+        self.listed_files: set[str] = set()
+        self.started: set[str] = set()  # ids
         self._expect_many, self._over = expect_many, False
         self._session: Session | None = None
         self._cases: dict[str, CaseInfo] = {}
@@ -64,35 +66,62 @@ class LocalEngine:
             self._check_open()  # then that is the cause
             raise
         self._cases.update((case.id, case) for case in cases)
+        self.listed_files.add(file)
         return cases
 
     def plan(self, ids: Sequence[str]) -> None:
         if self._session is not None:
+            self.started.update(ids)
             with self._noting_errors():
                 self._session.submit([self._cases[id] for id in ids])
 
     def result(self, id: str) -> Result:
         assert self._session is not None
+        self.started.add(id)
         with self._noting_errors():
             [future] = self._session.submit([self._cases[id]])
         return future.result()
 
-    def has(self, rootdir: Path, nodeid: str) -> bool:
-        file, _, name = nodeid.partition("::")
-        root = self._session.collector.workspace.root if self._session else None
-        return (
-            root is not None and f"{os.path.relpath(rootdir / file, root)}::{name}" in self._cases
-        )
+    @property
+    def root(self) -> Path | None:
+        """Of the project, while its run lasts."""
+        return self._session.collector.workspace.root if self._session else None
 
-    def finish(self, paths: Sequence[str], keyword: str, tags: str, stopped: str) -> Run | None:
+    @property
+    def not_started(self) -> set[str]:
+        """The ids of the cases that were listed, and that pytest never asked for."""
+        return self._cases.keys() - self.started
+
+    def case_id(self, rootdir: Path, nodeid: str) -> str:
+        """Empty for an item that is no case."""
+        if self.root is None:
+            return ""
+        file, _, name = nodeid.partition("::")
+        id = f"{os.path.relpath(rootdir / file, self.root)}::{name}"
+        return id if id in self._cases else ""
+
+    def finish(
+        self,
+        *,
+        paths: Sequence[str] = (),
+        keyword: str = "",
+        tags: str = "",
+        narrowed: Sequence[str] = (),
+        stopped: str = "",
+        problem: str = "",
+    ) -> Run | None:
         """None if no case file was collected."""
         session, self._session, self._over = self._session, None, True
         if session is None:
             return None
         self._lister.shutdown(wait=False, cancel_futures=True)
-        problem = str(self.error or "")
         return session.finish(
-            paths=paths, keyword=keyword, tags=tags, stopped=stopped, problem=problem
+            paths=paths,
+            keyword=keyword,
+            tags=tags,
+            narrowed=narrowed,
+            stopped=stopped,
+            problem=str(self.error or problem),
         )
 
     def _check_open(self) -> None:

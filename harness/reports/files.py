@@ -1,6 +1,7 @@
 """Write a report folder, and read one back."""
 
 import codecs
+import math
 from pathlib import Path
 
 import msgspec
@@ -8,14 +9,13 @@ import msgspec
 from harness.errors import UsageError
 from harness.paths import write_atomically
 from harness.reports import junit, markdown
+from harness.reports.folder import GATE, OF_RUN, RESULTS, VIEWS, check_free, discard
 from harness.reports.text import to_json
 from harness.reports.verdict import GateVerdict
-from harness.results import Run
+from harness.results import ErrorMap, Run
 
 FORMAT = 1
-RESULTS = "results.json"
-_VERDICT = "gate.json"
-_VIEWS = ("report.html", "junit.xml", "summary.md")
+_MOST_AXES, _MOST_ELEMENTS = 64, 2**53  # NumPy's limit, and what the page's script can count
 
 
 class _FormatField(msgspec.Struct):
@@ -24,21 +24,13 @@ class _FormatField(msgspec.Struct):
 
 def write_reports(run: Run, folder: Path) -> None:
     """results.json goes first: the other formats can be made again from it."""
-    write_file(folder / RESULTS, to_json(run))
+    check_free(folder, [RESULTS])
+    write_file(folder / RESULTS.name, to_json(run))
     write_views(run, folder)
 
 
 def discard_reports(folder: Path) -> None:
-    """If a run is killed, an earlier one's reports must not pass for its own."""
-    for name in (RESULTS, *_VIEWS):
-        (folder / name).unlink(missing_ok=True)
-
-
-def discard_verdict(folder: Path) -> None:
-    """If the gate refuses its input, an earlier go must not be published as its answer."""
-    if (folder / _VERDICT).exists():
-        for name in (*_VIEWS, _VERDICT):
-            (folder / name).unlink(missing_ok=True)
+    discard(folder, OF_RUN)
 
 
 def write_views(run: Run, folder: Path) -> None:
@@ -64,7 +56,7 @@ def write_verdict(verdict: GateVerdict, folder: Path) -> None:
     ]
     fields = ("go", "simulated", "allow_sim", "evidence", "reasons", "notes")
     summary = {name: getattr(verdict, name) for name in fields}
-    write_file(folder / _VERDICT, to_json({**summary, "cases": cases}))
+    write_file(folder / GATE.name, to_json({**summary, "cases": cases}))
     views = html.of_verdict(verdict), junit.of_verdict(verdict), markdown.of_verdict(verdict)
     _write_views(folder, *views)
 
@@ -72,7 +64,7 @@ def write_verdict(verdict: GateVerdict, folder: Path) -> None:
 def read_run(path: Path) -> Run:
     """Read a results file, or the one in a report folder."""
     if path.is_dir():
-        path /= RESULTS
+        path /= RESULTS.name
     try:
         data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         if (found := msgspec.json.decode(data, type=_FormatField).format) > FORMAT:
@@ -80,7 +72,9 @@ def read_run(path: Path) -> Run:
                 f"{path} has results format {found} and this pto-harness reads format {FORMAT}: "
                 "upgrade pto-harness"
             )
-        return msgspec.json.decode(data, type=Run)
+        run = msgspec.json.decode(data, type=Run)
+        _check_maps(run)
+        return run
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except msgspec.ValidationError as error:
@@ -91,9 +85,35 @@ def read_run(path: Path) -> Run:
         raise UsageError(f"{path} is cut short, or is not JSON in UTF-8: {error}") from None
 
 
+def _check_maps(run: Run) -> None:
+    for case in run.cases:
+        for finding in case.findings:
+            if finding.map and not _fits_its_shape(finding.map):
+                raise msgspec.ValidationError(f"a `map` of {case.id} does not fit its `shape`")
+
+
+def _fits_its_shape(errors: ErrorMap) -> bool:
+    sizes = (*errors.shape, *errors.cell)
+    if len(errors.shape) > _MOST_AXES or min(sizes) < 0 or max(sizes) > _MOST_ELEMENTS:
+        return False
+    rows, columns = math.prod(errors.shape[:-1]), math.prod(errors.shape[-1:])
+    if not errors.wrong:
+        return rows * columns <= _MOST_ELEMENTS
+    height, width = errors.cell
+    return (
+        0 < rows * columns <= _MOST_ELEMENTS
+        and min(height, width) > 0
+        and len(errors.wrong) == math.ceil(rows / height)
+        and all(len(row) == math.ceil(columns / width) for row in errors.wrong)
+        and min(map(min, errors.wrong)) >= 0
+        and max(map(max, errors.wrong)) <= _MOST_ELEMENTS
+    )
+
+
 def _write_views(folder: Path, page: str, xml: str, summary: str) -> None:
-    for name, text in zip(_VIEWS, (page, xml, summary), strict=True):
-        write_file(folder / name, text.encode())
+    check_free(folder, VIEWS)
+    for file, text in zip(VIEWS, (page, xml, summary), strict=True):
+        write_file(folder / file.name, text.encode())
 
 
 def write_file(path: Path, data: bytes) -> None:

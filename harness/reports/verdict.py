@@ -139,7 +139,7 @@ class GateVerdict(Struct, frozen=True, kw_only=True):
         everything, failures = defaultdict(list), defaultdict(list)
         for entry in self.entries:
             everything[entry.arch].append(entry.result)
-            if entry.blocks:
+            if entry.blocks and not entry.result.status.well:
                 failures[entry.category, entry.arch].append(entry.result)
         for category in (*FAILURES, Category.FLAKY):
             for arch in sorted(everything):

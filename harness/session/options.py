@@ -1,6 +1,7 @@
 """The options of a run, defined once for the command line and for pytest."""
 
 import math
+import os
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -51,15 +52,22 @@ def _arch(text: str) -> str:
     return arch
 
 
+def path_of(text: str) -> Path:
+    """An unset shell variable must not stand for the current folder."""
+    if not text.strip():
+        raise ValueError("the name is empty; write . for the current folder")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown ~user)
+
+
 def _toolchain(text: str) -> Path:
-    if not (folder := Path(text).expanduser().resolve()).is_dir():
+    if not (folder := path_of(text).resolve()).is_dir():
         raise ValueError("no such folder")
     packages_in(folder)
     return folder
 
 
 def _report_folder(text: str) -> Path:
-    folder = Path(text).expanduser().resolve()
+    folder = path_of(text).resolve()
     try_writing(folder)  # now, and not after a night of results
     return folder
 

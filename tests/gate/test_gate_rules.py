@@ -346,6 +346,12 @@ def test_a_case_that_leaves_one_sort_of_device_is_missing(simulated):
     assert categories(verdict) == {"ok": "passed", "x": "missing"}
 
 
+@pytest.mark.parametrize(("runs", "category"), [(1, "flaky"), (3, "fixed")])
+def test_fewer_runs_do_not_fix_a_flaky_case(runs, category):
+    before, now = case("x", "flaky", times=[None] * 3), case("x", times=[None] * runs)
+    assert categories(gate(run(now), baseline=run(before))) == {"x": category}
+
+
 def test_narrowed_runs_and_baselines_are_noted():
     verdict = gate(run(OK, keyword="ok", narrowed=("--lf",)), baseline=run(OK, narrowed=("a.py",)))
     assert "Runs of selected cases only: run0: -k ok, --lf" in said(verdict.notes)
