@@ -8,7 +8,7 @@ from harness.catalog.launch import Results
 from harness.catalog.suites.host.interpreter import Interpreter
 from harness.catalog.suites.host.library import Call, ExitError, Library, PendingError
 from harness.catalog.suites.host.parsing import parse
-from harness.catalog.suites.host.values import Block, UnreadableError
+from harness.catalog.suites.host.values import ZERO, Block, UnreadableError
 
 __all__ = ["Block", "Call", "Ending", "UnreadableError", "run"]
 
@@ -30,9 +30,9 @@ def run(folder: Path, files: Mapping[str, bytes], results: Results) -> Call | En
             raise UnreadableError(f"the folder has no {name}")
         program.load(name, parse(folder / name))
     try:
-        code = program.call("main", [])
+        code = (program.call("main", []) or ZERO).value
     except PendingError as pending:
         return pending.call
     except ExitError as stop:
         code = stop.args[0]
-    return Ending(int(code or 0), library.files, library.output, frozenset(library.read))
+    return Ending(code, library.files, library.output, frozenset(library.read))

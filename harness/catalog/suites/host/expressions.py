@@ -1,7 +1,6 @@
 """C++ expressions and types, for the little that a test's host program needs."""
 
 import ast
-import operator
 import re
 from collections import ChainMap
 from collections.abc import Callable, Sequence
@@ -9,41 +8,24 @@ from typing import Any
 
 from tree_sitter import Node
 
-from harness.catalog.suites.host.values import TYPES, Pointer, Type, UnreadableError, type_of
+from harness.catalog.suites.host.arithmetic import binary, common, literal, truth, unary
+from harness.catalog.suites.host.values import (
+    INT,
+    TYPES,
+    ZERO,
+    Number,
+    Pointer,
+    Type,
+    UnreadableError,
+    allocate,
+    spelled,
+    type_of,
+)
 
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
-
-
-def _divide(a: Any, b: Any) -> Any:
-    if isinstance(a, float) or isinstance(b, float):
-        return a / b
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
-_BINARY: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _divide,
-    "%": lambda a, b: a - _divide(a, b) * b,
-    "<<": lambda a, b: a << b % 64,
-    ">>": operator.rshift,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_UNARY: dict[str, Callable[[Any], Any]] = {
-    "!": operator.not_,
-    "-": operator.neg,
-    "+": operator.pos,
-    "~": operator.invert,
-}
+_PLACES = ("identifier", "qualified_identifier", "subscript_expression", "field_expression")
+_DEREFERENCE = ("pointer_expression", "*")
+_ONE = Number(1, INT)
 
 
 def text(node: Node) -> str:
@@ -71,13 +53,17 @@ class Expressions:
     def __init__(self) -> None:
         self.names: ChainMap[str, Pointer] = ChainMap()  # where each variable lies
         self.types = dict(TYPES)
+        self._evaluating = True  # not in the operand of sizeof, or in the branch that ?: leaves
 
     def call(self, name: str, arguments: Sequence[Node], owner: Pointer | None = None) -> Any:
         raise NotImplementedError
 
+    def result_type(self, name: str, arguments: Sequence[Node]) -> Type:
+        raise NotImplementedError
+
     def value(self, node: Node) -> Any:
         method = getattr(self, f"_{node.type}", None)
-        return method(node) if method else self.place(node).load()
+        return method(node) if method else self._load(self.place(node))
 
     def place(self, node: Node) -> Pointer:
         """Where the variable or element that `node` names lies."""
@@ -89,7 +75,7 @@ class Expressions:
                 found = self.place(node.named_children[0])
             case "subscript_expression":
                 index = part(node, "indices").named_children[0]
-                found = self.value(part(node, "argument")) + self.value(index)
+                found = binary("+", self.value(part(node, "argument")), self.value(index))
             case "field_expression":
                 found = self._owner(node).members().get(text(part(node, "field")))
             case "pointer_expression" if text(node)[0] == "*":
@@ -102,14 +88,17 @@ class Expressions:
         self, specifier: Node, declarator: Node | None, given: int = 0
     ) -> tuple[str, Type]:
         """The name and type of a declarator. `given` is the length of an array that states none."""
-        held = self.types.get(bare(specifier)) or Type(bare(specifier))
+        name = bare(specifier)
+        if specifier.type == "sized_type_specifier":
+            name = spelled(name)
+        held = self.types.get(name) or Type(name)
         while declarator is not None and declarator.type.endswith("declarator"):
             kind = declarator.type.removeprefix("abstract_")
             if kind == "pointer_declarator":
                 held = Type(target=held)
             elif kind == "array_declarator":
                 size = declarator.child_by_field_name("size")
-                held = Type(target=held, count=self.value(size) if size else given)
+                held = Type(target=held, count=self.value(size).value if size else given)
             elif kind == "reference_declarator":
                 return "&" + text(declarator).lstrip("& "), held
             else:
@@ -126,18 +115,31 @@ class Expressions:
         owner: Pointer = get(part(member, "argument"))
         return owner
 
+    def _load(self, place: Pointer) -> Any:
+        if self._evaluating or place.target.count is not None:
+            return place.load()
+        return _any_value(place.target)
+
+    def _store(self, place: Pointer, value: Any) -> Any:
+        return place.store(value) if self._evaluating else _any_value(place.target)
+
+    def _unevaluated(self, get: Callable[[Node], Any], node: Node) -> Any:
+        """Something of the type that `get(node)` has, with no effect on the program."""
+        outer, self._evaluating = self._evaluating, False
+        try:
+            return get(node)
+        finally:
+            self._evaluating = outer
+
     def _identifier(self, node: Node) -> Any:
         # ACL_SUCCESS is 0, and nothing depends on the runtime's other constants.
         if re.fullmatch(r"ACL_(SUCCESS|ERROR_NONE|MEM\w+)|std(out|err)|EXIT_SUCCESS", text(node)):
-            return 0
-        return 1 if text(node) == "EXIT_FAILURE" else self.place(node).load()
+            return ZERO
+        return _ONE if text(node) == "EXIT_FAILURE" else self._load(self.place(node))
 
-    def _number_literal(self, node: Node) -> float:
-        digits = text(node).lower().replace("'", "")
-        if "x" not in digits and re.search("[.e]", digits):
-            number = float(digits.rstrip("fl"))
-            return float(TYPES["float"].convert(number)) if digits[-1] == "f" else number
-        return int(re.sub(r"^(-?)0(?=\d)", r"\g<1>0o", digits.rstrip("ulz")), 0)
+    def _number_literal(self, node: Node) -> Number:
+        number = literal(text(node))
+        return number if self._evaluating else Number(None, number.type)
 
     def _string_literal(self, node: Node) -> str:
         return str(ast.literal_eval(text(node)))
@@ -145,16 +147,19 @@ class Expressions:
     def _concatenated_string(self, node: Node) -> str:
         return "".join(map(self.value, node.named_children))
 
-    def _char_literal(self, node: Node) -> int:
-        return ord(self._string_literal(node))
+    def _char_literal(self, node: Node) -> Number:
+        if not (text(node).isascii() and text(node).startswith("'")):  # a wider type than char
+            raise unreadable(node)
+        return TYPES["char"].number(Number(ord(self._string_literal(node)), INT))
 
-    def _true(self, node: Node) -> int:
-        return 1
+    def _true(self, node: Node) -> Number:
+        return truth(True)
 
-    def _false(self, node: Node) -> int:
-        return 0
+    def _false(self, node: Node) -> Number:
+        return truth(False)
 
-    _null = _false
+    def _null(self, node: Node) -> Number:
+        return Number(0, TYPES["uintptr_t"])
 
     def _parenthesized_expression(self, node: Node) -> Any:
         return [self.value(child) for child in node.named_children][-1]
@@ -162,62 +167,87 @@ class Expressions:
     _comma_expression = _parenthesized_expression
 
     def _conditional_expression(self, node: Node) -> Any:
-        holds = self.value(part(node, "condition"))
-        return self.value(part(node, "consequence" if holds else "alternative"))
+        taken, left_out = part(node, "consequence"), part(node, "alternative")
+        if not self.value(part(node, "condition")):
+            taken, left_out = left_out, taken
+        value = self.value(taken)
+        if not isinstance(value, Number):
+            return value
+        other = self._unevaluated(self.value, left_out)
+        if not isinstance(other, Number) or other.type.dtype == value.type.dtype:
+            return value
+        return common(value.type, other.type).number(value)
 
-    def _unary_expression(self, node: Node) -> Any:
-        return _UNARY[part(node, "operator").type](self.value(part(node, "argument")))
+    def _unary_expression(self, node: Node) -> Number:
+        return unary(part(node, "operator").type, self.value(part(node, "argument")))
 
     def _binary_expression(self, node: Node) -> Any:
         sign, left = part(node, "operator").type, self.value(part(node, "left"))
         if sign in ("&&", "||"):
-            return bool(left if bool(left) == (sign == "||") else self.value(part(node, "right")))
-        return _BINARY[sign](left, self.value(part(node, "right")))
+            return truth(left if bool(left) == (sign == "||") else self.value(part(node, "right")))
+        return binary(sign, left, self.value(part(node, "right")))
 
     def _assignment_expression(self, node: Node) -> Any:
         value, place = self.value(part(node, "right")), self.place(part(node, "left"))
-        sign = part(node, "operator").type[:-1]
-        return place.store(_BINARY[sign](place.load(), value) if sign else value)
+        if sign := part(node, "operator").type[:-1]:
+            value = binary(sign, self._load(place), value)
+        return self._store(place, value)
 
     def _update_expression(self, node: Node) -> Any:
         place, sign = self.place(part(node, "argument")), part(node, "operator").type
-        before = place.load()
-        after = place.store(_BINARY[sign[0]](before, 1))
+        before = self._load(place)
+        after = self._store(place, binary(sign[0], before, _ONE))
         return after if text(node).startswith(sign) else before
 
     def _pointer_expression(self, node: Node) -> Any:
         if text(node)[0] == "&":
             return self.place(part(node, "argument"))
-        return self.place(node).load()
+        return self._load(self.place(node))
 
     def _cast_expression(self, node: Node) -> Any:
         if text(part(node, "type")) in self.names:  # the parser takes `(a) - b` for a cast
             raise unreadable(node)
         return self.described(part(node, "type")).convert(self.value(part(node, "value")))
 
-    def _sizeof_expression(self, node: Node) -> int:
+    def _sizeof_expression(self, node: Node) -> Number:
         operand = node.named_children[0]
-        if (name := text(operand).strip("() ")) in self.types:
-            return self.types[name].size
-        if name in self.names:
-            return self.names[name].target.size
-        if operand.type == "type_descriptor":
-            return self.described(operand).size
-        return self.place(operand).target.size
+        while operand.type == "parenthesized_expression":
+            operand = operand.named_children[0]
+        # The parser cannot tell the name of a type from that of a variable.
+        if text(operand) in self.types:
+            size = self.types[text(operand)].size
+        elif text(operand) in self.names:
+            size = self.names[text(operand)].target.size
+        elif operand.type == "type_descriptor":
+            size = self.described(operand).size
+        elif operand.type in _PLACES or (operand.type, text(operand)[0]) == _DEREFERENCE:
+            size = self._unevaluated(self.place, operand).target.size
+        elif isinstance(value := self._unevaluated(self.value, operand), str):
+            raise unreadable(node)
+        else:
+            size = type_of(value).size
+        return Number(size, TYPES["size_t"])
 
     def _call_expression(self, node: Node) -> Any:
         function, arguments = part(node, "function"), part(node, "arguments").named_children
         if function.type == "template_function" and text(part(function, "name")) in _CASTS:
             target = self.described(part(function, "arguments").named_children[0])
             return target.convert(self.value(arguments[0]))
+        name, owner = bare(function), None
         if function.type == "field_expression":
             owner = self._owner(function)
-            return self.call(
-                f"{owner.target.name}.{text(part(function, 'field'))}", arguments, owner
-            )
-        if bare(function) in self.types:
-            return self.types[bare(function)].convert(self.value(arguments[0]))
-        return self.call(bare(function), arguments)
+            name = f"{owner.target.name}.{text(part(function, 'field'))}"
+        elif name in self.types:
+            return self.types[name].convert(self.value(arguments[0]))
+        if not self._evaluating:
+            return _any_value(self.result_type(name, arguments))
+        return self.call(name, arguments, owner)
+
+
+def _any_value(held: Type) -> Any:
+    if held.target is not None:
+        return allocate(0, held.target)
+    return held.convert(Number(None, INT))
 
 
 def completed(declared: Type, value: Any) -> Type:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tree_sitter import Node
 
+from harness.catalog.suites.host.arithmetic import promoted
 from harness.catalog.suites.host.expressions import (
     Expressions,
     bare,
@@ -17,12 +18,18 @@ from harness.catalog.suites.host.expressions import (
     unreadable,
 )
 from harness.catalog.suites.host.library import Library
-from harness.catalog.suites.host.values import Pointer, Type, UnreadableError, allocate
+from harness.catalog.suites.host.values import ZERO, Pointer, Type, UnreadableError, allocate
 
 MAX_ITERATIONS = 200_000  # of all loops together
 _LISTS = ("initializer_list", "argument_list")
 # These do nothing by themselves. A use of what they declare is refused where it happens.
 _INERT = ("using_declaration", "static_assert_declaration")
+_CHANGING_LAYOUT = (
+    "bitfield_clause",
+    "attribute_specifier",
+    "alignas_qualifier",
+    "base_class_clause",
+)
 
 
 class _JumpError(Exception):
@@ -52,6 +59,8 @@ class Interpreter(Expressions):
             return function(*(get(node) for get, node in zip(getters, arguments, strict=False)))
         file, names, definition = self._functions[name]
         parameters = part(_signature(definition), "parameters").named_children
+        if name != "main" and len(arguments) < sum(text(each) != "void" for each in parameters):
+            raise UnreadableError(f"a call of {name} that leaves out an argument")
         frame = dict(map(self._parameter, parameters, arguments))
         outer = self._file, self.names
         members = owner.members() if owner else {}
@@ -64,10 +73,25 @@ class Interpreter(Expressions):
         except _JumpError as jump:
             if jump.kind != "return":
                 raise UnreadableError(f"a {jump.kind} that leaves {name}") from None
-            return jump.value
+            return self.result_type(name, arguments).convert(jump.value)
         finally:
             self._file, self.names = outer
         return None
+
+    def result_type(self, name: str, arguments: Sequence[Node]) -> Type:
+        if name not in self._functions:
+            return self._library.result_type(name, map(self.value, arguments))
+        definition = self._functions[name][2]
+        specifier = definition.child_by_field_name("type")
+        if specifier is None:  # a constructor
+            return Type("void")
+        trailing = [c for c in _signature(definition).children if c.type == "trailing_return_type"]
+        if trailing:
+            return self.described(trailing[0].named_children[0])
+        held, declarator = self.declared(specifier, None)[1], part(definition, "declarator")
+        while declarator.type == "pointer_declarator":
+            held, declarator = Type(target=held), part(declarator, "declarator")
+        return held
 
     def run(self, node: Node) -> None:
         try:
@@ -109,6 +133,8 @@ class Interpreter(Expressions):
                 continue
             # Every variable starts as zero here, so no other default can be honoured.
             defaults = member.children_by_field_name("default_value")
+            if any(child.type in _CHANGING_LAYOUT for child in (*node.children, *member.children)):
+                raise unreadable(member)
             if any(text(each) != "{}" and self.value(each) for each in defaults):
                 raise unreadable(member)
             for declarator in member.children_by_field_name("declarator"):
@@ -132,6 +158,9 @@ class Interpreter(Expressions):
             self.names = outer
 
     def _run_declaration(self, node: Node) -> None:
+        words = {text(child) for child in node.children}
+        if len(self.names.maps) > 1 and "static" in words and not words & {"const", "constexpr"}:
+            raise UnreadableError("a static variable inside a function")
         for declarator in node.children_by_field_name("declarator"):
             if declarator.type == "init_declarator":
                 self._declare(node, part(declarator, "declarator"), part(declarator, "value"))
@@ -142,9 +171,9 @@ class Interpreter(Expressions):
         given = _elements(initial)
         name, held = self.declared(part(declaration, "type"), declarator, len(given))
         if name.startswith("&"):
-            place = self.place(given[0])
+            place = _referred(held, self.place(given[0]))
         elif held.count is None and not held.members:
-            place = _variable(held, self.value(given[0]) if given else 0)
+            place = _variable(held, self.value(given[0]) if given else ZERO)
         else:
             self._initialise(place := allocate(held.size, held), initial)
             place.block.filled |= initial is not None
@@ -214,8 +243,10 @@ class Interpreter(Expressions):
     def _run_switch(self, node: Node) -> None:
         value, cases = self._condition(part(node, "condition")), part(node, "body").named_children
         labels = [case.child_by_field_name("value") for case in cases]
-        values = [label and self.value(label) for label in labels]
-        start = next((values.index(v) for v in (value, None) if v in values), len(cases))
+        values = [
+            label and promoted(value.type).number(self.value(label)).value for label in labels
+        ]
+        start = next((values.index(v) for v in (value.value, None) if v in values), len(cases))
         try:
             for case, label in zip(cases[start:], labels[start:], strict=True):
                 for statement in case.named_children[bool(label) :]:
@@ -251,7 +282,7 @@ class Interpreter(Expressions):
                 element = array.load() + index
                 by_value = not name.startswith("&")
                 self.names[name.lstrip("&")] = (
-                    _variable(held, element.load()) if by_value else element
+                    _variable(held, element.load()) if by_value else _referred(held, element)
                 )
                 if not self._iterate(node):
                     break
@@ -295,6 +326,13 @@ def _variable(declared: Type, value: Any) -> Pointer:
     held = completed(declared, value)
     place = allocate(held.size, held)
     place.store(value)
+    return place
+
+
+def _referred(declared: Type, place: Pointer) -> Pointer:
+    """A reference to a number of another type refers to a converted copy."""
+    if declared.dtype is not None and declared.dtype != place.target.dtype:
+        return _variable(declared, place.load())
     return place
 
 

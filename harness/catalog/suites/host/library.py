@@ -2,16 +2,29 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from harness.catalog.launch import Results
+from harness.catalog.suites.host.arithmetic import binary
 from harness.catalog.suites.host.parsing import LAUNCH
-from harness.catalog.suites.host.values import Block, Pointer, UnreadableError, allocate, text_of
+from harness.catalog.suites.host.values import (
+    BOOL,
+    INT,
+    TYPES,
+    Block,
+    Number,
+    Pointer,
+    Type,
+    UnreadableError,
+    allocate,
+    text_of,
+)
 
 MAX_LAUNCHES = 64  # the program is run again from its start after each
 _FRESH = 0xA5  # what a new allocation holds
@@ -21,6 +34,13 @@ _IDLE = re.compile(
     r"acl(Init|Finalize|GetRecentErrMsg)|getenv|free|fclose|fflush"
     r"|aclrt((Set|Reset|Synchronize)Device|(Create|Destroy|Synchronize)Stream|Free|FreeHost)"
 )
+_ADDRESS = Type(target=Type("void"))
+# All others give an int.
+_RESULTS = {"ReadFile": BOOL, "WriteFile": BOOL, "fwrite": TYPES["size_t"]} | dict.fromkeys(
+    ("malloc", "memcpy", "memset", "fopen", "getenv", "aclGetRecentErrMsg"), _ADDRESS
+)
+_CONVERSION = re.compile(r"(%[-+ #0-9.]*)(hh?|ll?|[zjt])?(.)")
+_BITS = {"hh": 8, "h": 16, None: 32}  # by the length of a conversion; the others have 64
 
 
 @dataclass(frozen=True)
@@ -62,22 +82,34 @@ class Library:
             "fwrite": self._append,
             "malloc": lambda size: allocate(size, fill=_FRESH),
             "memcpy": self._copy,
-            "memset": lambda to, byte, size: _set_within(to, size, byte, size),
-            "fill_n": _fill,
+            "memset": _set,
             "snprintf": _format_into,
             "printf": self._print,
             "fprintf": lambda _, *words: self._print(*words),
             "exit": _exit,
-            "min": min,
-            "max": max,
         }
 
     def function(self, name: str) -> Callable[..., Any]:
-        if _IDLE.fullmatch(name):
-            return lambda *_: 0
-        if name not in self._functions:
+        if name in ("min", "max"):
+            return partial(_extreme, "<" if name == "min" else ">")
+        if name == "fill_n":
+            return _fill
+        if name not in self._functions and not _IDLE.fullmatch(name):
             raise UnreadableError(f"a call of {name}")
-        return self._functions[name]
+        return partial(self._call, name)
+
+    def result_type(self, name: str, arguments: Iterator[Any]) -> Type:
+        self.function(name)
+        held: Type = next(arguments).type if name in ("min", "max") else _RESULTS.get(name, INT)
+        return held
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        """The functions here take and give Python's numbers."""
+        plain = [each.value if isinstance(each, Number) else each for each in arguments]
+        result = self._functions[name](*plain) if name in self._functions else 0
+        if isinstance(result, int):
+            return _RESULTS.get(name, INT).convert(Number(int(result), INT))
+        return result
 
     def _launch(self, kernel: str, grid: int, _: object, stream: object, *given: Any) -> None:
         call = Call(kernel, grid, tuple(map(_launch_argument, given)))
@@ -120,7 +152,7 @@ class Library:
             return False
         to.write(data)
         to.block.name = PurePath(name).stem
-        size.store(len(data))
+        size.store(Number(len(data), TYPES["size_t"]))
         return True
 
     def _write_file(self, path: Pointer | str, source: Pointer, size: int) -> bool:
@@ -137,8 +169,10 @@ class Library:
         self.files[name] += source.span(size * count).tobytes()
         return count
 
-    def _print(self, pattern: str, *values: Any) -> None:
-        self.output += _format(pattern, *values)
+    def _print(self, pattern: str, *values: Any) -> int:
+        text = _format(pattern, *values)
+        self.output += text
+        return len(text.encode())
 
 
 def _launch_argument(value: Any) -> Block | int | float:
@@ -164,15 +198,42 @@ def _set_within(to: Pointer, room: int, byte: int, size: int) -> int:
     return 0
 
 
-def _fill(to: Pointer, count: int, value: float) -> None:
-    to.store(value)
-    to.span(count * to.target.size)
-    to.write(np.tile(to.span(to.target.size), count))
+def _set(to: Pointer, byte: int, size: int) -> Pointer:
+    _set_within(to, size, byte, size)
+    return to
+
+
+def _extreme(order: str, first: Number, second: Number) -> Number:
+    """Of two that are equal, std::min and std::max give the first."""
+    if first.type.dtype != second.type.dtype:
+        raise UnreadableError(f"min or max of {first.type.name} and {second.type.name}")
+    return second if binary(order, second, first) else first
+
+
+def _fill(to: Pointer, count: Number, value: Number) -> None:
+    if count.value > 0:
+        to.store(value)
+        to.span(count.value * to.target.size)
+        to.write(np.tile(to.span(to.target.size), count.value))
 
 
 def _format(pattern: str, *values: Any) -> str:
-    plain = re.sub(r"(%[-+ #0-9.]*)(?:hh?|ll?|z)", r"\1", pattern).replace("%p", "%s")
-    return plain % tuple(text_of(v) if isinstance(v, Pointer) else v for v in values)
+    remaining = list(values)
+
+    def convert(found: re.Match[str]) -> str:
+        flags, length, letter = found.groups()
+        if letter == "%":
+            return "%"
+        value = remaining.pop(0)
+        if letter in "diuxXo":  # reads so many bits, whatever the type of the argument
+            bits = _BITS.get(length, 64)
+            lowest = -(1 << bits - 1) if letter in "di" else 0
+            value = (value - lowest) % (1 << bits) + lowest
+        elif isinstance(value, Pointer):
+            value = text_of(value)
+        return str((flags + letter.replace("p", "s")) % value)
+
+    return _CONVERSION.sub(convert, pattern)
 
 
 def _format_into(to: Pointer, room: int, pattern: str, *values: Any) -> int:

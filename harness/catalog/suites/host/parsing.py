@@ -61,6 +61,8 @@ def _obey(directive: str, line: str, path: Path, macros: Macros, included: set[P
     if directive == "define" and (found := _DEFINITION.match(line)):
         parameters = None if found[2] is None else re.findall(r"\w+", found[2])
         macros[found[1]] = parameters, found[3].strip()
+    elif directive == "pragma" and line.startswith("pack"):
+        raise UnreadableError(f"#pragma {line}")
     elif directive == "undef":
         macros.pop(line, None)
     elif directive == "include" and line.startswith('"') and not line.endswith(_BUILT_IN):

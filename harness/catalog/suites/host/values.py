@@ -1,6 +1,9 @@
-"""The host program's types and memory. Numbers are Python's; a null pointer is 0."""
+"""The host program's types and memory. A null pointer is the number 0."""
 
+import math
+import platform
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,14 +13,14 @@ from harness.catalog.launch import MAX_BYTES
 
 _NUMBERS = {
     "bool": "bool",
-    "int8": "char, signed char, int8_t",
+    "int8": "signed char, int8_t",
     "uint8": "unsigned char, uint8_t",
-    "int16": "short, short int, int16_t",
+    "int16": "short, int16_t",
     "uint16": "unsigned short, uint16_t, aclFloat16",
     "int32": "int, int32_t, aclError",
-    "uint32": "unsigned, unsigned int, uint32_t",
-    "int64": "long, long int, long long, int64_t, ssize_t, ptrdiff_t, intptr_t",
-    "uint64": "unsigned long, unsigned long long, uint64_t, size_t, uintptr_t",
+    "uint32": "unsigned, uint32_t",
+    "int64": "long, int64_t, ssize_t, ptrdiff_t, intptr_t",
+    "uint64": "unsigned long, uint64_t, size_t, uintptr_t",
     "float16": "half, __fp16, _Float16",
     "bfloat16": "bfloat16_t, __bf16",
     "float32": "float",
@@ -41,26 +44,83 @@ class Type:
     count: int | None = None  # of an array
     members: tuple[tuple[str, "Type"], ...] = ()  # of a struct
 
-    @property
+    @cached_property
     def size(self) -> int:
         if self.target is not None:
             return 8 if self.count is None else self.count * self.target.size
-        if self.members:  # unpadded: a struct never leaves the program as bytes
-            return sum(held.size for _, held in self.members)
+        if self.members:
+            return _round_up(self.offsets[-1] + self.members[-1][1].size, self.alignment)
         if self.dtype is None:
             raise UnreadableError(f"a value of type {self.name}")
         return self.dtype.itemsize
 
+    @cached_property
+    def alignment(self) -> int:
+        if self.target is not None and self.count is not None:
+            return self.target.alignment
+        if self.members:
+            return max(held.alignment for _, held in self.members)
+        return self.size
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """Of a struct's members."""
+        offsets, end = [], 0
+        for _, held in self.members:
+            offsets.append(_round_up(end, held.alignment))
+            end = offsets[-1] + held.size
+        return offsets
+
+    @cached_property
+    def is_float(self) -> bool:
+        return self.dtype is not None and is_float(self.dtype)
+
+    @cached_property
+    def range(self) -> range:
+        """Of an integer type."""
+        limits = np.iinfo(str(self.dtype))
+        return range(int(limits.min), int(limits.max) + 1)
+
+    def wrapped(self, value: int) -> int:
+        return (value - self.range.start) % (1 << 8 * self.size) + self.range.start
+
     def convert(self, value: Any) -> Any:
+        if self.dtype is not None:
+            return self.number(value)
         if self.target is not None and isinstance(value, Pointer):
             return Pointer(value.block, value.offset, self.target)
-        if self.dtype is None:
-            return value
+        if self.target is None and self.name not in ("void", "auto"):
+            raise UnreadableError(f"a value of type {self.name}")
+        return value
+
+    def number(self, given: "Number") -> "Number":
+        """`given` converted to this type."""
+        assert self.dtype is not None
         if self.dtype.kind == "b":
-            return int(bool(value))
-        if is_float(self.dtype):
-            return float(self.dtype.type(value))
-        return np.uint64(int(value) % (1 << 64)).astype(self.dtype).item()
+            return Number(int(bool(given)), self)
+        value = given.value
+        if value is None or given.type.dtype == self.dtype:
+            return Number(value, self)
+        if self.is_float:
+            # From its own type: a wide integer would be rounded twice by way of Python's float.
+            with np.errstate(all="ignore"):
+                return Number(float(np.array(value, given.type.dtype).astype(self.dtype)), self)
+        if given.type.is_float and not (math.isfinite(value) and int(value) in self.range):
+            raise UnreadableError(f"{value} as {self.name}, which C++ leaves undefined")
+        return Number(self.wrapped(int(value)), self)
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: Any  # an int or a float; None in an operand of which only the type counts
+    type: Type
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+
+def _round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
 
 
 TYPES = {
@@ -68,7 +128,21 @@ TYPES = {
     for dtype, names in _NUMBERS.items()
     for name in names.split(", ")
 } | {name: Type(target=Type("void")) for name in ("aclrtStream", "aclrtContext", "string")}
-BYTE = TYPES["uint8_t"]
+# As a compiler on this host has it.
+TYPES["char"] = Type("char", np.dtype("uint8" if platform.machine() == "aarch64" else "int8"))
+BOOL, BYTE, INT = TYPES["bool"], TYPES["uint8_t"], TYPES["int"]
+ZERO = Number(0, INT)
+
+
+def spelled(words: str) -> str:
+    """The name under which `TYPES` has a type such as `long unsigned int`."""
+    given = set(words.split())
+    if "double" in given:
+        return words
+    size = next((word for word in ("char", "short", "long") if word in given), "")
+    if "unsigned" in given:
+        return f"unsigned {size}".strip()
+    return "signed char" if size == "char" else size or "int"
 
 
 @dataclass(eq=False)
@@ -95,11 +169,8 @@ class Pointer:
         return self + -count
 
     def members(self) -> dict[str, "Pointer"]:
-        found, offset = {}, self.offset
-        for name, held in self.target.members:
-            found[name] = Pointer(self.block, offset, held)
-            offset += held.size
-        return found
+        placed = zip(self.target.members, self.target.offsets, strict=True)
+        return {name: Pointer(self.block, self.offset + at, held) for (name, held), at in placed}
 
     def span(self, size: int) -> Array:
         if not 0 <= self.offset <= self.offset + size <= len(self.block.data):
@@ -119,15 +190,17 @@ class Pointer:
             raise UnreadableError(f"a copy of a whole {held.name}")
         raw = self.span(held.size)
         if held.dtype is None:
-            return held.convert(self.block.pointers.get(self.offset, 0))
-        return raw.view(held.dtype).item()
+            return held.convert(self.block.pointers.get(self.offset, ZERO))
+        if held.is_float:
+            return Number(float(raw.view(held.dtype)[0]), held)
+        return Number(int(raw.view(held.dtype)[0]), held)
 
     def store(self, value: Any) -> Any:
         if self.target.members or self.target.count is not None:
             raise UnreadableError("an assignment to a whole struct or array")
         value = self.target.convert(value)
         if self.target.dtype is not None:
-            self.write(np.array(value, self.target.dtype).tobytes())
+            self.write(np.array(value.value, self.target.dtype).tobytes())
             return value
         self.span(self.target.size)
         self.block.pointers[self.offset] = value
@@ -144,7 +217,8 @@ def type_of(value: Any) -> Type:
     """For `auto`."""
     if isinstance(value, Pointer | str):
         return Type(target=value.target if isinstance(value, Pointer) else BYTE)
-    return TYPES["double" if isinstance(value, float) else "int64_t"]
+    held: Type = value.type
+    return held
 
 
 def text_of(value: Pointer | str) -> str:
