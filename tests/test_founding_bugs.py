@@ -1,7 +1,11 @@
 """The shipped catalog reproduces the tail store and the unpadded burst, beside sound twins."""
 
+import msgspec
 import pytest
 from projects import REPOSITORY, Project
+
+from harness.reports import error_map
+from harness.results import ErrorMap
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +29,15 @@ def test_the_tail_store_names_its_axis_and_both_extents(outcome, batch):
     assert f"384 elements past the end of y (float16[{batch}, 128, 2, 64])" in text
     assert "on axis 2 the transfer's extent is 8" in text
     assert "the buffer's extent is 2" in text
+
+
+def test_the_tail_store_claims_nothing_about_values_that_were_never_compared(outcome):
+    (finding,) = outcome.cases["whole_tile_store[B:1-S:2]"]["findings"]
+    assert "the buffer has room for 2 on axis 2" in finding["hint"]
+    assert "valid extent" not in finding["hint"]
+    drawn = msgspec.convert(finding["map"], ErrorMap)
+    assert (drawn.shape, drawn.wrong) == ((1, 128, 2, 64), ())
+    assert error_map.draw(drawn) == ["384 elements would be written past the end"]
 
 
 @pytest.mark.parametrize("count", [18, 19])

@@ -21,8 +21,8 @@ class Execution:
     kernel_seconds: float | None = None  # hardware only
     tiles: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # by output name
     undefined: Mapping[str, Array] = field(default_factory=dict)  # simulated only: marks bytes
-    # Of a store that ended the run: the elements it covers, and how many before and after them.
-    overrun: tuple[Array, int, int] | None = None
+    # Of a store that ended the run: how many of its elements lie before its buffer, and after it.
+    overrun: tuple[int, int] | None = None
 
 
 class Program(Protocol):

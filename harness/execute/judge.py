@@ -11,7 +11,7 @@ from harness.devices.guarded import Guarded
 from harness.devices.protocol import Execution
 from harness.goldens import compare
 from harness.goldens.diagnosis import Evidence, diagnose
-from harness.results import Finding, Kind
+from harness.results import ErrorMap, Finding, Kind
 
 
 def judge(
@@ -20,11 +20,7 @@ def judge(
     expected: Mapping[str, Array],
     tolerances: Mapping[str, Tolerance],
 ) -> list[Finding]:
-    findings = list(execution.findings)
-    if execution.overrun:
-        covered, before, after = execution.overrun
-        drawn = replace(compare.error_map(covered), before=before, after=after)
-        findings[0] = replace(findings[0], map=drawn)
+    findings = [_with_overrun(finding, execution, buffers) for finding in execution.findings]
     # The simulator names the op too, so its word on a buffer stands alone.
     said = {(finding.kind, finding.buffer) for finding in findings}
     inputs = {b.operand.name: b.initial for b in buffers if b.operand.role != "out"}
@@ -47,6 +43,16 @@ def judge(
             if (finding.kind, name) not in said:
                 findings.append(finding)
     return findings
+
+
+def _with_overrun(finding: Finding, execution: Execution, buffers: Sequence[Guarded]) -> Finding:
+    """The store was refused and nothing was compared, so this map has no cells."""
+    if not (execution.overrun and finding.kind == Kind.OUT_OF_BOUNDS and finding.buffer):
+        return finding
+    shape = next(each.data.shape for each in buffers if each.operand.name == finding.buffer)
+    before, after = execution.overrun
+    drawn = ErrorMap(shape=shape, cell=(1, 1), wrong=(), before=before, after=after)
+    return replace(finding, map=drawn)
 
 
 def departures(

@@ -11,10 +11,12 @@ _ROWS, _COLUMNS = 12, 64
 def draw(errors: ErrorMap) -> list[str]:
     """A caption, then the rows, each after the index of its first row of elements."""
     lines = _grid(errors) if any(map(any, errors.wrong)) else []
+    # A map without cells is of a store that the simulator refused.
+    verb = "written" if errors.wrong else "would be written"
     if errors.before:
-        lines.append(f"{plural(errors.before, 'element')} written before the start")
+        lines.append(f"{plural(errors.before, 'element')} {verb} before the start")
     if errors.after:
-        lines.append(f"{plural(errors.after, 'element')} written past the end")
+        lines.append(f"{plural(errors.after, 'element')} {verb} past the end")
     return lines
 
 

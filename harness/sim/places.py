@@ -6,10 +6,9 @@ import numpy as np
 
 from harness.sim.layout import Layout, extent, packed
 from harness.sim.memory import Memory
-from harness.sim.values import Array
 
-Spill = tuple[Array, int, int]  # which elements a store covers, and how many before and after
-_MOST_DRAWN = 1 << 22
+Spill = tuple[int, int]  # the elements of a store that lie before its buffer, and after it
+_MOST_COUNTED = 1 << 22
 
 
 def place(memory: Memory, low: int, high: int) -> str:
@@ -58,17 +57,14 @@ def overrun(memory: Memory, address: int, layout: Layout, verb: str) -> tuple[st
 
 
 def spill(memory: Memory, address: int, layout: Layout) -> Spill | None:
-    """None for a store too wild to draw."""
+    """None for a store too wild to count."""
     assert memory.buffer is not None
     data = memory.buffer.data
     width = -(-layout.size // data.itemsize)
-    if not data.size or math.prod(layout.counts) * width > _MOST_DRAWN or abs(address) >> 62:
+    if not data.size or math.prod(layout.counts) * width > _MOST_COUNTED or abs(address) >> 62:
         return None
     hit = np.unique(np.add.outer((address + layout.offsets()) // data.itemsize, np.arange(width)))
-    before, inside, after = np.split(hit, np.searchsorted(hit, [0, data.size]))
-    marked = np.zeros(data.size, bool)
-    marked[inside] = True
-    return marked.reshape(data.shape), len(before), len(after)
+    return int(np.count_nonzero(hit < 0)), int(np.count_nonzero(hit >= data.size))
 
 
 def overlap(memory: Memory, address: int, layout: Layout) -> tuple[str, str]:
@@ -87,8 +83,8 @@ def _past_an_axis(
             return (
                 f"{message}: on axis {axis} the transfer's extent is {count} from index "
                 f"{start[axis]}, but the buffer's extent is {shape[axis]}",
-                f"the valid extent on axis {axis} is {shape[axis] - start[axis]}: "
-                "a tail tile must move its valid shape, not the whole tile",
+                f"from there the buffer has room for {shape[axis] - start[axis]} on axis {axis}; "
+                "if this is a tail tile, move only its valid shape, and else check the offset",
             )
     return None
 

@@ -40,8 +40,7 @@ def test_tail_tile_stored_whole():
     assert (finding.kind, finding.buffer, outcome.completed) == ("out-of-bounds", "y", False)
     assert "axis 2 the transfer's extent is 8 from index 0" in finding.message
     assert "the buffer's extent is 2" in finding.message
-    covered, before, after = outcome.overrun
-    assert (covered.all(), before, after) == (True, 0, 6 * 32)
+    assert outcome.overrun == (0, 6 * 32)
     # With more of the buffer behind it, the store only lands in the following heads.
     finding = only(run(heads(8), out((2, 128, 2, 32), "f4"), 2), "race")
     assert "axis 2 the transfer's extent is 8" in finding.message

@@ -40,19 +40,23 @@ function heatMap(map, buffer) {
     ...edges(tileColumns, columns, columns, width).map((c) => `M${x(c)} ${top}v${height}`),
   ];
 
+  // A map without cells is of a store that the simulator refused.
+  const verb = map.wrong.length ? "written" : "would be written";
   const guard = (at, written, side) => shape("g", { class: written ? "guard hit" : "guard" },
     shape("rect", {
       x: left, y: at, width, height: band, rx: 3, fill: written ? "var(--bad)" : "none",
       stroke: written ? "none" : "var(--line)", "stroke-dasharray": "4 3",
     }),
     written
-      ? label(left + width / 2, at + 13, `${plural(written, "element")} written ${side}`, "middle", "var(--card)")
+      ? label(left + width / 2, at + 13, `${plural(written, "element")} ${verb} ${side}`, "middle", "var(--card)")
       : label(left + width / 2, at + 13, "guard band", "middle"));
 
   const bottom = top + height + band + 18;
+  const wrong = map.wrong.flat().reduce((a, b) => a + b, 0);
   const caption = joined(
     `${buffer ?? "output"} ${map.shape.join("×")}`,
-    `${number(map.wrong.flat().reduce((a, b) => a + b, 0))} of ${number(rows * columns)} wrong`,
+    wrong > 0 && `${number(wrong)} of ${number(rows * columns)} wrong`,
+    !map.wrong.length && "not compared: the run ended at this store",
     map.tile && `tiles of ${map.tile.join("×")}`,
   );
   return el("figure", { class: "map" },
