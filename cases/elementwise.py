@@ -141,6 +141,20 @@ def precise_log_of_subnormals(rng, arch, dtype, form):
     )
 
 
+@case(
+    params={"dtype": FLOATS},
+    tags=TAGS,
+    known=("mismatch", "the template scales only what is below the largest subnormal, not that"),
+)
+def precise_log_of_the_largest_subnormal(arch, dtype):
+    needs_a5(arch, "TileOps templates")
+    x = np.full((1, 1), limits(dtype).tiny - limits(dtype).smallest_subnormal, dtype)
+    options = {"precision": high_precision, "tolerance": approximate(dtype, steps=2)}
+    options |= {"form": "dynamic", "known_output": lambda: np.full((1, 1), -np.inf)}
+    y = result(x.shape, dtype)
+    return apply(arch, "log", x, y, reference=lambda: np.log(exact(x)), **options)
+
+
 @case(params=variants({"expands": MAIN}, ["plain"]), tags=TAGS)
 def fill(arch, op, dtype, form, kind):
     shape = usual_shape(dtype, form)

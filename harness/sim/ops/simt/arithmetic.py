@@ -10,6 +10,8 @@ from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.ops import floats
 from harness.sim.ops.integers import reader
+from harness.sim.ops.simt.flow import shared
+from harness.sim.ops.simt.threads import Each, Step, Threads, threaded
 from harness.sim.ops.vector import formats
 from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED, Type
@@ -22,6 +24,33 @@ _ALIASES = {
     "pto.ceil": "math.ceil",
 }
 _ROUNDINGS = "RFCZAO"  # as the IR numbers them
+# The types in which a thread's op has no subnormals, as operands or as results, by Ascend C's
+# SIMT reference for the 950. It says nothing of the kind for exp of f16, or for the scalar unit.
+_FLUSHING = {
+    "arith.divf": ("f32", "f16", "bf16"),
+    "math.exp": ("f32", "bf16"),
+    "math.exp2": ("f32", "f16", "bf16"),
+    "math.log": ("f32", "f16", "bf16"),
+    "math.log2": ("f32", "f16", "bf16"),
+    "math.powf": ("f32",),
+    "math.rsqrt": ("f32", "f16", "bf16"),
+    "math.sqrt": ("f32", "f16", "bf16"),
+}
+
+
+@threaded(*_FLUSHING)
+def without_subnormals(op: Op) -> Step:
+    exact = shared(op)
+    if op.results[0].element not in _FLUSHING[op.name]:
+        return exact
+
+    def flushed(each: Each) -> Each:
+        return replace(each, values=formats.flushed(each.values))
+
+    def step(threads: Threads, *operands: Each) -> Each:
+        return flushed(exact(threads, *map(flushed, operands)))
+
+    return step
 
 
 @op(*_ALIASES, role="scalar", varying="all")

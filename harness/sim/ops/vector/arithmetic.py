@@ -1,7 +1,6 @@
 """Arithmetic, lane by lane.
 
-Floats are correctly rounded, subnormals included. The hardware's exp, ln, sqrt and div are
-within one ulp of that, and flush subnormals to zero.
+Floats are correctly rounded. The hardware's exp, ln, sqrt and div are within one ulp of that.
 """
 
 from collections.abc import Callable
@@ -11,7 +10,7 @@ import numpy as np
 
 from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Op
-from harness.sim.ops.vector.formats import fused_multiply_add
+from harness.sim.ops.vector.formats import flushed, fused_multiply_add
 from harness.sim.ops.vector.lanes import Compute, bits, computed, illegal, lanewise, numbers
 from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED, Type
@@ -46,6 +45,16 @@ def exp(x: Array) -> Array:
     return result
 
 
+def _log(x: Array) -> Array:
+    result: Array = np.log(x.astype(np.float64))
+    return result
+
+
+# Ascend C's table of precisions for the 950: these instructions have no subnormals, as operands
+# or as results, while add and multiply do. Its modes that keep them are made in software.
+_FLUSHING = (exp, _log, np.sqrt, np.divide)
+
+
 def _leaky(x: Array, slope: Array) -> Array:
     return np.where(np.signbit(x), x * slope, x)
 
@@ -58,6 +67,8 @@ def _rounded(function: Function, held: Type) -> Function:
     load, store = numbers(held)
     if held.is_integer:
         return function
+    if function in _FLUSHING:
+        return lambda *arrays: flushed(store(function(*[load(flushed(x)) for x in arrays])))
     if held.size == 4:
         return lambda *arrays: store(function(*arrays))
     return lambda *arrays: store(function(*map(load, arrays)))
@@ -121,7 +132,7 @@ _WITH_SCALAR: dict[str, Function] = {
 }
 _OF_FLOATS: dict[str, Function] = {
     "pto.vexp": exp,
-    "pto.vln": lambda x: np.log(x.astype(np.float64)),
+    "pto.vln": _log,
     "pto.vsqrt": np.sqrt,
     "pto.vprelu": _leaky,
 }

@@ -153,8 +153,12 @@ def vexpdif(op: Op) -> Run:
     form, store = _format(op.operands[0]), numbers(op.results[0]).store
     if op.results[0].element != "f32":
         raise UnsupportedError(f"to {op.results[0].element}")
-    compute = computed(lambda a, b: store(exp(formats.decode(a, form) - formats.decode(b, form))))
-    return _resizing(op, compute, op.operands[0].size, 4)
+
+    def of_difference(a: Array, b: Array) -> Array:
+        # The vendor defines it as vexp of vsub, so it has no subnormal results either.
+        return formats.flushed(store(exp(formats.decode(a, form) - formats.decode(b, form))))
+
+    return _resizing(op, computed(of_difference), op.operands[0].size, 4)
 
 
 @op("pto.vmulscvt", varying=(1,), variants="f32 to f16")

@@ -211,6 +211,21 @@ def one_nan(x: Array) -> Array:
     return x
 
 
+@cache
+def _fraction_bits(dtype: np.dtype[Any]) -> int:
+    return int(ml_dtypes.finfo(dtype).nmant)
+
+
+def flushed(x: Array) -> Array:
+    """With zeros of the same sign in place of subnormals."""
+    codes = x.view(f"u{x.itemsize}")
+    sign = 1 << 8 * x.itemsize - 1
+    small = codes & (sign - 1) < 1 << _fraction_bits(x.dtype)
+    if np.count_nonzero(small):
+        return np.where(small, codes & sign, codes).view(x.dtype)
+    return x
+
+
 def to_integer(x: Array, dtype: np.dtype[Any], rounding: str, saturate: bool) -> Array:
     """Floats as integers. Overflow saturates or wraps; infinities saturate and NaN gives 0."""
     whole = ROUNDINGS[rounding](x)
