@@ -8,10 +8,12 @@ from typing import Any
 
 from harness import sim
 from harness.compiler.lowering import Lowered, lower
+from harness.compiler.shape_checks import Plan, plan_for
 from harness.compiler.source import Source
 from harness.devices.guarded import Guarded
 from harness.devices.protocol import DeviceArgument, Execution, Program
 from harness.devices.pypto import refusing_pretence
+from harness.devices.valid_shapes import ShapeCheck
 from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
 
@@ -19,7 +21,7 @@ from harness.results import Finding, Kind, Status
 class SimulatedDevice:
     def build(self, source: Source, kernel: Any) -> Program:
         if source.arch == "a5" and source.backend == "vpto":
-            return LoweredProgram(lower(source))
+            return LoweredProgram(lower(source), source, plan_for(source))
         # ptoas must still accept it, which is all that --compile-only asks.
         return _OutOfReach(lower(source, source.backend).digest, source)
 
@@ -48,6 +50,8 @@ _translated = lru_cache(maxsize=64)(sim.load)
 @dataclass(frozen=True)
 class LoweredProgram:
     lowered: Lowered
+    source: Source
+    shape_checks: Plan
 
     @property
     def digest(self) -> str:
@@ -56,24 +60,28 @@ class LoweredProgram:
     def simulate(
         self, args: Sequence[DeviceArgument], grid: int, *, record: bool = False
     ) -> sim.Outcome:
-        buffers = {
-            arg: sim.Buffer(arg.operand.name, arg.data, arg.operand.role)
-            for arg in args
-            if isinstance(arg, Guarded)
-        }
-        values = [buffers[arg] if isinstance(arg, Guarded) else arg for arg in args]
         program = _translated(self.lowered.text, self.lowered.entry)
-        return sim.run(program, values, grid=grid, record=record)
+        return sim.run(program, _arguments(args), grid=grid, record=record)
 
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+        shapes = ShapeCheck(self.shape_checks, self.source, _arguments(args))
         outcome = self.simulate(args, grid)
         return Execution(
-            findings=outcome.findings,
+            findings=shapes.findings(grid, outcome),
             completed=outcome.completed,
             tiles=outcome.tiles,
             undefined=outcome.undefined,
             overrun=outcome.overrun,
         )
+
+
+def _arguments(args: Sequence[DeviceArgument]) -> list[sim.Buffer | int | float]:
+    buffers = {
+        arg: sim.Buffer(arg.operand.name, arg.data, arg.operand.role)
+        for arg in args
+        if isinstance(arg, Guarded)
+    }
+    return [buffers[arg] if isinstance(arg, Guarded) else arg for arg in args]
 
 
 @dataclass(frozen=True)

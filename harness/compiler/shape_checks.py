@@ -1,0 +1,220 @@
+"""Prepares the check that no valid shape is larger than its tile.
+
+Lowered code no longer knows its tiles, so this starts from the tile-level source. An extent that
+is an argument or a constant is compared directly. For any other, a second program is compiled,
+which reports the extent before each use. The kernel's own program stays as it is.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from ptoas.mlir import ir
+from ptodsl._context import make_context
+
+from harness.compiler.lowering import cache_key, cached, lower
+from harness.compiler.source import Source, functions, parse, symbol, walk
+from harness.compiler.tile_extents import (
+    DESCRIBING,
+    Number,
+    Use,
+    doubtful_uses,
+    maker,
+    parameters,
+    uncast,
+)
+from harness.errors import CaseError
+
+_RECIPE = 1  # raise it when the same source gets another plan
+_REPORT = "harness_report_extent_"  # with the number of a check: a function without a body
+# Without one of these words, a valid shape can only stand in a type. The last is of generic IR.
+_WORDS = ("valid_row", "valid_col", "set_validshape", "subview", "tpop", "operandSegmentSizes")
+_READ_AT_RUN_TIME = "__pto.tileop_valid_shape_abi"  # as ptoas marks the reads of its templates
+_SAME_IN_A_SLICE = (*DESCRIBING, "pto.get_block_idx", "pto.get_block_num")
+_CONTROL = ("scf.", "func.", "builtin.module", "pto.section.")
+
+
+class Argument(Struct, frozen=True):
+    position: int
+    bits: int
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    op: str
+    line: int  # in the source's text
+    axis: int
+    shape: tuple[int, ...]
+    # The valid extent, then the offset of each subview. Empty if the plan's program reports them.
+    numbers: tuple[int | Argument, ...] = ()
+
+
+class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    checks: tuple[Check, ...] = ()
+    program: str = ""  # lowered IR, with `harness.report_extent` ops
+    uses_memory: bool = False  # data decides a shape, so the program is the whole kernel
+    problem: str = ""  # why there is no program, though a check needs one
+
+
+@lru_cache(maxsize=64)
+def plan_for(source: Source) -> Plan:
+    if not any(word in source.text for word in _WORDS):
+        return Plan()
+    key = cache_key(source, "shape checks", source.entry, _RECIPE)
+    text = cached(key, lambda: msgspec.json.encode(_make_plan(source)).decode())
+    return msgspec.json.decode(text, type=Plan)
+
+
+def _make_plan(source: Source) -> Plan:
+    module = parse(source.text, source.arch)
+    checks: list[Check] = []
+    reports = []
+    for use in list(doubtful_uses(module.operation)):
+        numbers = _known_at_launch(use, source.entry)
+        line = _line(use.op)
+        if not numbers:
+            reports.append(_insert_report(use, len(checks)))
+        checks.append(
+            Check(op=use.op.name, line=line, axis=use.axis, shape=use.shape, numbers=numbers)
+        )
+    if not reports:
+        return Plan(checks=tuple(checks))
+    texts = [(str(module), True)]
+    if _cut_to_scalars(module.operation, reports):
+        texts.insert(0, (str(module), False))
+    for text, uses_memory in texts:
+        try:
+            program = _with_own_ops(lower(replace(source, text=text)).text)
+            return Plan(checks=tuple(checks), program=program, uses_memory=uses_memory)
+        except CaseError as error:  # a slice can lose what ptoas tells the kind of core by
+            problem = error.finding.message
+    return Plan(checks=tuple(checks), problem=problem)
+
+
+def _line(op: Any) -> int:
+    """The bindings give a location only as text. Zero unless it is in the parsed text."""
+    file, _, place = str(op.location).partition(":")
+    return int(place.partition(":")[0]) if file == 'loc("-"' else 0
+
+
+def _known_at_launch(use: Use, entry: str) -> tuple[int | Argument, ...]:
+    """Empty unless the op always runs, and with numbers that the launch gives."""
+    function = use.op.parent
+    if use.valid is None or function.name != "func.func" or symbol(function) != entry:
+        return ()
+    arguments = parameters(function)
+    numbers: list[int | Argument] = []
+    for number in map(uncast, (use.valid, *use.offsets)):
+        if isinstance(number, int):
+            numbers.append(number)
+        elif number in arguments:
+            is_index = ir.IndexType.isinstance(number.type)
+            bits = 64 if is_index else ir.IntegerType(number.type).width
+            numbers.append(Argument(arguments.index(number), bits))
+        else:
+            return ()
+    return tuple(numbers)
+
+
+def _insert_report(use: Use, number: int) -> Any:
+    """A call survives ptoas in its place, and keeps its operands."""
+    name = f"{_REPORT}{number}"
+    with use.op.context, use.op.location:
+        index = ir.IndexType.get()
+        with ir.InsertionPoint(use.op):
+            operands = [_valid_extent(use, index), *use.offsets]
+            callee = {"callee": ir.FlatSymbolRefAttr.get(name)}
+            call = ir.Operation.create("func.call", operands=operands, attributes=callee)
+        function = next(op for op in _ancestors(use.op) if op.name == "func.func")
+        signature = ir.FunctionType.get([operand.type for operand in operands], [])
+        declared = {
+            "sym_name": ir.StringAttr.get(name),
+            "sym_visibility": ir.StringAttr.get("private"),
+            "function_type": ir.TypeAttr.get(signature),
+        }
+        with ir.InsertionPoint(function):
+            ir.Operation.create("func.func", attributes=declared, regions=1)
+    return call.operation
+
+
+def _valid_extent(use: Use, index: Any) -> Number:
+    if use.valid is None:
+        asking = ir.Operation.create("pto.get_validshape", [index, index], [use.tile])
+        if any(each.owner.name == "pto.set_validshape" for each in use.tile.uses):
+            asking.attributes[_READ_AT_RUN_TIME] = ir.UnitAttr.get()
+        return asking.results[use.axis]
+    if isinstance(use.valid, int):
+        value = {"value": ir.IntegerAttr.get(index, use.valid)}
+        return ir.Operation.create("arith.constant", [index], attributes=value).result
+    return use.valid
+
+
+def _ancestors(op: Any) -> Iterator[Any]:
+    while (op := op.parent) is not None:
+        yield op
+
+
+def _cut_to_scalars(module: Any, reports: list[Any]) -> bool:
+    """Erases all that the reports do not depend on. False if they depend on more than scalars."""
+    ops = list(walk(module))
+    waiting = reports + [op for op in ops if op.name in ("func.call", "pto.set_validshape")]
+    waiting += functions(module)
+    needed = set()
+    while waiting:
+        op = waiting.pop()
+        if op is None or op in needed:
+            continue
+        if not _is_scalar(op):
+            return False
+        needed.add(op)
+        waiting += [op.parent, *map(maker, op.operands)]
+        if op.name.startswith(("scf.", "func.")):
+            blocks = [block for region in op.regions for block in region.blocks]
+            waiting += [block.operations[len(block.operations) - 1].operation for block in blocks]
+    spare = [op for op in ops if op not in needed and op.parent in needed]
+    for op in reversed(spare):
+        if op.name != "func.func":
+            op.erase()
+    return True
+
+
+def _is_scalar(op: Any) -> bool:
+    """Whether it does the same when the kernel's other ops are gone."""
+    if op.name in _SAME_IN_A_SLICE or op.name.startswith(_CONTROL):
+        return True
+    if op.name.startswith("pto.get_") or len(op.regions):  # a register of the core
+        return False
+    numbers = (ir.IntegerType, ir.IndexType, ir.FloatType)
+    values = [*op.operands, *op.results]
+    return all(any(kind.isinstance(value.type) for kind in numbers) for value in values)
+
+
+def _with_own_ops(lowered: str) -> str:
+    """Puts in the ops of sim/ops/shape_checks.py."""
+    # They belong to no dialect, which only a context of its own may allow.
+    with make_context() as context:
+        context.enable_multithreading(False)
+        context.allow_unregistered_dialects = True
+        module = ir.Module.parse(lowered)
+        for op in list(walk(module.operation)):
+            if op.name == "func.call" and op.attributes["callee"].value.startswith(_REPORT):
+                number = int(op.attributes["callee"].value.removeprefix(_REPORT))
+                check = ir.IntegerAttr.get(ir.IndexType.get(), number)
+                _substitute(op, "harness.report_extent", list(op.operands), check=check)
+            elif op.name == "pto.alloc_tile" and op.opview.valid_row and op.opview.valid_col:
+                _substitute(op, "harness.new_shape", [op.opview.valid_row, op.opview.valid_col])
+            elif op.name == "pto.set_validshape":
+                _substitute(op, "harness.set_shape", list(op.operands))
+            elif op.name == "pto.get_validshape":
+                _substitute(op, "harness.get_shape", list(op.operands))
+        return str(module)
+
+
+def _substitute(op: Any, name: str, operands: list[Any], **attributes: Any) -> None:
+    with op.location, ir.InsertionPoint(op):
+        new = ir.Operation.create(name, [each.type for each in op.results], operands, attributes)
+    for old_result, new_result in zip(op.results, new.results, strict=True):
+        old_result.replace_all_uses_with(new_result)
+    op.erase()
