@@ -28,11 +28,14 @@ def _json(name: str, *keys: str) -> ReportFile:
     return ReportFile(name, (r"\A\s*\{", *(rf'"{key}"\s*:' for key in keys)))
 
 
+_SUMMARY_START = r"\A## [✅⚠❌].*\n\n\*\*.*\*\*\n"  # the headline, then what it ran on
+_SUMMARY_END = r"\bpto-harness\b.{0,300}\s*\Z"  # the version comes last
+
 RESULTS = _json("results.json", "format", "simulated", "provenance", "harness")
 GATE = _json("gate.json", "go", "allow_sim", "reasons")
 PAGE = ReportFile("report.html", (" · pto-harness</title>",))
 JUNIT = ReportFile("junit.xml", ('<testsuites name="pto-harness"',))
-SUMMARY = ReportFile("summary.md", (r"\A## [✅⚠❌]", r"pto-harness `?\d\S*\s*\Z"))
+SUMMARY = ReportFile("summary.md", (_SUMMARY_START, _SUMMARY_END))
 MUTANTS = _json("mutants.json", "format", "mutants", "unreached")
 VIEWS = (PAGE, JUNIT, SUMMARY)
 OF_RUN = (RESULTS, *VIEWS)

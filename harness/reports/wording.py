@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.reports.text import duration, listed, plural
+from harness.reports.text import duration, listed, one_line, plural
 from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Status
 
 
@@ -108,9 +108,9 @@ def origin(provenance: Provenance) -> str:
     dirty = " with uncommitted changes" if provenance.dirty else ""
     parts = (
         provenance.commit and f"commit {provenance.commit[:12]}{dirty}",
-        provenance.compiler and f"ptoas {provenance.compiler}",
+        provenance.compiler and f"ptoas {one_line(provenance.compiler, 40)}",
         provenance.toolchain and f"toolchain {provenance.toolchain[:12]}",
-        f"pto-harness {provenance.harness}",
+        f"pto-harness {one_line(provenance.harness, 40)}",
     )
     return ", ".join(filter(None, parts))
 

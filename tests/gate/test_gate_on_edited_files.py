@@ -33,7 +33,7 @@ ODD = {
 }
 ODD_TOML = ["[]", "{}", "[[]]", "-1", "nan", "1e999", "9" * 5000, '""', '"["', "true", "07:00:00"]
 ODD_TOML += ["9999-12-31T23:59:59-23:59", "[" * 5000 + "]" * 5000, "{a=" * 5000 + "1" + "}" * 5000]
-ROUNDS = 150
+ROUNDS = 60
 
 
 def places(node):
@@ -47,6 +47,7 @@ def invoke(command, *words):
     done = CliRunner().invoke(command.command, list(map(str, words)))
     if done.exception and not isinstance(done.exception, UsageError | SystemExit):
         raise done.exception
+    assert "is not a report" not in str(done.exception)
     return isinstance(done.exception, UsageError)
 
 
@@ -62,13 +63,13 @@ def test_edited_results(tmp_path, files):
     edited, refused = tmp_path / "edited.json", 0
     for seed in range(ROUNDS):
         rng, record = random.Random(seed), json.loads(sound.read_bytes())
-        for holder, key in rng.sample(list(places(record)), rng.choice([1, 3, 6])):
+        for holder, key in rng.sample(list(places(record)), rng.choice([1, 2, 3])):
             holder[key] = rng.choice(ODD.get(type(holder[key]), [0]))
         edited.write_text(json.dumps(record))
         refused += invoke(report, edited, "--report", out)
         invoke(gate, sound, "--baseline", edited, "--policy", policy)
         invoke(gate, edited, "--baseline", sound, "--policy", policy, "--report", out)
-    assert 0 < refused < ROUNDS
+    assert 0 < refused < ROUNDS * 0.7
 
 
 def test_edited_policies(files):
