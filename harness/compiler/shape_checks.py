@@ -5,9 +5,10 @@ is an argument or a constant is compared directly. For any other, a second progr
 which reports the extent before each use. The kernel's own program stays as it is.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -15,20 +16,22 @@ from msgspec import Struct
 from ptoas.mlir import ir
 from ptodsl._context import make_context
 
-from harness.compiler.lowering import cache_key, cached, lower
+from harness.compiler.lowering import cache_key, lower
 from harness.compiler.source import Source, functions, parse, symbol, walk
 from harness.compiler.tile_extents import (
     DESCRIBING,
     Number,
     Use,
     doubtful_uses,
+    function_of,
     maker,
     parameters,
     uncast,
 )
 from harness.errors import CaseError
+from harness.paths import cache_dir, write_atomically
 
-_RECIPE = 1  # raise it when the same source gets another plan
+_RECIPE = 2  # raise it when the same source gets another analysis
 _REPORT = "harness_report_extent_"  # with the number of a check: a function without a body
 # Without one of these words, a valid shape can only stand in a type. The last is of generic IR.
 _WORDS = ("valid_row", "valid_col", "set_validshape", "subview", "tpop", "operandSegmentSizes")
@@ -51,10 +54,23 @@ class Check(Struct, frozen=True, kw_only=True):
     numbers: tuple[int | Argument, ...] = ()
 
 
-class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class _Variant(Struct, frozen=True, kw_only=True):
+    """The kernel at tile level, with a report before each use."""
+
+    text: str
+    uses_memory: bool  # it is the whole kernel, not only the scalar ops that decide shapes
+
+
+class _Analysis(Struct, frozen=True, kw_only=True):
+    checks: tuple[Check, ...]
+    variants: tuple[_Variant, ...] = ()  # the quickest first
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
     checks: tuple[Check, ...] = ()
-    program: str = ""  # lowered IR, with `harness.report_extent` ops
-    uses_memory: bool = False  # data decides a shape, so the program is the whole kernel
+    program: str = ""  # a lowered variant, with the ops of sim/ops/shape_checks.py
+    uses_memory: bool = False
     problem: str = ""  # why there is no program, though a check needs one
 
 
@@ -62,35 +78,46 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
 def plan_for(source: Source) -> Plan:
     if not any(word in source.text for word in _WORDS):
         return Plan()
+    analysis, problem = _stored_analysis(source), ""
+    for variant in analysis.variants:
+        try:
+            program = _with_own_ops(lower(replace(source, text=variant.text)).text)
+            return Plan(checks=analysis.checks, program=program, uses_memory=variant.uses_memory)
+        except CaseError as error:  # scalar ops alone may not tell ptoas the kind of core
+            problem = error.finding.message
+    return Plan(checks=analysis.checks, problem=problem)
+
+
+def _stored_analysis(source: Source) -> _Analysis:
+    """The lock and the look at the templates in `lowering.cached` cost more than an analysis."""
     key = cache_key(source, "shape checks", source.entry, _RECIPE)
-    text = cached(key, lambda: msgspec.json.encode(_make_plan(source)).decode())
-    return msgspec.json.decode(text, type=Plan)
+    path = cache_dir("lowered") / key[:2] / key
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=_Analysis)
+    analysis = _analyse(source)
+    with suppress(OSError):  # a full disk is no fault of the kernel's
+        write_atomically(path, msgspec.json.encode(analysis))
+    return analysis
 
 
-def _make_plan(source: Source) -> Plan:
+def _analyse(source: Source) -> _Analysis:
     module = parse(source.text, source.arch)
     checks: list[Check] = []
     reports = []
-    for use in list(doubtful_uses(module.operation)):
+    uses = [(_line(use.op), use) for use in doubtful_uses(module.operation)]
+    for line, use in sorted(uses, key=itemgetter(0)):
         numbers = _known_at_launch(use, source.entry)
-        line = _line(use.op)
         if not numbers:
             reports.append(_insert_report(use, len(checks)))
         checks.append(
             Check(op=use.op.name, line=line, axis=use.axis, shape=use.shape, numbers=numbers)
         )
     if not reports:
-        return Plan(checks=tuple(checks))
-    texts = [(str(module), True)]
+        return _Analysis(checks=tuple(checks))
+    variants = [_Variant(text=str(module), uses_memory=True)]
     if _cut_to_scalars(module.operation, reports):
-        texts.insert(0, (str(module), False))
-    for text, uses_memory in texts:
-        try:
-            program = _with_own_ops(lower(replace(source, text=text)).text)
-            return Plan(checks=tuple(checks), program=program, uses_memory=uses_memory)
-        except CaseError as error:  # a slice can lose what ptoas tells the kind of core by
-            problem = error.finding.message
-    return Plan(checks=tuple(checks), problem=problem)
+        variants.insert(0, _Variant(text=str(module), uses_memory=False))
+    return _Analysis(checks=tuple(checks), variants=tuple(variants))
 
 
 def _line(op: Any) -> int:
@@ -127,7 +154,7 @@ def _insert_report(use: Use, number: int) -> Any:
             operands = [_valid_extent(use, index), *use.offsets]
             callee = {"callee": ir.FlatSymbolRefAttr.get(name)}
             call = ir.Operation.create("func.call", operands=operands, attributes=callee)
-        function = next(op for op in _ancestors(use.op) if op.name == "func.func")
+        function = function_of(use.op)
         signature = ir.FunctionType.get([operand.type for operand in operands], [])
         declared = {
             "sym_name": ir.StringAttr.get(name),
@@ -149,11 +176,6 @@ def _valid_extent(use: Use, index: Any) -> Number:
         value = {"value": ir.IntegerAttr.get(index, use.valid)}
         return ir.Operation.create("arith.constant", [index], attributes=value).result
     return use.valid
-
-
-def _ancestors(op: Any) -> Iterator[Any]:
-    while (op := op.parent) is not None:
-        yield op
 
 
 def _cut_to_scalars(module: Any, reports: list[Any]) -> bool:

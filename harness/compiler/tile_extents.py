@@ -12,7 +12,7 @@ from typing import Any
 from ptoas.mlir import ir
 from ptoas.mlir.dialects import pto
 
-from harness.compiler.source import functions, symbol, walk
+from harness.compiler.source import symbol
 
 # These describe a tile, and touch none of its elements.
 DESCRIBING = (
@@ -50,29 +50,40 @@ class Use:
 
 def doubtful_uses(module: Any) -> Iterator[Use]:
     """Leaves out the uses that fit whatever the kernel's arguments are."""
-    assigned: dict[Any, list[Any]] = defaultdict(list)  # the set_validshape ops of each tile
+    tiles, assignments = _tiles_and_assignments(module)
+    assigned: dict[Any, list[Any]] = defaultdict(list)
     assigning = set()  # functions that set the valid shape of a tile which they did not make
-    for function in functions(module):
-        for op in walk(function):
-            if op.name == "pto.set_validshape":
-                assigned[op.operands[0]].append(op)
-                if maker(op.operands[0]) is None:
-                    assigning.add(symbol(function))
-    for function in functions(module):
-        checked_by_caller = [] if symbol(function) in assigning else parameters(function)
-        for op, tile in _tile_uses(function):
-            is_call = op.name == "func.call"
-            if tile in checked_by_caller or (
-                is_call and op.attributes["callee"].value in assigning
-            ):
-                continue
-            for axis in range(len(pto.TileBufType(tile.type).shape)):
-                candidates = _valid_extents(tile, axis, assigned, aliased=bool(assigning))
-                yield from _uses_on_axis(op, tile, axis, candidates)
+    for op in assignments:
+        assigned[op.operands[0]].append(op)
+        if maker(op.operands[0]) is None:
+            assigning.add(symbol(function_of(op)))
+            tiles.append(op.operands[0])  # in other functions, the call counts as the use
+    for tile in dict.fromkeys(tiles):
+        for axis, candidates in enumerate(_valid_extents(tile, assigned, aliased=bool(assigning))):
+            valid = candidates[0] if len(candidates) == 1 else None
+            for shape, offsets in _doubtful_bounds(tile, axis, candidates):
+                for op in _users(tile, assigning):
+                    yield Use(
+                        op=op, tile=tile, axis=axis, valid=valid, shape=shape, offsets=offsets
+                    )
+
+
+def ancestors(op: Any) -> Iterator[Any]:
+    while (op := op.parent) is not None:
+        yield op
+
+
+def function_of(op: Any) -> Any:
+    return next(each for each in ancestors(op) if each.name == "func.func")
+
+
+def items(sequence: Any) -> list[Any]:
+    # Iterating over these ends in a C++ exception, which costs more than the rest of the op.
+    return [sequence[index] for index in range(len(sequence))]
 
 
 def parameters(function: Any) -> list[Any]:
-    return [ir.Value(each) for each in function.regions[0].blocks[0].arguments]
+    return [ir.Value(each) for each in items(function.regions[0].blocks[0].arguments)]
 
 
 def maker(value: Any) -> Any:
@@ -101,58 +112,75 @@ def _is_signed(op: Any, arith_name: str, pto_name: str) -> bool:
     return bool(op.name == arith_name)
 
 
-def _tile_uses(parent: Any) -> Iterator[tuple[Any, Any]]:
-    for region in parent.regions:
-        for block in region.blocks:
-            for op in (each.operation for each in block.operations):
-                if op.name in _SCOPES:
-                    inner = list(walk(op))
-                    taken = dict.fromkeys(tile for _, tile in _tile_uses(op))
-                    yield from ((op, tile) for tile in taken if _holder(tile) not in inner)
-                    continue
-                if op.name not in DESCRIBING and not op.name.startswith(_PASSING_ON):
-                    tiles = (each for each in op.operands if pto.TileBufType.isinstance(each.type))
-                    yield from ((op, tile) for tile in dict.fromkeys(tiles))
-                if len(op.regions):
-                    yield from _tile_uses(op)
+def _tiles_and_assignments(module: Any) -> tuple[list[Any], list[Any]]:
+    tiles: list[Any] = []
+    assignments = []
+
+    def visit(op: Any) -> Any:
+        name = op.name
+        if name == "pto.set_validshape":
+            assignments.append(op)
+        elif not name.endswith(".constant"):  # half of all ops
+            values = items(op.results)
+            if name == "scf.for":
+                values += items(op.regions[0].blocks[0].arguments)
+            tiles.extend(ir.Value(v) for v in values if pto.TileBufType.isinstance(v.type))
+        return ir.WalkResult.ADVANCE
+
+    module.walk(visit)
+    return tiles, assignments
 
 
-def _holder(value: Any) -> Any:
-    return maker(value) or value.owner.owner.operation
+def _users(tile: Any, assigning: set[str]) -> list[Any]:
+    users = []
+    for op in (use.owner.operation for use in tile.uses):
+        if op.name in DESCRIBING or op.name.startswith(_PASSING_ON):
+            continue
+        if op.name == "func.call" and op.attributes["callee"].value in assigning:
+            continue
+        scope = next((each for each in ancestors(op) if each.name in _SCOPES), None)
+        if scope is None:
+            users.append(op)
+        elif maker(tile) is None or scope not in ancestors(maker(tile)):
+            users.append(scope)
+    return list(dict.fromkeys(users))
 
 
 def _valid_extents(
-    tile: Any, axis: int, assigned: dict[Any, list[Any]], *, aliased: bool
-) -> list[Number | None]:
-    """All that the valid extent can be. None stands for one that cannot be followed."""
-    if (static := pto.TileBufType(tile.type).valid_shape[axis]) >= 0:
-        return [static]
+    tile: Any, assigned: dict[Any, list[Any]], *, aliased: bool
+) -> Iterator[list[Number | None]]:
+    """For each axis, all that it can be. None stands for a value that cannot be followed."""
     first = maker(tile)
     if first is not None and first.name == "pto.multi_tile_get":
-        if any(maker(other) and maker(other).name == first.name for other in assigned):
-            return [None]
+        # Another handle may stand for the same slot.
+        aliased |= any(maker(other) and maker(other).name == first.name for other in assigned)
         first = maker(first.operands[0])
-    if first is None or aliased or not hasattr(first.opview, "valid_row"):
-        return [None]
-    views = [op.opview for op in (first, *assigned.get(tile, ()))]
-    return [(view.valid_row, view.valid_col)[axis] for view in views]
+    followed = first is not None and not aliased and hasattr(type(first.opview), "valid_row")
+    for axis, static in enumerate(pto.TileBufType(tile.type).valid_shape):
+        if static >= 0:
+            yield [static]
+        elif followed:
+            operand = ("valid_row", "valid_col")[axis]
+            yield [getattr(op.opview, operand) for op in (first, *assigned.get(tile, ()))]
+        else:
+            yield [None]
 
 
-def _uses_on_axis(op: Any, tile: Any, axis: int, candidates: list[Number | None]) -> Iterator[Use]:
-    """Against the tile itself, and then against each tile that it is a subview of."""
-    valid = candidates[0] if len(candidates) == 1 else None
-    whole = tile
+def _doubtful_bounds(
+    tile: Any, axis: int, candidates: list[Number | None]
+) -> Iterator[tuple[tuple[int, ...], tuple[Number, ...]]]:
+    """The shape of the tile, and of each that it is a subview of, with the offsets into it."""
     offsets: tuple[Number, ...] = ()
     while True:
-        shape = tuple(pto.TileBufType(whole.type).shape)
+        shape = tuple(pto.TileBufType(tile.type).shape)
         starts = [uncast(offset) for offset in offsets]
         fixed = all(isinstance(start, int) for start in starts)
         if not (fixed and all(_at_most(each, shape[axis] - sum(starts)) for each in candidates)):
-            yield Use(op=op, tile=tile, axis=axis, valid=valid, shape=shape, offsets=offsets)
-        subview = maker(whole)
+            yield shape, offsets
+        subview = maker(tile)
         if subview is None or subview.name != "pto.subview":
             return
-        whole = subview.operands[0]
+        tile = subview.operands[0]
         offsets += (subview.opview.offsets[axis],)
 
 
