@@ -35,6 +35,7 @@ CASES = [
     simple_case("says_no", add(), check=lambda tensors, expected: False),
     simple_case("workspace", add(), make_case=with_arrays(ramp, 0 * ramp), check=check_first),
     simple_case("clobbers", add(), make_case=with_arrays(ramp, -ramp), check=check_first),
+    simple_case("idle", add(), make_case=lambda: ([0 * ramp - 1, 0 * ramp], 0 * ramp, [0])),
     {"name": "incomplete", "kernel": add()},
 ]
 """
@@ -66,6 +67,7 @@ EXPECTED = {
     "says_no": ("failed", {"mismatch"}),
     "workspace": ("passed", set()),
     "clobbers": ("failed", {"input-modified"}),
+    "idle": ("failed", {"unwritten-output"}),
     "incomplete": ("failed", {"bad-case"}),
     "own_common": ("passed", set()),
     "sound": ("passed", set()),
@@ -133,7 +135,7 @@ def test_unseeded_inputs_are_the_same_in_each_repeat(suites):
 
 def test_there_is_no_golden_to_write(suites):
     outcome = suites.command("goldens", "update", "test/micro")
-    assert (outcome.code, f"Goldens: {len(FOLDERS)} skipped" in outcome.text) == (0, True)
+    assert (outcome.code, f"Goldens: {len(FOLDERS)} skipped" in outcome.text) == (125, True)
     assert not list(suites.root.rglob("goldens"))
 
 

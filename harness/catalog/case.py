@@ -8,11 +8,12 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from pathlib import Path
 from typing import Any, NoReturn, overload
 
 import numpy as np
 
+from harness.catalog.labels import label
 from harness.catalog.launch import Launch
 from harness.catalog.listing import ERROR_KINDS, CaseInfo, Known
 from harness.results import Finding, Kind
@@ -59,7 +60,7 @@ class Family:
     known: KnownFailure | None
     known_error: str
 
-    def cases(self, file: str) -> list[Case]:
+    def cases(self, root: Path, file: str) -> list[Case]:
         name = self.function.__name__
         line = inspect.unwrap(self.function).__code__.co_firstlineno
         try:
@@ -73,8 +74,8 @@ class Family:
             )
             return [broken(CaseInfo(file=file, name=name, line=line, problem=problem))]
         cases = []
-        for index, row in enumerate(rows):
-            params = {key: _label(value, index) for key, value in row.items()}
+        for row in rows:
+            params = {key: label(value, root) for key, value in row.items()}
             # Only characters that `-k` takes in a word.
             words = (f"{key}:{re.sub(r'[^-+.a-zA-Z0-9]', _escape, v)}" for key, v in params.items())
             info = CaseInfo(
@@ -85,6 +86,7 @@ class Family:
                 tags=tags,
                 timeout=self.timeout and float(self.timeout),
                 known=known,
+                takes_arch="arch" in extras,
             )
             cases.append(Case(info, self._maker(info.id, row, extras)))
         return cases
@@ -214,21 +216,6 @@ def _rows(params: Params | None) -> list[Mapping[str, Any]]:
     if not all(isinstance(row, Mapping) for row in listed):
         raise TypeError("params must be a dict of lists or a list of dicts")
     return listed
-
-
-def _label(value: object, index: int) -> str:
-    """The same in every process, so never a repr, which may hold an address."""
-    if isinstance(value, str | int | float | np.generic | np.dtype | None):
-        return str(value)
-    if isinstance(value, tuple | list):
-        return "x".join(_label(item, index) for item in value)
-    if type(value).__module__ == "torch" and type(value).__name__ == "dtype":
-        return str(value).removeprefix("torch.")
-    if type(value).__module__.startswith("ptodsl."):  # such as pto.f32, which knows no name
-        names = [name for name, each in vars(sys.modules["ptodsl.pto"]).items() if each is value]
-        return min(sorted(names), key=len, default=f"row{index}")
-    name = value.name if isinstance(value, Enum) else getattr(value, "__name__", "")
-    return name if name.isidentifier() else f"row{index}"
 
 
 def _escape(match: re.Match[str]) -> str:

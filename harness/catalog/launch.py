@@ -37,6 +37,7 @@ class InOut(Operand):
     """An output with initial contents."""
 
     def __init__(self, name: str, array: Any) -> None:
+        _check_contiguous(array, f"InOut {name!r}")
         super().__init__(name, as_array(array), "inout")
 
 
@@ -126,8 +127,23 @@ def _argument(index: int, value: Any) -> Argument:
     size = (value.data if isinstance(value, Operand) else value).nbytes
     if size > MAX_BYTES:
         raise ValueError(f"argument {index + 1} has {size:,} bytes; the limit is {MAX_BYTES:,}")
+    _check_contiguous(value, f"argument {index + 1}")
     # A copy, so that a reference which works in place cannot change what the kernel gets.
     return value if isinstance(value, Operand) else Operand(f"arg{index}", as_array(value), "in")
+
+
+def _check_contiguous(value: Any, what: str) -> None:
+    """A kernel gets an address. Putting the elements in order would test other bytes."""
+    if is_tensor(value) and not value.is_contiguous():
+        remedy = "x.contiguous()"
+    elif isinstance(value, np.ndarray) and not value.flags.c_contiguous:
+        remedy = "np.ascontiguousarray(x)"
+    else:
+        return
+    raise ValueError(
+        f"{what} is not contiguous, as after a transpose or a slice, so a real launch would read "
+        f"other elements than it shows. Pass {remedy}, or the array that it is a view of"
+    )
 
 
 def _outputs(args: Sequence[Argument]) -> dict[str, Operand]:

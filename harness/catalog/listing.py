@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.catalog.suites import layout
+from harness.catalog.walking import files_below, is_broken_link
 from harness.errors import CannotJudgeError, UsageError
 from harness.results import Finding, Kind
 
@@ -32,6 +33,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     known: Known | None = None
     suite: bool = False  # of an existing suite: it brings its own check, and has no golden
+    takes_arch: bool = False  # its inputs and reference may differ between architectures
     problem: Finding | None = None  # why it cannot run
 
     @property
@@ -73,10 +75,20 @@ def project_root(path: Path) -> Path | None:
 
 
 def is_case_file(path: Path, root: Path) -> bool:
-    if path.suffix != ".py" or path.name.startswith("_") or not path.is_relative_to(root / "cases"):
+    if not layout.is_script(path) or not is_in_cases(path, root):
         return False
-    hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-    return not hidden and not layout.is_helper(path, root / "cases")
+    has_goldens = goldens_folder(root, path.relative_to(root).as_posix()).is_dir()
+    return has_goldens or not layout.is_helper(path, root / "cases")
+
+
+def is_in_cases(path: Path, root: Path) -> bool:
+    if not path.is_relative_to(root / "cases"):
+        return False
+    return not any(part.startswith(".") for part in path.relative_to(root).parts)
+
+
+def goldens_folder(root: Path, file: str) -> Path:
+    return root / "goldens" / file.removeprefix("cases/").removesuffix(".py")
 
 
 def root_of(paths: Sequence[Path]) -> Path:
@@ -107,7 +119,8 @@ def select(paths: Sequence[str]) -> Selection:
         # With no PATH, nothing is searched but a project or a suite that we are inside.
         inside = root or layout.home(path) or layout.is_case_folder(path)
         foreign = list(layout.suite_files(path)) if paths or inside else []
-        if foreign:
+        if foreign or (root is None and inside and _lost(path)):
+            foreign += _lost(path)
             suites.append(path)
         elif root is None:
             raise CannotJudgeError(
@@ -128,16 +141,22 @@ def select(paths: Sequence[str]) -> Selection:
 
 
 def _case_files(path: Path, root: Path) -> list[Path]:
-    def unreadable(error: OSError) -> None:
-        """Passing over the folder would shrink the run in silence, and orphan its goldens."""
-        if isinstance(error, PermissionError) and "/." not in error.filename.removeprefix(
-            str(root)
-        ):
-            raise error
+    """With the broken links: each becomes a failing case."""
+    if not is_in_cases(path, root):
+        return []
+    below = [path] if path.is_file() else [f for _, files in files_below(path) for f in files]
+    return [file for file in below if is_case_file(file, root) or _held_cases(file, root)]
 
-    walk = os.walk(path, onerror=unreadable, followlinks=True)
-    below = [Path(folder, name) for folder, _, names in walk for name in names]
-    return sorted(file for file in below or [path] if is_case_file(file, root))
+
+def _held_cases(link: Path, root: Path) -> bool:
+    had_goldens = goldens_folder(root, link.relative_to(root).as_posix()).is_dir()
+    return is_broken_link(link) or (had_goldens and not link.exists())
+
+
+def _lost(path: Path) -> list[Path]:
+    if path.is_file():
+        return []
+    return [file for _, files in files_below(path) for file in files if layout.is_lost(file)]
 
 
 def matcher(keyword: str, tags: str) -> Callable[[CaseInfo], bool]:

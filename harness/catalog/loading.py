@@ -3,7 +3,8 @@
 import sys
 import traceback
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,8 @@ from msgspec.structs import replace
 from harness.catalog.case import Case, Family, broken, is_skip, skip
 from harness.catalog.listing import CaseInfo, is_case_file
 from harness.catalog.suites import layout
+from harness.catalog.suites.imports import imports_of
+from harness.catalog.walking import files_below
 from harness.results import Finding, Kind
 
 _OURS = str(Path(__file__).parents[1]) + "/"
@@ -21,17 +24,61 @@ _OURS = str(Path(__file__).parents[1]) + "/"
 @cache
 def cases_in(root: Path, file: str) -> dict[str, Case]:
     """By id. What cannot run is there too, with its `problem`."""
+    path = root / file
     try:
-        if layout.is_suite_file(root / file):
+        if layout.is_suite_file(path):
             return _by_id(_suite_cases(root, file))
-        families = _families(_import(root, file), root)
-        return _by_id([case for family in families for case in family.cases(file)])
+        if path.is_symlink() and not path.exists():
+            message = f"{file} is a link to {path.readlink()}, which leads nowhere"
+            return _failing(file, message, "restore what it points to, or remove the link")
+        cases = _own_cases(root, file)
+        if not cases and path.name != "conftest.py" and path not in _imported_by_cases(root):
+            hint = "mark a function with @case, or call skip(); a helper's name starts with _"
+            return _failing(file, f"{file} has no case", hint)
+        return cases
     except BaseException as error:  # also sys.exit()
         if is_skip(error):
             reason = str(error)
             return {file: Case(CaseInfo(file=file, name=""), lambda arch: skip(reason))}
         problem = blame(error, root, Kind.BAD_CASE, f"{file} failed to import", file)
         return {file: broken(CaseInfo(file=file, name="", problem=problem))}
+
+
+@lru_cache(maxsize=1)
+def cases_imported_again(root: Path, file: str) -> dict[str, Case]:
+    """As another run would see them: the project's modules run once more. May raise anything."""
+    loaded = _unload_project(root)
+    try:
+        return _own_cases(root, file)
+    finally:
+        _unload_project(root)
+        sys.modules.update(loaded)
+
+
+def _unload_project(root: Path) -> dict[str, ModuleType]:
+    """Takes out cases/, kernels/, and the modules that lie in the root itself."""
+    names = [
+        name
+        for name in sys.modules
+        if name.partition(".")[0] in ("cases", "kernels") or (root / f"{name}.py").is_file()
+    ]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+def _own_cases(root: Path, file: str) -> dict[str, Case]:
+    families = _families(_import(root, file), root)
+    return _by_id([case for family in families for case in family.cases(root, file)])
+
+
+@cache
+def _imported_by_cases(root: Path) -> set[Path]:
+    scripts = [f for _, files in files_below(root / "cases") for f in files if f.suffix == ".py"]
+    return {file for script in scripts for _, files in imports_of(script) for file in files}
+
+
+def _failing(file: str, message: str, hint: str) -> dict[str, Case]:
+    problem = Finding(kind=Kind.BAD_CASE, message=message, hint=hint, source=file)
+    return {file: broken(CaseInfo(file=file, name="", problem=problem))}
 
 
 def blame(error: BaseException, root: Path, kind: Kind, context: str, place: str) -> Finding:
@@ -71,7 +118,8 @@ def _import(root: Path, file: str, *, flat: bool = False) -> ModuleType:
     # Another case file may have imported it, or have a path that gives the same name.
     if getattr(sys.modules.get(name), "__file__", None) == str(root / file):
         return sys.modules[name]
-    spec = spec_from_file_location(name, root / file)
+    loader = SourceFileLoader(name, str(root / file))  # for a name such as A.PY
+    spec = spec_from_file_location(name, root / file, loader=loader)
     assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
     try:
@@ -102,7 +150,7 @@ def _by_id(cases: Sequence[Case]) -> dict[str, Case]:
             problem = Finding(
                 kind=Kind.BAD_CASE,
                 message=f"two cases have the id {info.id}: at {first.info.place} and {info.place}",
-                hint="rename one function, or remove the duplicate parameters",
+                hint="rename one function, or make the parameters differ",
                 source=info.place,
             )
             found[info.id] = broken(replace(first.info, problem=problem))

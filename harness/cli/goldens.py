@@ -4,18 +4,20 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import click
 
 from harness.catalog.listing import select
 from harness.cli._options import run_options, selection_options
-from harness.errors import UsageError
-from harness.review.entry import Entry
+from harness.errors import CannotJudgeError, UsageError
+from harness.golden_commands.outcome import Outcome
 from harness.session.options import Options
 
-_BAD = {"failed", "missing", "stale", "damaged", "newer", "unfetched", "orphaned", "different"}
+_GOOD = {
+    *("current", "unchanged", "skipped", "recorded", "new", "changed"),
+    *("added", "removed", "kept", "moved"),
+}
 _UNREMARKABLE = {"current", "unchanged", "skipped"}
 _case_options = run_options("toolchain", "timeout", "arch")
 _project = click.argument("project", metavar="[DIR]", required=False)
@@ -33,12 +35,14 @@ def command() -> None:
 @_case_options
 def update(paths: tuple[str, ...], keyword: str, tags: str, dry_run: bool, **given: Any) -> None:
     """Write goldens from the references, and show what changes."""
-    from harness.review.cases import review
+    from harness.golden_commands.cases import for_each_case
     from harness.session.collector import listed
 
     options, selection = Options.parse(given), select(paths)
     cases = listed(selection, keyword, tags, options)
-    _show(review(selection.root, cases, "preview" if dry_run else "update", options), dry_run)
+    _show(
+        for_each_case(selection.root, cases, "preview" if dry_run else "update", options), dry_run
+    )
 
 
 @command.command()
@@ -46,15 +50,15 @@ def update(paths: tuple[str, ...], keyword: str, tags: str, dry_run: bool, **giv
 @_case_options
 def status(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> None:
     """List missing, stale, damaged and orphaned goldens."""
-    from harness.review.cases import review
-    from harness.review.files import orphans
+    from harness.golden_commands import orphans
+    from harness.golden_commands.cases import for_each_case
     from harness.session.collector import listed
 
     options, selection = Options.parse(given), select(paths)
     root, cases = selection.root, listed(selection, keyword, tags, options)
     whole = not (keyword or tags) and (root / "cases").is_dir() and selection == select([str(root)])
-    strays = [_stray(path, root, "orphaned") for path in orphans(root, cases)] if whole else []
-    _show(chain(review(root, cases, "status", options), strays))
+    strays = orphans.status(root, cases) if whole else ()
+    _show(chain(for_each_case(root, cases, "status", options), strays))
 
 
 @command.command()
@@ -62,11 +66,13 @@ def status(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> Non
 @_case_options
 def verify(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> None:
     """Check that the references still give exactly the goldens."""
-    from harness.review.cases import review
+    from harness.golden_commands.cases import for_each_case
     from harness.session.collector import listed
 
     options, selection = Options.parse(given), select(paths)
-    _show(review(selection.root, listed(selection, keyword, tags, options), "verify", options))
+    _show(
+        for_each_case(selection.root, listed(selection, keyword, tags, options), "verify", options)
+    )
 
 
 @command.command()
@@ -74,9 +80,9 @@ def verify(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> Non
 @_project
 def diff(revision: str, project: str | None) -> None:
     """Show how the goldens differ from those of a git revision."""
-    from harness.review import files
+    from harness.golden_commands.diff import diff
 
-    _show(files.diff(select([project] if project else []).root, revision))
+    _show(diff(select([project] if project else []).root, revision))
 
 
 @command.command()
@@ -84,19 +90,28 @@ def diff(revision: str, project: str | None) -> None:
 @_dry_run
 @run_options("toolchain")
 def prune(project: str | None, dry_run: bool, **given: Any) -> None:
-    """Remove goldens whose case is gone."""
-    from harness.review.files import orphans, remove
+    """Remove goldens whose case is gone. Recorded goldens and other files stay."""
+    from harness.golden_commands import orphans
     from harness.session.collector import listed
 
     root = select([project] if project else []).root
     cases = listed(select([str(root)]), "", "", Options.parse(given))
-    strays = orphans(root, cases)
-    for path in [] if dry_run else strays:
-        remove(path, root)
-    kept = [
-        Entry(c.id, "failed", f"{c.problem.message}; its goldens stay") for c in cases if c.problem
-    ]
-    _show([*(_stray(path, root, "removed") for path in strays), *kept], dry_run)
+    _show(orphans.prune(root, cases, dry_run=dry_run), dry_run)
+
+
+@command.command()
+@click.argument("old")
+@click.argument("new")
+@_project
+@run_options("toolchain")
+def move(old: str, new: str, project: str | None, **given: Any) -> None:
+    """Give the goldens of a renamed file, function or case to its new id."""
+    from harness.golden_commands import orphans
+    from harness.session.collector import listed
+
+    root = select([project] if project else []).root
+    cases = listed(select([str(root)]), "", "", Options.parse(given))
+    _show(orphans.move(root, cases, old, new))
 
 
 @command.command()
@@ -108,7 +123,7 @@ def record(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> Non
 
     Such a golden shows that a kernel has changed, not that it is right. Every report marks it.
     """
-    from harness.review import cases
+    from harness.golden_commands import cases
     from harness.session.collector import listed
 
     options, selection = Options.parse(given), select(paths)
@@ -117,20 +132,29 @@ def record(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> Non
     _show(cases.record(selection.root, listed(selection, keyword, tags, options), options))
 
 
-def _stray(path: Path, root: Path, state: str) -> Entry:
-    return Entry(str(path.relative_to(root)), state)
-
-
-def _show(entries: Iterable[Entry], dry_run: bool = False) -> None:
-    from harness.reports.text import one_line
-
+def _show(outcomes: Iterable[Outcome], dry_run: bool = False) -> None:
     counts: Counter[str] = Counter()
-    for name, state, detail in entries:
-        counts[state] += 1
-        # A reason to skip is said once: it is usually the same for many.
-        if state not in _UNREMARKABLE or (state == "skipped" and counts[state] == 1):
-            label = click.style(f"{state:<9}", fg="red" if state in _BAD else "yellow")
-            click.echo(f"{label} {one_line(f'{name}: {detail}' if detail else name, 2000)}")
+    try:
+        for outcome in outcomes:  # the work happens as they are asked for
+            counts[outcome.state] += 1
+            # A reason to skip is said once: it is usually the same for many.
+            first_skip = outcome.state == "skipped" and counts["skipped"] == 1
+            if outcome.state not in _UNREMARKABLE or first_skip:
+                _print(outcome)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CannotJudgeError(f"a file cannot be written or read: {error}") from None
     tally = ", ".join(f"{count:,} {state}" for state, count in counts.items()) or "nothing to show"
     click.echo(f"Goldens: {tally}{' (dry run: no file was touched)' * dry_run}")
-    sys.exit(1 if _BAD & set(counts) else 0)
+    if set(counts) == {"skipped"}:
+        raise CannotJudgeError("every case was skipped")
+    sys.exit(0 if set(counts) <= _GOOD else 1)
+
+
+def _print(outcome: Outcome) -> None:
+    from harness.reports.text import one_line
+
+    name, state, detail = outcome
+    label = click.style(f"{state:<9}", fg="yellow" if state in _GOOD else "red")
+    click.echo(f"{label} {one_line(f'{name}: {detail}' if detail else name, 2000)}")

@@ -23,6 +23,11 @@ _ALTERATIONS: tuple[Callable[[Array], Array | int], ...] = (
     lambda _: 0xFF,
     lambda _: 0,
 )
+_NO_EFFECT = Finding(
+    kind=Kind.UNWRITTEN_OUTPUT,
+    message="the kernel changed no buffer: the suite's check passes on what they held before",
+    hint="if the kernel is right, fill its output with other values than the expected ones",
+)
 Place = tuple[int, int]  # the number of a launch, and of one of its arguments
 
 
@@ -73,6 +78,8 @@ class Trial:
         everything = {place: np.ones(b.data.nbytes, bool) for place, b in self._buffers.items()}
         if not self._matters(everything):
             return [*found, _toothless(self._verdict)]
+        if not found and not any(buffer.changed().any() for buffer in self._buffers.values()):
+            return [_NO_EFFECT]
         return found
 
     def _of_launch(self, number: int) -> Iterator[Finding]:

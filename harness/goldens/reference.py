@@ -7,7 +7,8 @@ import numpy as np
 
 from harness.catalog.arrays import Array, as_array, describe, is_float
 from harness.catalog.launch import Launch, Operand
-from harness.goldens.store import Golden, inputs_digest
+from harness.goldens.digests import inputs_digest
+from harness.goldens.store import Golden
 
 
 def compute(case_id: str, launch: Launch) -> Golden:

@@ -1,6 +1,7 @@
-"""One safetensors file a case, under the project's goldens/."""
+"""One safetensors file a case, or one for each architecture, under the project's goldens/."""
 
 import hashlib
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -13,27 +14,53 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from harness.catalog.arrays import Array, bits, describe
-from harness.catalog.launch import Launch, Operand
+from harness.catalog import loading
+from harness.catalog.arrays import Array, bits
+from harness.catalog.launch import Launch
+from harness.catalog.listing import goldens_folder
+from harness.errors import CaseError
+from harness.goldens.digests import inputs_digest as inputs_digest
+from harness.goldens.digests import outputs_digest as outputs_digest
+from harness.goldens.repeatable import inputs_vary
 from harness.paths import write_atomically
+from harness.results import ARCHS, Finding, Kind, Status
 
 FORMAT = 1
-PATTERN = f"*.{'[0-9a-f]' * 8}.safetensors"  # of the names that `path_of` gives
+VARIANTS = ("", *ARCHS)  # of a case's file: the shared one, and each architecture's own
+_NAME = re.compile(rf".+\.[0-9a-f]{{8}}(?:\.({'|'.join(ARCHS)}))?\.safetensors")
 # One key: safetensors writes several in a random order, and the bytes must be reproducible.
 _KEY = "pto-harness"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
+State = Literal[
+    "current", "missing", "stale", "damaged", "newer", "unfetched", "unreadable", "unseeded"
+]
+
 
 class DamagedGoldenError(Exception):
-    """The argument says how."""
+    """The argument says how. In any `state` but "damaged" the file must not be overwritten."""
+
+    state: State = "damaged"
+    advice = ""
+
+
+class ForeignFileError(DamagedGoldenError):
+    """A safetensors file that is someone else's."""
 
 
 class NewerGoldenError(DamagedGoldenError):
-    """It must not be overwritten."""
+    state = "newer"
+    advice = "upgrade pto-harness"
 
 
 class UnfetchedGoldenError(DamagedGoldenError):
-    """The file only points to data in Git LFS. It must not be overwritten."""
+    state = "unfetched"
+    advice = "fetch it: git lfs pull"
+
+
+class UnreadableGoldenError(DamagedGoldenError):
+    state = "unreadable"
+    advice = "check the file's permissions, or where its link leads"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +69,15 @@ class Golden:
     outputs: Mapping[str, Array]
     inputs: str  # `inputs_digest` of the launch that it answers
     origin: str
+    archs: tuple[str, ...] = ()  # those that a recorded golden was recorded for, if it says
+
+    @property
+    def recorded(self) -> bool:
+        return self.origin.startswith("recorded")
 
     @property
     def digest(self) -> str:
         return outputs_digest(self.outputs)
-
-
-State = Literal["current", "missing", "stale", "damaged", "newer", "unfetched"]
 
 
 class Found(NamedTuple):
@@ -63,86 +92,110 @@ class _Version(msgspec.Struct):
     format: int
 
 
-class _Header(_Version):
+class _Header(_Version, omit_defaults=True):
     case: str
     inputs: str
     origin: str
     dtypes: dict[str, str]
     digest: str
-
-
-def outputs_digest(outputs: Mapping[str, Array]) -> str:
-    digest = hashlib.sha256()
-    for name, array in sorted(outputs.items()):
-        digest.update(f"{name} {describe(array)}\n".encode())
-        digest.update(bits(array).ravel().data)
-    return digest.hexdigest()
-
-
-def inputs_digest(launch: Launch) -> str:
-    """Covers what a reference depends on: not the kernel, the grid or the tolerance."""
-    digest = hashlib.sha256()
-    for arg in launch.args:
-        if not isinstance(arg, Operand):
-            digest.update(f"{arg!r}\n".encode())
-            continue
-        name = "" if arg.role == "in" else arg.name
-        digest.update(f"{arg.role} {name} {describe(arg.data)}\n".encode())
-        if arg.role != "out":
-            digest.update(bits(arg.data).ravel().data)
-    return digest.hexdigest()
+    archs: tuple[str, ...] = ()
 
 
 def folder_of(root: Path, family: str) -> Path:
     """Of a function's goldens, or given a case file, of all its functions'."""
     file, _, function = family.partition("::")
-    return root / "goldens" / file.removeprefix("cases/").removesuffix(".py") / function
+    return goldens_folder(root, file) / function
 
 
-def path_of(root: Path, case_id: str) -> Path:
-    """goldens/FILE/FUNCTION/PARAMS.HASH.safetensors; the hash keeps apart what the rest cannot."""
+def path_of(root: Path, case_id: str, arch: str = "") -> Path:
+    """goldens/FILE/FUNCTION/PARAMS.HASH.safetensors; the hash keeps apart what the rest cannot.
+
+    With `arch` it is that architecture's own file, which ends in .HASH.ARCH.safetensors.
+    """
     file, separator, name = case_id.partition("::")
     function, _, params = name.removesuffix("]").partition("[")
     readable = re.sub(r"[^-+.=\w]", "_", params.replace(":", "="), flags=re.ASCII)[:80] or "case"
     tag = hashlib.sha256(case_id.encode()).hexdigest()[:8]
-    return folder_of(root, file + separator + function) / f"{readable}.{tag}.safetensors"
+    file_name = ".".join(filter(None, (readable, tag, arch, "safetensors")))
+    return folder_of(root, file + separator + function) / file_name
+
+
+def path_in_use(root: Path, case_id: str, arch: str) -> Path:
+    """An architecture reads its own file if it has one, and otherwise the shared one."""
+    own = path_of(root, case_id, arch)
+    return own if os.path.lexists(own) else path_of(root, case_id)
+
+
+def has_golden_name(path: Path) -> bool:
+    return _NAME.fullmatch(path.name) is not None
+
+
+def arch_of(path: Path) -> str:
+    """Empty for a shared file."""
+    match = _NAME.fullmatch(path.name)
+    return (match and match[1]) or ""
 
 
 def look_up(root: Path, case_id: str, launch: Launch, arch: str) -> Found:
-    """The golden that judges this launch on this architecture."""
-    path = path_of(Path(), case_id)
+    """The golden that judges this launch on this architecture.
+
+    If none fits, it calls the case function again, to see whether any ever could.
+    """
+    found = _stored(root, case_id, launch, arch)
+    if found.state in ("missing", "stale", "damaged") and inputs_vary(root, case_id, launch, arch):
+        return found._replace(
+            state="unseeded",
+            problem="can never fit: the case's inputs differ each time that they are made",
+            advice="draw random inputs from the case function's argument `rng`, which is seeded",
+        )
+    return found
+
+
+def _stored(root: Path, case_id: str, launch: Launch, arch: str) -> Found:
+    path = path_in_use(root, case_id, arch).relative_to(root)
     action = "update" if launch.reference else "record"
     advice = f"pto-harness goldens {action} {shlex.quote(case_id.partition('::')[0])}"
     if arch != "a5":
         advice += f" --arch {arch}"
-    if not (root / path).exists():
+    if not os.path.lexists(root / path):
         problem = "is missing" if launch.reference else "is missing, and the case has no reference="
         return Found("missing", None, problem, advice, path)
     try:
         golden = read(root / path)
-    except NewerGoldenError as error:
-        return Found("newer", None, f"cannot be read: {error}", "upgrade pto-harness", path)
-    except UnfetchedGoldenError as error:
-        return Found("unfetched", None, f"cannot be read: {error}", "git lfs pull", path)
     except DamagedGoldenError as error:
-        return Found("damaged", None, f"cannot be read: {error}", advice, path)
+        return Found(error.state, None, f"cannot be read: {error}", error.advice or advice, path)
+    if golden.archs and arch not in golden.archs and _takes_arch(root, case_id):
+        return Found("missing", None, f"was not recorded for {arch}", advice, path)
     if golden.inputs != inputs_digest(launch) or golden.case != case_id:
         return Found("stale", golden, "was made for other inputs, shapes or dtypes", advice, path)
     return Found("current", golden, "", "", path)
 
 
+def _takes_arch(root: Path, case_id: str) -> bool:
+    return loading.cases_in(root, case_id.partition("::")[0])[case_id].info.takes_arch
+
+
 def may_record(found: Found) -> bool:
-    """Whether `record` may write over what is there. If not, `found` says why."""
-    return found.state not in ("newer", "unfetched")
+    """Whether a new golden may be written in place of what is there. If not, `found` says why."""
+    return found.state in ("current", "missing", "stale", "damaged")
 
 
 def write_draft(
     folder: Path, case_id: str, launch: Launch, outputs: Mapping[str, Array], device: str, arch: str
 ) -> None:
     """Hand what a device computed to `record`, which decides where it belongs."""
-    origin = f"recorded on {device}"
-    golden = Golden(case=case_id, outputs=outputs, inputs=inputs_digest(launch), origin=origin)
-    write(path_of(folder, case_id), golden)
+    golden = Golden(
+        case=case_id,
+        outputs=outputs,
+        inputs=inputs_digest(launch),
+        origin=f"recorded on {device}",
+        archs=(arch,),
+    )
+    try:
+        write(path_of(folder, case_id), golden)
+    except OSError as error:
+        message = f"cannot write to {folder}: {error.strerror}"
+        raise CaseError(Status.FAILED, Finding(kind=Kind.BAD_GOLDEN, message=message)) from None
 
 
 def write(path: Path, golden: Golden) -> None:
@@ -153,6 +206,7 @@ def write(path: Path, golden: Golden) -> None:
         origin=golden.origin,
         dtypes={name: array.dtype.name for name, array in sorted(golden.outputs.items())},
         digest=golden.digest,
+        archs=golden.archs,
     )
     tensors = {name: _storable(array) for name, array in golden.outputs.items()}
     metadata = {_KEY: msgspec.json.encode(header).decode()}
@@ -162,12 +216,15 @@ def write(path: Path, golden: Golden) -> None:
 def read(path: Path) -> Golden:
     try:
         data = path.read_bytes()
-        if data.startswith(_LFS_POINTER):
-            raise UnfetchedGoldenError("it is a Git LFS pointer, whose data was not fetched")
+    except OSError as error:
+        raise UnreadableGoldenError(error.strerror) from None
+    if data.startswith(_LFS_POINTER):
+        raise UnfetchedGoldenError("it is a Git LFS pointer")
+    try:
         with safetensors.safe_open(path, framework="np") as file:
             text = (file.metadata() or {}).get(_KEY)
         if text is None:
-            raise DamagedGoldenError("pto-harness did not write it")
+            raise ForeignFileError("pto-harness did not write it")
         if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
             raise NewerGoldenError(f"it has format {version}, which needs a newer pto-harness")
         header = msgspec.json.decode(text, type=_Header)
@@ -177,7 +234,13 @@ def read(path: Path) -> Golden:
         }
     except (safetensors.SafetensorError, OSError, ValueError, TypeError, KeyError) as error:
         raise DamagedGoldenError(str(error)) from None
-    golden = Golden(case=header.case, outputs=outputs, inputs=header.inputs, origin=header.origin)
+    golden = Golden(
+        case=header.case,
+        outputs=outputs,
+        inputs=header.inputs,
+        origin=header.origin,
+        archs=header.archs,
+    )
     if golden.digest != header.digest:
         raise DamagedGoldenError("its data does not match its digest")
     return golden

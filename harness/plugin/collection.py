@@ -10,8 +10,9 @@ from typing import Any
 
 import pytest
 
-from harness.catalog.listing import CaseInfo, is_case_file, project_root, root_of
+from harness.catalog.listing import CaseInfo, is_case_file, is_in_cases, project_root, root_of
 from harness.catalog.suites import layout
+from harness.catalog.walking import is_searched
 from harness.errors import HarnessError
 from harness.plugin.engine import Engine
 from harness.results import Result, Status
@@ -76,13 +77,27 @@ def _given(config: pytest.Config) -> list[Path]:
     return [Path(os.path.normpath(here / text.partition("::")[0])) for text in config.args]
 
 
+def _project_of(path: Path) -> Path | None:
+    """The root of the project that has this path under its cases/."""
+    root = project_root(path.parent) if "cases" in path.parts else None
+    return root if root and is_in_cases(path, root) else None
+
+
+def _absent_files(folder: Path) -> list[Path]:
+    """What stands for cases but cannot be opened, so that pytest passes over it."""
+    absent = [path for path in sorted(folder.iterdir()) if layout.is_lost(path)]
+    if layout.is_case_folder(folder) and not (folder / layout.KERNEL).is_file():
+        absent.append(folder / layout.KERNEL)
+    return absent
+
+
 def _suite_root(file: Path, config: pytest.Config) -> Path:
     return _root_of_suites(*_given(config)) or root_of([file])
 
 
 @cache
 def _root_of_suites(*given: Path) -> Path | None:
-    suites = [path for path in given if any(layout.suite_files(path))]
+    suites = [path for path in given if path.exists() and any(layout.suite_files(path))]
     return root_of(suites) if suites else None
 
 
@@ -97,9 +112,12 @@ class Collection:
         self, collection_path: Path, config: pytest.Config
     ) -> Generator[None, bool | None, bool | None]:
         """`norecursedirs` would hide cases/build/ and cases/dist/, which `run` takes."""
-        root = project_root(collection_path.parent) if "cases" in collection_path.parts else None
-        if not (root and is_case_file(collection_path / "any.py", root)):
+        in_suite = layout.home(collection_path.parent) is not None
+        if not collection_path.is_dir() or not (in_suite or _project_of(collection_path)):
             return (yield)
+        if not is_searched(collection_path):
+            yield
+            return True
         patterns = config.getini("norecursedirs")
         usual, patterns[:] = patterns[:], []
         try:
@@ -112,7 +130,7 @@ class Collection:
         self, file_path: Path, parent: pytest.Collector
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         others = yield
-        root = project_root(file_path.parent) if "cases" in file_path.parts else None
+        root = _project_of(file_path)
         if layout.is_suite_file(file_path):
             root = _suite_root(file_path, parent.config)
         elif root is None or not is_case_file(file_path, root):
@@ -125,6 +143,24 @@ class Collection:
         # Ours alone, or pytest would also import a file that the command line names.
         ours = CaseFile.from_parent(parent, path=file_path, root=root, engine=self._engine)
         return [ours]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if not (isinstance(collector, pytest.Directory) and report.passed):
+            return report
+        config = collector.config
+        for path in _absent_files(collector.path):
+            if collector.ihook.pytest_ignore_collect(collection_path=path, config=config):
+                continue
+            root = _project_of(path)
+            if root is None or layout.is_suite_file(path):
+                root = _suite_root(path, config)
+            file = CaseFile.from_parent(collector, path=path, root=root, engine=self._engine)
+            report.result.append(file)
+        return report
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:

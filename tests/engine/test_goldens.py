@@ -84,7 +84,7 @@ def test_prune_spares_what_failed_to_load_and_what_is_not_ours(project):
     project.write("cases/skips.py", "import pytest\npytest.importorskip('not_installed_here')")
     assert "1 orphaned" in project.command("goldens", "status").text
     assert "orphaned" not in project.command("goldens", "status", "-k", "skips").text
-    assert "1 removed" in project.command("goldens", "prune").text
+    assert "1 removed, 2 failed" in project.command("goldens", "prune").text
     assert len(files(project)) == 8
     assert foreign.exists()
     assert project.run("cases/skips.py").statuses == {"cases/skips.py": "skipped"}
@@ -180,7 +180,7 @@ def test_ids_that_differ_only_in_case_or_punctuation_get_different_files():
     names = ["f[x:a]", "f[x:A]", "f[x:汉]", "f[x:字]", f"f[x:{'y' * 300}]", f"f[x:{'y' * 301}]"]
     paths = [store.path_of(Path(), f"cases/a.py::{name}") for name in names]
     assert len({str(path).lower() for path in paths}) == len(names)
-    assert all(len(path.name) < 120 and path.match(store.PATTERN) for path in paths)
+    assert all(len(path.name) < 120 and store.has_golden_name(path) for path in paths)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])

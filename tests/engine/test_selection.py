@@ -145,7 +145,9 @@ def test_a_file_that_failed_to_load_matches_every_expression():
 
 
 def test_a_run_that_is_killed_leaves_no_earlier_report(project):
-    stale = project.write(project.report / "junit.xml", "all passed")
+    project.run("--live", "-k", "single")
+    stale = project.report / "junit.xml"
+    assert stale.exists()
     project.cases("@case\ndef slow(): time.sleep(60)")
     process = project.start_run()
     assert "Running" in process.stdout.readline()

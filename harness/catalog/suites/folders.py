@@ -4,7 +4,9 @@ import os
 from functools import partial
 from pathlib import Path
 
-from harness.catalog.case import Case
+from msgspec.structs import replace
+
+from harness.catalog.case import Case, broken
 from harness.catalog.launch import InOut, Launch, Operand, Out, PtoFile, Results, Verdict
 from harness.catalog.listing import CaseInfo
 from harness.catalog.suites import host
@@ -15,6 +17,12 @@ from harness.results import Finding, Kind, Status
 
 def case(kernel: Path, file: str) -> Case:
     info = CaseInfo(file=file, name=kernel.parent.name, suite=True)
+    if not kernel.is_file():
+        others = ", ".join(sorted(p.name for p in kernel.parent.glob("*.[pP][tT][oO]*")))
+        message = f"the case folder {kernel.parent.name} has no {kernel.name} that can be read"
+        hint = f"it has {others}" if others else ""
+        problem = Finding(kind=Kind.BAD_CASE, message=message, hint=hint, source=file)
+        return broken(replace(info, problem=problem))
     return Case(info, partial(_first_launch, kernel, info))
 
 

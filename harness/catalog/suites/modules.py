@@ -26,7 +26,7 @@ def cases(path: Path, file: str, load: Callable[[], ModuleType]) -> list[Case]:
     with imports.active(), scratch(file, {}):
         entries = list(getattr(load(), "CASES", None) or ())
     if not entries:
-        raise ValueError("its CASES list is empty")
+        raise ValueError("its CASES list is missing or empty")
     return [_case(file, number, entry, imports) for number, entry in enumerate(entries)]
 
 

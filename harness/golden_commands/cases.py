@@ -12,35 +12,32 @@ from harness.errors import CannotJudgeError
 from harness.execute.task import NONDETERMINISTIC, Workspace
 from harness.fleet.pool import Pool
 from harness.fleet.runner import JobError
-from harness.paths import write_atomically
+from harness.golden_commands.jobs import Action, GoldenJob
+from harness.golden_commands.outcome import Outcome
 from harness.results import Status
-from harness.review.entry import Entry
-from harness.review.jobs import Action, Review
 from harness.session.options import Options
 from harness.session.session import Unwatched, open_fleet, task_for
 
 
-def review(
+def for_each_case(
     root: Path, cases: Sequence[CaseInfo], action: Action, options: Options
-) -> Iterator[Entry]:
+) -> Iterator[Outcome]:
     workspace, arch = Workspace(root, options.toolchain), options.arch or "a5"
     # A worker takes as long to start as a hundred references do.
     with Pool(1 if len(cases) < 100 else None) as pool:
         jobs = [
-            pool.submit(workspace, Review(case, arch, action), options.deadlines(case.timeout))
+            pool.submit(workspace, GoldenJob(case, arch, action), options.deadlines(case.timeout))
             for case in cases
         ]
         for case, job in zip(cases, jobs, strict=True):
             try:
                 yield job.result()
             except JobError as error:
-                yield Entry(case.id, "failed", f"{case.place}: {error.finding.message}")
+                yield Outcome(case.id, "failed", f"{case.place}: {error.finding.message}")
 
 
-def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[Entry]:
+def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[Outcome]:
     """Keep what a device computes, if every run of a case gives the same bytes and no finding."""
-    from harness.goldens import store
-
     workspace = Workspace(root, options.toolchain)
     with (
         tempfile.TemporaryDirectory() as drafts,
@@ -48,28 +45,30 @@ def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[
     ):
         strict = [replace(c, tags=tuple(t for t in c.tags if t != NONDETERMINISTIC)) for c in cases]
         tasks = [replace(task_for(c, workspace, options), record_to=Path(drafts)) for c in strict]
-        for future in fleet.submit(tasks):
+        for case, future in zip(cases, fleet.submit(tasks), strict=True):
             result = future.result()
             if fleet.problem:
                 raise CannotJudgeError(fleet.problem)
             if result.status is Status.PASSED:
-                draft = store.path_of(Path(drafts), result.id)
-                change = _replace(store.path_of(root, result.id), draft)
+                change = _keep(root, case, Path(drafts))
                 devices = ", ".join(dict.fromkeys(attempt.device for attempt in result.attempts))
                 agreed = f"{options.repeat} runs agreed, on {devices}"
-                yield Entry(result.id, "recorded", "; ".join(filter(None, (agreed, change))))
+                yield Outcome(result.id, "recorded", "; ".join(filter(None, (agreed, change))))
             elif result.status.well:
-                yield Entry(result.id, "skipped", result.reason)
+                yield Outcome(result.id, "skipped", result.reason)
             else:
-                yield Entry(result.id, "failed", f"{result.status}: {result.findings[-1].message}")
+                finding = result.findings[-1]
+                detail = "; ".join(filter(None, (finding.message, finding.hint)))
+                yield Outcome(result.id, "failed", f"{result.status}: {detail}")
 
 
-def _replace(path: Path, draft: Path) -> str:
+def _keep(root: Path, case: CaseInfo, drafts: Path) -> str:
     """Tells how the golden has changed, if there was a sound one."""
-    from harness.goldens import compare, store
+    from harness.goldens import compare, placement, store
 
-    change = ""
+    new, change = store.read(store.path_of(drafts, case.id)), ""
     with suppress(store.DamagedGoldenError):
-        change = compare.change(store.read(path).outputs, store.read(draft).outputs)
-    write_atomically(path, draft.read_bytes())
+        old = store.read(store.path_in_use(root, case.id, new.archs[0]))
+        change = compare.change(old.outputs, new.outputs)
+    placement.put_recorded(root, new, takes_arch=case.takes_arch)
     return change

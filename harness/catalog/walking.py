@@ -1,0 +1,40 @@
+"""Walk the folders that may hold cases. Both front ends follow these rules."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def files_below(folder: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder with its files and broken links.
+
+    A folder that cannot be read raises: passing over it would shrink the run in silence.
+    """
+    entries = sorted(folder.iterdir())
+    yield folder, [entry for entry in entries if not entry.is_dir()]
+    for entry in entries:
+        if entry.is_dir() and is_searched(entry):
+            yield from files_below(entry)
+
+
+def is_searched(folder: Path) -> bool:
+    if folder.name.startswith(".") or folder.name == "__pycache__":
+        return False
+    return not (folder / "pyvenv.cfg").exists() and not leads_back(folder)
+
+
+def leads_back(folder: Path) -> bool:
+    """Whether it is a link to a folder above it, which would give each case without end."""
+    if not folder.is_symlink():
+        return False
+    target = folder.resolve()
+    return any(above.resolve().is_relative_to(target) for above in folder.parents)
+
+
+def is_broken_link(path: Path) -> bool:
+    """Whether it leads nowhere, and has the name of a case file or of a folder."""
+    if not path.is_symlink() or path.exists() or path.name.startswith("."):
+        return False
+    if path.suffix.lower() == ".py":
+        return not path.name.startswith("_")
+    return not re.fullmatch(r"\.[A-Za-z]\w*", path.suffix)  # x.bin is data; v1.2 may be a folder

@@ -1,0 +1,112 @@
+"""Look at one case's golden, in a worker: its function and its reference may do anything."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from harness.catalog.listing import CaseInfo
+from harness.errors import CaseError
+from harness.golden_commands.outcome import Outcome
+from harness.results import ARCHS
+
+if TYPE_CHECKING:
+    from harness.catalog.launch import Launch
+    from harness.execute.bench import Bench
+    from harness.goldens.store import Found, Golden
+
+Action = Literal["status", "verify", "preview", "update"]
+
+
+@dataclass(frozen=True)
+class GoldenJob:
+    case: CaseInfo
+    arch: str
+    action: Action
+
+    def __call__(self, bench: "Bench") -> Outcome:
+        from harness.catalog.case import SkipError
+
+        try:
+            return Outcome(self.case.id, *self._state_and_detail(bench))
+        except SkipError as skipped:
+            return Outcome(self.case.id, "skipped", str(skipped))
+        except CaseError as error:
+            return Outcome(self.case.id, "failed", f"{error} (at {error.finding.source})")
+
+    def _state_and_detail(self, bench: "Bench") -> tuple[str, str]:
+        from harness.execute.task import Phase
+        from harness.goldens import compare, store
+
+        if self.case.suite and not self.case.problem:
+            return "skipped", "it brings its own check"
+        launch = bench.launch(self.case, self.arch)
+        bench.enter(Phase.CHECK)
+        found = store.look_up(bench.root, self.case.id, launch, self.arch)
+        if self.action in ("preview", "update") and store.may_record(found):
+            return self._update(bench, launch, found)
+        if self.action == "verify" and found.state == "current" and launch.reference:
+            assert found.golden is not None
+            expected = bench.reference(self.case, launch)
+            bench.enter(Phase.CHECK)
+            if change := compare.change(found.golden.outputs, expected.outputs):
+                return "different", change
+        return _status(found)
+
+    def _update(self, bench: "Bench", launch: "Launch", found: "Found") -> tuple[str, str]:
+        from harness.execute.task import Phase
+        from harness.goldens import compare, placement
+
+        old = found.golden
+        if launch.reference is None:
+            if found.state == "missing":
+                return "skipped", "it has no reference="
+            if found.state == "current":
+                return _status(found)
+            return found.state, f"{found.problem}; it has no reference=, so record it again"
+        new = bench.reference(self.case, launch)
+        bench.enter(Phase.CHECK)
+        change = compare.change(old.outputs, new.outputs) if old else ""
+        if found.state == "current" and old and not old.recorded and not change:
+            return "unchanged", ""
+        shared = all(self._also_right_for(bench, arch, new) for arch in ARCHS if arch != self.arch)
+        bench.enter(Phase.CHECK)
+        try:
+            dry_run = self.action == "preview"
+            placement.put_computed(bench.root, new, self.arch, shared=shared, dry_run=dry_run)
+        except placement.KeptGoldenError as error:
+            return "failed", _joined(str(error), change)
+        except OSError as error:
+            return "failed", f"cannot write {found.path}: {error.strerror}"
+        if found.state == "missing":
+            return "new", ""
+        if old is None:
+            return "changed", f"the old one {found.problem}"
+        return "changed", _joined(
+            "new inputs" if found.state == "stale" else "",
+            f"was {old.origin}" if old.recorded else "",
+            change,
+        )
+
+    def _also_right_for(self, bench: "Bench", arch: str, golden: "Golden") -> bool:
+        from harness.catalog.case import SkipError
+        from harness.goldens.placement import agree
+
+        if not self.case.takes_arch:
+            return True
+        try:
+            return agree(golden, bench.reference(self.case, bench.launch(self.case, arch)))
+        except SkipError:
+            return True  # it needs no golden there
+        except CaseError:
+            return False
+
+
+def _status(found: "Found") -> tuple[str, str]:
+    if found.state == "current" and found.golden and found.golden.recorded:
+        return "recorded", found.golden.origin
+    if found.state in ("current", "missing"):
+        return found.state, ""
+    return found.state, f"the golden {found.problem}; {found.advice}"
+
+
+def _joined(*parts: str) -> str:
+    return "; ".join(filter(None, parts))

@@ -1,0 +1,29 @@
+"""Digests of what goes into a launch, and of what comes out."""
+
+import hashlib
+from collections.abc import Mapping
+
+from harness.catalog.arrays import Array, bits, describe
+from harness.catalog.launch import Launch, Operand
+
+
+def outputs_digest(outputs: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(outputs.items()):
+        digest.update(f"{name} {describe(array)}\n".encode())
+        digest.update(bits(array).ravel().data)
+    return digest.hexdigest()
+
+
+def inputs_digest(launch: Launch) -> str:
+    """Covers what a reference depends on: not the kernel, the grid or the tolerance."""
+    digest = hashlib.sha256()
+    for arg in launch.args:
+        if not isinstance(arg, Operand):
+            digest.update(f"{arg!r}\n".encode())
+            continue
+        name = "" if arg.role == "in" else arg.name
+        digest.update(f"{arg.role} {name} {describe(arg.data)}\n".encode())
+        if arg.role != "out":
+            digest.update(bits(arg.data).ravel().data)
+    return digest.hexdigest()
