@@ -22,6 +22,7 @@ from harness.compiler.tile_extents import (
     DESCRIBING,
     Number,
     Use,
+    ancestors,
     doubtful_uses,
     function_of,
     maker,
@@ -31,12 +32,13 @@ from harness.compiler.tile_extents import (
 from harness.errors import CaseError
 from harness.paths import cache_dir, write_atomically
 
-_RECIPE = 2  # raise it when the same source gets another analysis
+_RECIPE = 3  # raise it when the same source gets another analysis
 _REPORT = "harness_report_extent_"  # with the number of a check: a function without a body
 # Without one of these words, a valid shape can only stand in a type. The last is of generic IR.
 _WORDS = ("valid_row", "valid_col", "set_validshape", "subview", "tpop", "operandSegmentSizes")
 _READ_AT_RUN_TIME = "__pto.tileop_valid_shape_abi"  # as ptoas marks the reads of its templates
 _SAME_IN_A_SLICE = (*DESCRIBING, "pto.get_block_idx", "pto.get_block_num")
+_KIND = "pto.kernel_kind"
 _CONTROL = ("scf.", "func.", "builtin.module", "pto.section.")
 
 
@@ -83,7 +85,7 @@ def plan_for(source: Source) -> Plan:
         try:
             program = _with_own_ops(lower(replace(source, text=variant.text)).text)
             return Plan(checks=analysis.checks, program=program, uses_memory=variant.uses_memory)
-        except CaseError as error:  # scalar ops alone may not tell ptoas the kind of core
+        except CaseError as error:  # ptoas may refuse a part of a kernel that it takes whole
             problem = error.finding.message
     return Plan(checks=analysis.checks, problem=problem)
 
@@ -116,6 +118,7 @@ def _analyse(source: Source) -> _Analysis:
         return _Analysis(checks=tuple(checks))
     variants = [_Variant(text=str(module), uses_memory=True)]
     if _cut_to_scalars(module.operation, reports):
+        _name_a_core(module.operation)
         variants.insert(0, _Variant(text=str(module), uses_memory=False))
     return _Analysis(checks=tuple(checks), variants=tuple(variants))
 
@@ -200,6 +203,16 @@ def _cut_to_scalars(module: Any, reports: list[Any]) -> bool:
         if op.name != "func.func":
             op.erase()
     return True
+
+
+def _name_a_core(module: Any) -> None:
+    """ptoas would tell the kind of core from the ops that are now gone."""
+    if any(op.name.startswith("pto.section.") for op in walk(module)):
+        return
+    for function in functions(module):
+        if not any(_KIND in op.attributes for op in (function, *ancestors(function))):
+            vector = ir.Attribute.parse("#pto.kernel_kind<vector>", module.context)
+            function.parent.attributes[_KIND] = vector
 
 
 def _is_scalar(op: Any) -> bool:

@@ -2,7 +2,11 @@
 
 import pytest
 from projects import Project
+from ptodsl import pto
 from support import module
+
+from harness.compiler.shape_checks import plan_for
+from harness.compiler.source import trace
 
 TILE = "!pto.tile_buf<vec, 8x64xf32, valid=?x?>"
 WHOLE = "!pto.tile_buf<vec, 16x64xf32>"
@@ -203,6 +207,23 @@ def test_the_shape_comes_before_the_fault_that_it_causes(outcome):
     cause, effect = outcome.message("past_ub").splitlines()[:2]
     assert "the valid extent is 2000" in cause
     assert "past the end of its 256 KiB" in effect
+
+
+def test_only_data_makes_the_check_run_the_whole_kernel():
+    def plan(rows):
+        @pto.jit(target="a5", mode="explicit")
+        def kernel(sizes: pto.ptr(pto.i32, "gm"), n: pto.i32):
+            valid = [rows(sizes, n), 64]
+            tile = pto.alloc_tile(shape=[8, 64], dtype=pto.f32, valid_shape=valid, addr=0)
+            pto.tile.expands(1.0, tile)
+
+        found = plan_for(trace(kernel))
+        return len(found.checks), bool(found.program), found.uses_memory
+
+    assert plan(lambda sizes, n: pto.min(n, 8)) == (0, False, False)
+    assert plan(lambda sizes, n: n) == (1, False, False)
+    assert plan(lambda sizes, n: n + 1) == (1, True, False)
+    assert plan(lambda sizes, n: pto.load(sizes, 0)) == (1, True, True)
 
 
 def test_the_check_of_a_stopped_kernel_ends(outcome):
