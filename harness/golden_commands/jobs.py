@@ -53,7 +53,7 @@ class GoldenJob:
 
     def _update(self, bench: "Bench", launch: "Launch", found: "Found") -> tuple[str, str]:
         from harness.execute.task import Phase
-        from harness.goldens import compare, placement
+        from harness.goldens import compare, placement, store
 
         old = found.golden
         if launch.reference is None:
@@ -71,13 +71,17 @@ class GoldenJob:
         bench.enter(Phase.CHECK)
         try:
             dry_run = self.action == "preview"
-            placement.put_computed(bench.root, new, self.arch, shared=shared, dry_run=dry_run)
+            path = placement.put_computed(
+                bench.root, new, self.arch, shared=shared, dry_run=dry_run
+            )
         except placement.KeptGoldenError as error:
             return "failed", _joined(str(error), change)
         except OSError as error:
             return "failed", f"cannot write {found.path}: {error.strerror}"
         if found.state == "missing":
             return "new", ""
+        if store.arch_of(path) and not store.arch_of(found.path):
+            return "new", _joined(f"for {self.arch} alone; the shared golden stays", change)
         if old is None:
             return "changed", f"the old one {found.problem}"
         return "changed", _joined(

@@ -13,8 +13,8 @@ class KeptGoldenError(Exception):
     """A file is in the way that must not be overwritten. The argument says why."""
 
 
-def put_computed(root: Path, new: Golden, arch: str, *, shared: bool, dry_run: bool) -> None:
-    """`shared` says that no other architecture needs other inputs or values."""
+def put_computed(root: Path, new: Golden, arch: str, *, shared: bool, dry_run: bool) -> Path:
+    """Gives the file. `shared` says that no other architecture needs other inputs or values."""
     own, common = store.path_of(root, new.case, arch), store.path_of(root, new.case)
     stored = _sound(common)
     computed = stored is not None and not stored.recorded
@@ -30,12 +30,13 @@ def put_computed(root: Path, new: Golden, arch: str, *, shared: bool, dry_run: b
         if why := _why_kept(path, new):
             raise KeptGoldenError(why.format(path=path.relative_to(root)))
     if dry_run:
-        return
+        return target
     if not fits:
         store.write(target, new)
     if target == common:
         own.unlink(missing_ok=True)
     _drop_spare_files(root, new.case)
+    return target
 
 
 def put_recorded(root: Path, new: Golden, *, takes_arch: bool) -> None:

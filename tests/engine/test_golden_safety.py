@@ -69,7 +69,9 @@ def test_architectures_part_and_meet_again_around_a_shared_golden(project):
         return stored(project)
 
     first = update(1, 1, "a5")
-    assert first.items() < update(1, 2, "a3").items()
+    project.cases("@case\ndef f(arch): return adding(expect=1 + (arch == 'a3'))")
+    assert "for a3 alone" in goldens(project, "update", "--arch=a3").text
+    assert first.items() < stored(project).items()
     git = ["git", "-C", project.root, "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Goldens"]):
         subprocess.run([*git, *words], check=True)
