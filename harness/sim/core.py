@@ -2,21 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness.results import Kind
-from harness.sim.faults import FaultError, UnsupportedError
+from harness.sim.faults import CannotBatchError, FaultError, UnsupportedError
 from harness.sim.findings import Origin, finding
 from harness.sim.ir import Op
 from harness.sim.layout import Layout, as_layout, extent, grid, packed, strided
 from harness.sim.memory import UNWRITTEN, Memory, at_every_byte
 from harness.sim.pipes import Pipe, Signal
 from harness.sim.places import overlap, overrun, place, spill
-from harness.sim.races import Mode, access
+from harness.sim.races import access
 from harness.sim.registry import Run
-from harness.sim.scopes import Unfenced
+from harness.sim.scopes import Scope
+from harness.sim.sides import Mode, Touched
 from harness.sim.state import Cluster, Region, Transfer
 from harness.sim.types import UNSIGNED, DType
 from harness.sim.values import (
@@ -33,13 +34,28 @@ from harness.sim.values import (
 
 Shape = tuple[int, ...]
 Atomic = Callable[[Array, Array], Array]
-Touched = dict[tuple[Op, Memory, Mode, Layout | int], list[Any]]  # the addresses of each
 PIPES = {
     "vector": ("S", "V", "MTE2", "MTE3"),
     "cube": ("S", "M", "MTE1", "MTE2", "MTE3", "FIX"),
     "": ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"),
 }
 _BYTE = UNSIGNED[1]
+
+
+class Hold(NamedTuple):
+    """A `get_buf` that waits for its `rls_buf`."""
+
+    op: Op
+    pipe: str
+    mode: int
+
+
+class Setting(NamedTuple):
+    """A mode that stays on until it is turned off, also for the next kernel."""
+
+    op: Op
+    name: str
+    hint: str
 
 
 class Core:
@@ -55,15 +71,16 @@ class Core:
         self.name = name
         self.op = entry  # the op that is running
         # The runtime starts a kernel with bit 48 set: the cube keeps infinities and NaN.
-        self.registers: dict[str, Any] = {"ctrl": 1 << 48}
+        self.registers: dict[str, Any] = {"ctrl": 1 << 48, "modes": {}}
         self.pipes = {pipe: Pipe(pipe, name) for pipe in PIPES[self.kind]}
         self.scalar = self.pipe = self.pipes["S"]
         self.scalar.followers = [pipe for pipe in self.pipes.values() if pipe is not self.scalar]
         self.flags: dict[tuple[str, str, int], Signal] = {}
         self.releases: dict[int, dict[Pipe, Signal]] = {}  # the latest of each buffer id
+        self.holds: dict[int, Hold] = {}  # by buffer id
         self.touched: Touched = defaultdict(list)  # since the last check for races
         self.awaited: Pipe | None = None  # the pipe that the issue of ops last stalled on
-        self.unfenced: Unfenced | None = None  # inside a vector scope
+        self.scope: Scope | None = None  # the vector scope that is running
         self.widest_batch = 0
         self._suspects = self.launch.races.marked
 
@@ -113,9 +130,12 @@ class Core:
             return
         if where is not None:
             self.scatter(pointer, data, np.arange(data.values.shape[-1]) * size, where)
-        elif strides or atomic or self.batch:
+        elif strides or atomic or self.batch or self._suspects:
             strides = strides or (size,)
-            layout = strided(data.values.shape[-len(strides) :], strides, size)
+            shape = data.values.shape[-len(strides) :]
+            layout = strided(shape, strides, size)
+            if self._suspects:
+                data = self._mark_changes(data, pointer, layout, lambda: grid(shape, strides))
             self._store(pointer, layout, data, strides, atomic)
         else:
             self._touch(pointer.memory, pointer.address, data.values.nbytes, "writes")
@@ -153,6 +173,8 @@ class Core:
             data, offsets = data[..., active], offsets[active]
         if offsets.size:
             layout = Layout.at(offsets, data.values.itemsize)
+            if self._suspects:
+                data = self._mark_changes(data, pointer, layout, layout.offsets)
             self._store_each(pointer, layout, data, "updates" if atomic else "writes")
 
     def claim(self, pointer: Pointer, dtype: DType, offsets: Array) -> Data:
@@ -200,16 +222,13 @@ class Core:
                 self.launch.overrun = spill(memory, address, as_layout(layout))
             message, hint = overrun(memory, address, as_layout(layout), mode)
             raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, memory.name)
-        self.touched[self.op, memory, mode, layout].append(address)
+        site = self.op, memory, mode, layout
+        self.touched[site].append(address)
         if memory.buffer is not None:
             if mode != "reads":
                 self._check_store(memory, address, as_layout(layout), mode)
-        elif (unfenced := self.unfenced) is None:
-            return
-        elif mode != "reads":
-            unfenced.store(self.op, layout, address, low, high)
-        elif unfenced.any(low, high):
-            unfenced.load(self.op, memory, as_layout(layout), address, low, high)
+        elif self.scope:
+            self.scope.steps.append((site, address))
 
     def _check_store(self, memory: Memory, address: int, layout: Layout, mode: Mode) -> None:
         assert memory.buffer is not None
@@ -241,6 +260,19 @@ class Core:
         undef = np.maximum(racy, data.view(_BYTE).shadow)
         return Data(data.values, undef.view(data.shadow.dtype))
 
+    def _mark_changes(
+        self, data: Data, pointer: Pointer, layout: Layout, offsets: Callable[[], Array]
+    ) -> Data:
+        """Of a store that may be overtaken. That does no harm where it changes nothing."""
+        marked = self._mark_racy(data, pointer, layout, offsets)
+        if marked is data:
+            return data
+        if self.batch:
+            raise CannotBatchError
+        old = pointer.memory.load_each(pointer.address + offsets(), data.shadow.dtype)
+        changes = old.values != data.values.view(old.values.dtype)
+        return Data(data.values, np.where(changes, marked.shadow, data.shadow))
+
     # Checks
 
     def align(self, pointer: Pointer, size: int = BLOCK_BYTES) -> None:
@@ -271,6 +303,15 @@ class Core:
         """Reports undefined elements that decide `use`, such as "the address"."""
         if origins is not None and (number := int(origins.max(initial=0))):
             self.launch.findings.reached(number, self.op, f"{use} of {self.op}")
+
+    def note_mode(self, name: str, hint: str, *, on: bool) -> None:
+        """For a mode that the kernel must turn off again before it ends."""
+        modes = dict(self.registers["modes"])
+        if on:
+            modes.setdefault(name, Setting(self.op, name, hint))
+        else:
+            modes.pop(name, None)
+        self.registers["modes"] = modes
 
     def report(self, kind: Kind, message: str, hint: str, memory: Memory | None = None) -> None:
         """A finding that does not end the run."""
@@ -308,14 +349,18 @@ class Core:
 
     def _execute(self, pipe: Pipe, op: Op, run: Run, operands: tuple[Any, ...]) -> Any:
         outer, self.pipe, self.op = self.pipe, pipe, op
-        self.unfenced = Unfenced(self.launch.races) if op.name.endswith("vecscope") else None
+        scope = Scope(op, self.launch.races) if op.name.endswith("vecscope") else None
+        self.scope = scope
         try:
             results = run(self, *operands)
         except FaultError as fault:
             fault.op = fault.op or self.op  # queued work runs while another core has the turn
             raise
+        finally:
+            if scope:
+                scope.check(self.touched)
         self.check_races()
-        self.pipe, self.unfenced = outer, None
+        self.pipe, self.scope = outer, None
         return results
 
     def _execute_late(

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from harness.results import Finding, Kind
+from harness.sim import leftovers
 from harness.sim.batch.loops import run_blocks
 from harness.sim.batch.plan import FEWEST_BLOCKS
 from harness.sim.core import Core
 from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.findings import Findings, finding
 from harness.sim.memory import UNWRITTEN, Buffer, Memory
-from harness.sim.pipes import Pipe, Wait
+from harness.sim.pipes import Pipe, Post, Wait
 from harness.sim.places import Spill, elements, place, tile_shape
 from harness.sim.program import Program, lacks
 from harness.sim.races import Races, Suspects
@@ -106,6 +107,7 @@ def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:
             return False
     except _StoppedError:
         return False
+    leftovers.check_semaphores(launch)
     for memory in launch.buffers:
         _check_defined(launch, memory)
     return True
@@ -155,6 +157,10 @@ def _advance(launch: Launch, cores: Running) -> Running:
     waiting = {core for core in cores if any(pipe.queue for pipe in core.pipes.values())}
     for cluster in {core.cluster for core in cores} - {core.cluster for core in waiting}:
         launch.races.forget(cluster.memories.values())
+    for core in cores:
+        if core not in waiting:
+            leftovers.check_core(core)
+            launch.races.caches.forget(core.scalar)
     return {core: code for core, code in cores.items() if core in waiting}
 
 
@@ -180,6 +186,9 @@ def _turn(launch: Launch, core: Core, code: Any) -> Any:
 def _deadlock(cores: Running) -> Finding:
     pipes = [pipe for core in cores for pipe in core.pipes.values() if pipe.queue]
     waits = {pipe: pipe.queue[0] for pipe in pipes if isinstance(pipe.queue[0], Wait)}
+    posts = [pipe.queue[0] for pipe in pipes if isinstance(pipe.queue[0], Post)]
+    if posts and all(wait.signal.surplus >= 0 for wait in waits.values()):
+        return _set_twice(posts[0], waits)
     # A wait whose signal was never issued is the cause; the others are stuck behind it.
     order = sorted(waits, key=lambda pipe: waits[pipe].signal.surplus >= 0)[:4]
     lines = [f"{pipe} waits at {waits[pipe].op} for {waits[pipe].signal.name}" for pipe in order]
@@ -187,6 +196,14 @@ def _deadlock(cores: Running) -> Finding:
     lines[0] += ", which is never set" if first.surplus < 0 else ", whose set is stuck too"
     hint = "each wait needs one set of its own, on every path and for every trip count"
     return finding(Kind.DEADLOCK, "; ".join(lines), hint, "", *(waits[p].op for p in order))
+
+
+def _set_twice(post: Post, waits: dict[Pipe, Wait]) -> Finding:
+    assert post.op is not None
+    lines = [f"{post.op} sets {post.signal.name} again while an earlier set is still pending"]
+    lines += [f"{pipe} waits at {wait.op} for {wait.signal.name}" for pipe, wait in waits.items()]
+    hint = "a flag holds one set: let the wait for it run first, or use another event id"
+    return finding(Kind.DEADLOCK, "; ".join(lines[:4]), hint, "", post.op)
 
 
 def _check_defined(launch: Launch, memory: Memory) -> None:

@@ -10,7 +10,7 @@ MOST = 12  # of one kind
 # Where undefined values meet, the highest origin survives. So those that the simulator itself
 # must trace to the end are highest.
 CARRIED = 255  # in a batch: what the previous iteration left in local memory
-RACES = range(192, CARRIED)  # what a vector load read with no order against a write
+RACES = range(192, CARRIED)  # what an access that may race has read or written
 
 
 class Origin(NamedTuple):
@@ -31,8 +31,9 @@ class Findings:
         self.races: dict[int, Finding] = {}  # by origin; each counts once that reaches something
 
     def all(self) -> tuple[Finding, ...]:
-        """The fault that ended the run, if one did, comes first."""
-        return (self.fatal, *self._found.values()) if self.fatal else tuple(self._found.values())
+        """The fault that ended the run comes first, and what harms only the next kernel last."""
+        found = sorted(self._found.values(), key=lambda each: each.kind == Kind.LEFTOVER_STATE)
+        return (self.fatal, *found) if self.fatal else tuple(found)
 
     def add(self, finding: Finding) -> None:
         if self.is_new(finding):
@@ -42,6 +43,10 @@ class Findings:
         """Whether adding it would change anything."""
         found = self._found
         return _key(finding) not in found and sum(k[0] == finding.kind for k in found) < MOST
+
+    def names_ops_of(self, finding: Finding) -> bool:
+        """Whether one of this kind is about the same ops and buffer, whatever its hint."""
+        return any(key[:-1] == _key(finding)[:-1] for key in self._found)
 
     def number(self, origin: Origin) -> int:
         """The byte that stands for an origin in the shadows."""

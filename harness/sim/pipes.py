@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from harness.results import Kind
+from harness.sim.faults import FaultError
 from harness.sim.ir import Op
 
 # For each pipe, the stamp of its last work that is known to be complete.
@@ -23,10 +25,18 @@ class Signal:
     waiters: list["Pipe"] = field(default_factory=list)
     surplus: int = 0  # posts less waits, in program order
     poster: Op | None = None
+    single: bool = False  # it holds one post, and a second stalls its pipe until that is taken
+    stalled: "Pipe | None" = None
+    counter: "Counter | None" = None
 
 
 class Wait(NamedTuple):
     op: Op
+    signal: Signal
+
+
+class Post(NamedTuple):
+    op: Op | None
     signal: Signal
 
 
@@ -36,7 +46,7 @@ class Pipe:
         self.core = core
         self.stamp = 0  # of its last work that touched memory
         self.clock: Clock = {}
-        self.queue: deque[Wait | Callable[[], Any]] = deque()
+        self.queue: deque[Wait | Post | Callable[[], Any]] = deque()
         self.followers: list[Pipe] = []  # of the scalar pipe: those that it issues to
         self.registers: dict[str, Any] = {}  # what its queued work has set
 
@@ -45,10 +55,8 @@ class Pipe:
 
     def post(self, signal: Signal) -> None:
         """Signals once all earlier work of this pipe is complete."""
-        if self.queue:
-            self.queue.append(lambda: self._post(signal))
-        else:
-            self._post(signal)
+        if self.queue or not self._post(signal.poster, signal):
+            self.queue.append(Post(signal.poster, signal))
 
     def wait(self, op: Op, signal: Signal) -> None:
         if not self.queue and signal.posts:
@@ -68,13 +76,24 @@ class Pipe:
     def _drain(self) -> None:
         self._learn({self: self.stamp})
 
-    def _post(self, signal: Signal) -> None:
+    def _post(self, op: Op | None, signal: Signal) -> bool:
+        if signal.single and signal.posts:
+            signal.stalled = self
+            return False
+        if signal.counter:
+            signal.counter.count_post(self, op, signal.name)
         signal.posts.append({**self.clock, self: self.stamp})
         while signal.waiters and signal.posts:
             signal.waiters.pop(0)._resume()
+        return True
 
     def _take(self, signal: Signal) -> None:
         self._learn(signal.posts[0] if signal.lasting else signal.posts.popleft())
+        if signal.counter:
+            self._learn(signal.counter.count_wait())
+        if stalled := signal.stalled:
+            signal.stalled = None
+            stalled._resume()
 
     def _learn(self, news: Clock) -> None:
         clock = self.clock
@@ -93,7 +112,10 @@ class Pipe:
     def _resume(self) -> None:
         while self.queue:
             step = self.queue[0]
-            if not isinstance(step, Wait):
+            if isinstance(step, Post):
+                if not self._post(*step):
+                    return
+            elif not isinstance(step, Wait):
                 step()
             elif step.signal.posts:
                 self._take(step.signal)
@@ -102,3 +124,30 @@ class Pipe:
                 return
             self.queue.popleft()
         self.registers = {}
+
+
+class Counter:
+    """The four bits of a semaphore between cores (Ascend C's CrossCoreSetFlag).
+
+    Cores run at any speed. So a post is safe only if it is ordered after the wait that makes room.
+    """
+
+    MOST = 15
+
+    def __init__(self) -> None:
+        self.posts = 0
+        self.waits = Pipe("", "")  # its stamp counts them, so that clocks carry the count along
+        self.twin: Counter | None = None  # the same semaphore, in the other vector core
+
+    def count_wait(self) -> Clock:
+        self.waits.stamp += 1
+        return {self.waits: self.waits.stamp}
+
+    def count_post(self, pipe: Pipe, op: Op | None, name: str) -> None:
+        self.posts += 1
+        if self.posts - pipe.clock.get(self.waits, 0) > self.MOST:
+            message = f"may set {name} while {self.MOST} sets are pending, which is all it holds"
+            hint = "let the waiting core signal back, and wait for that before more sets"
+            fault = FaultError(Kind.DEADLOCK, message, hint)
+            fault.op = op
+            raise fault

@@ -4,22 +4,22 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from harness.results import Finding, Kind
+from harness.sim.caches import Caches, Sides
 from harness.sim.findings import RACES, Findings, finding
 from harness.sim.ir import Op
 from harness.sim.layout import Footprint, Layout, as_layout, extent, shared, windows
 from harness.sim.memory import Memory
 from harness.sim.pipes import Pipe
 from harness.sim.places import place
+from harness.sim.sides import Mode, Side
 from harness.sim.values import Array
 
-Mode = Literal["reads", "writes", "updates"]  # an update is atomic
-Load = tuple[Op, int, Layout]  # with its address
-Suspects = dict[Load, Array]  # an origin for each byte
+Suspect = tuple[Op, int, Layout]  # an access, with its address
+Suspects = dict[Suspect, Array]  # an origin for each byte
 # These pipes read whole vectors or fractals, past their data, and drop the rest later. So a race
 # with such a read is a suspicion: a second run marks those bytes undefined, and sees whether they
 # reach anything.
@@ -40,12 +40,6 @@ def access(op: Op, mode: Mode, layout: Layout | int, addresses: tuple[int, ...])
     """One object for equal accesses, so that a loop does not pile them up."""
     footprint = Footprint(as_layout(layout), addresses)
     return Access(op, mode, footprint, *footprint.hull())
-
-
-class Side(NamedTuple):
-    pipe: Pipe
-    op: Op
-    mode: Mode
 
 
 @dataclass(slots=True)
@@ -98,6 +92,8 @@ class Races:
         self.marked = marked  # the suspects of the first run
         self._suspected: dict[tuple[int, ...], int] = {}  # the origin for two lines of IR
         self._pairs: set[tuple[Access, Access]] = set()
+        self.checked_scopes: set[int] = set()  # a hash of each run of a vector scope
+        self.caches = Caches(findings, self._unordered_in)
 
     def check(self, pipe: Pipe, memory: Memory, new: Access) -> None:
         if memory.buffer is None:
@@ -162,12 +158,12 @@ class Races:
             if (racy := written[address - lowest :][: high - low]).any():
                 self.suspect(race, (load.op, address, layout), racy)
 
-    def suspect(self, race: Finding, load: Load, racy: Array) -> None:
-        """`racy` has a bool for each byte of the load's extent."""
+    def suspect(self, race: Finding, suspect: Suspect, racy: Array) -> None:
+        """`racy` has a bool for each byte of its extent."""
         number = RACES[min(len(self._suspected), len(RACES) - 1)]
         number = self._suspected.setdefault(race.ir_lines, number)
         self.findings.races.setdefault(number, race)
-        self.suspects.setdefault(load, np.zeros(len(racy), np.uint8))[racy] = number
+        self.suspects.setdefault(suspect, np.zeros(len(racy), np.uint8))[racy] = number
 
     def shadow(self, memory: Memory) -> Shadow:
         return self.shadows.get(memory) or self.shadows.setdefault(memory, Shadow(memory.size))
@@ -179,6 +175,21 @@ class Races:
             self.findings.add(race)
         self.log.append((side, side.pipe.stamp))
         shadow.mark(side, cells, width, len(self.log))
+        self.caches.check(side, memory, footprint)
+
+    def _unordered_in(self, side: Side, memory: Memory, low: int, high: int) -> Sides:
+        """The accesses to a short range of GM that may come after one that is made now."""
+        shadow, found = self.shadow(memory), Sides()
+        cell = min(shadow.cell, high - low)
+        for layer in shadow.layers.values():
+            entries = layer[low // shadow.cell : -(-high // shadow.cell)].tolist()
+            for index, entry in enumerate(entries):
+                if not entry:
+                    continue
+                other, stamp = self.log[entry - 1]
+                if not _ordered(other, stamp, side):
+                    found[other] = found.get(other, 0) | (1 << cell) - 1 << index * cell
+        return found
 
     def against(self, side: Side, memory: Memory, cells: Array, width: int) -> Iterator[Finding]:
         """The races of an access to these cells of GM, were it made now."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness.sim.findings import Findings, Origin
+from harness.sim.ir import Op
 from harness.sim.layout import Layout
 from harness.sim.memory import Memory
-from harness.sim.pipes import Signal
+from harness.sim.pipes import Pipe, Signal
 from harness.sim.places import Spill
 from harness.sim.races import Races
 from harness.sim.values import Array, Pointer, Scalar, uniform
@@ -52,6 +53,8 @@ class Launch:
     plans: dict[object, Any]  # for the batches of each loop
     stores: Counter[tuple[Memory, Layout]] = field(default_factory=Counter)
     signals: dict[object, Signal] = field(default_factory=dict)
+    semaphores: list[Signal] = field(default_factory=list)  # all that count between cores
+    meetings: list[tuple[Pipe, Op, str]] = field(default_factory=list)  # and the flag of each
     spare: dict[str, Array] = field(default_factory=dict)  # memory that batches pass on
     batched: int = 0
     overrun: Spill | None = None

@@ -85,16 +85,25 @@ class Kernel:
     def _place(self, name, at):
         return (self.ub(at), UB) if name == "ub" else (self.gm(name, at), GM)
 
-    def get(self, name, at):
+    def get(self, name, at, op="load"):
         """A scalar load, from "ub" or a buffer."""
         (pointer, held), zero = self._place(name, at), self.int(0, "index")
-        value = self.value(f'"pto.load"({pointer}, {zero}) : ({held}, index) -> i32')
+        value = self.value(f'"pto.{op}"({pointer}, {zero}) : ({held}, index) -> i32')
         return self.value(f"arith.extsi {value} : i32 to i64")
 
     def put(self, name, at, value):
         (pointer, held), zero = self._place(name, at), self.int(0, "index")
         value = self.int(value, "i32")
         self.line(f'"pto.store"({pointer}, {zero}, {value}) : ({held}, index, i32) -> ()')
+
+    def put_past_cache(self, name, at, value):
+        operands = f"{self.int(value, 'i32')}, {self.gm(name, at)}, {self.int(0, 'index')}"
+        self.line(f'"pto.st_dev"({operands}) : (i32, {GM}, index) -> ()')
+
+    def flush(self, name, at=None, target="OUT"):
+        """One line of the data cache, or all."""
+        lines = "ENTIRE_DATA_CACHE" if at is None else "SINGLE_CACHE_LINE"
+        self.line(f'pto.dcci {self.gm(name, at or 0)} "{lines}", "CACHELINE_{target}" : {GM}')
 
     def _flag(self, verb, source, target, number):
         pipes = f"<PIPE_{source}>, <PIPE_{target}>"

@@ -13,6 +13,7 @@ def mixed(cube_signals, wait):
     k = Kernel("x", "z", "y")
     with k.nested("pto.section.cube"):
         k.put("z", 0, k.get("x", 6))
+        k.flush("z")
         for line in cube_signals:
             k.line(line)
     with k.nested("pto.section.vector"):

@@ -119,6 +119,7 @@ def test_atomic_stores_of_many_blocks_do_not_race():
     k.line("pto.set_atomic_s32")
     k.line("pto.set_atomic_add")
     k.copy_out(0, "y", 0, 8)
+    k.line("pto.set_atomic_none")
     y = Buffer("y", np.ones(8, "i4"), "inout")
     run_clean(k.text(), np.arange(8, dtype="i4"), y, grid=12)
     assert y.data.tolist() == [1 + 12 * i for i in range(8)]

@@ -147,7 +147,7 @@ def test_atomics_of_many_threads_and_cores_make_a_histogram():
 def test_the_scalar_pipe_has_atomics_too():
     @kernel
     def tickets(counter: INTS, y: INTS):
-        pto.store(pto.atomic_add(counter, pto.i32(1)), y, pto.get_block_idx())
+        pto.st_dev(y, pto.get_block_idx(), pto.atomic_add(counter, pto.i32(1)))
 
     y = out(4, "int32")
     run_clean(tickets, Buffer("counter", np.zeros(1, np.int32), "inout"), y, grid=4)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from harness.sim.batch.core import BatchCore, Sync, Visit, Work, sliding
-from harness.sim.core import Core, Touched
+from harness.sim.caches import is_cached
+from harness.sim.core import Core
 from harness.sim.faults import CannotBatchError
-from harness.sim.layout import Layout, as_layout, extent
+from harness.sim.layout import Footprint, Layout, as_layout, extent
 from harness.sim.memory import Memory
 from harness.sim.pipes import Pipe
-from harness.sim.races import Side
+from harness.sim.sides import Side, Touched
 from harness.sim.types import UNSIGNED
 from harness.sim.values import Array
 
@@ -30,6 +31,28 @@ def store(batch: BatchCore, core: Core) -> bool:
                 sliding(memory.undef, bits, shape, strides)[starts] = undef
     news = (_finds_more(core, memory, v) for memory, visits in batch.visits.items() for v in visits)
     return all(apart) and batch.launch.transfers is None and not any(news)
+
+
+def meets_caches(batch: BatchCore) -> bool:
+    """Whether it touches a buffer that may be in a scalar unit's cache."""
+    copies = batch.launch.races.caches.copies
+    return any(
+        memory in copies or any(is_cached(visit.side) for visit in visits)
+        for memory, visits in batch.visits.items()
+    )
+
+
+def cached_accesses(batch: BatchCore, core: Core) -> list[tuple[Side, Memory, Footprint]] | None:
+    """A loop's accesses through the data cache. None if only a replay can tell what they find."""
+    caches, accesses = core.launch.races.caches, []
+    for memory, visits in batch.visits.items():
+        cached = [visit for visit in visits if is_cached(visit.side)]
+        if len(cached) < len(visits) and (cached or memory in caches.copies):
+            return None
+        for visit in cached:
+            footprint = Footprint(visit.layout, tuple(visit.addresses.tolist()))
+            accesses.append((visit.side._replace(pipe=core.scalar), memory, footprint))
+    return accesses if all(caches.are_current(*each) for each in accesses) else None
 
 
 def _distinct(visits: list[Visit]) -> list[Visit]:

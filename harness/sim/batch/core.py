@@ -8,15 +8,15 @@ import numpy as np
 
 from harness.results import Kind
 from harness.sim.batch.private import Private, Window, common
-from harness.sim.core import Atomic, Core, Shape, Touched
+from harness.sim.core import Atomic, Core, Shape
 from harness.sim.faults import CannotBatchError, DivergedError
 from harness.sim.findings import CARRIED
 from harness.sim.ir import Op
 from harness.sim.layout import Layout, extent, strided
 from harness.sim.memory import Memory
 from harness.sim.pipes import Clock
-from harness.sim.races import Mode, Side
 from harness.sim.registry import Run
+from harness.sim.sides import Mode, Side, Touched
 from harness.sim.types import UNSIGNED, DType
 from harness.sim.values import Array, Data, Origins, Pointer, uniform
 
@@ -62,6 +62,7 @@ class BatchCore(Core):
             key: replace(flag, posts=deque(flag.posts), waiters=[])
             for key, flag in plain.flags.items()
         }
+        self.holds = dict(plain.holds)
         self.carried = carried
         self.private: dict[Memory, Private] = {}
         self.trace: list[Sync | Work] = []

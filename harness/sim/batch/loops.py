@@ -7,14 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from harness.sim import leftovers
 from harness.sim.batch import commit
 from harness.sim.batch.core import BatchCore
 from harness.sim.batch.plan import FEWEST, FEWEST_BLOCKS, Plan
 from harness.sim.core import Core
 from harness.sim.faults import CannotBatchError, DivergedError
 from harness.sim.ir import Op
+from harness.sim.layout import Footprint
+from harness.sim.memory import Memory
 from harness.sim.pipes import Pipe
 from harness.sim.registry import Run
+from harness.sim.sides import Side
 from harness.sim.values import Pointer, Scalar, signed
 
 Values = tuple[Any, ...]
@@ -74,6 +78,7 @@ class _Attempt:
         self.loop, self.core, self.plan = loop, core, plan
         self.steps, self.history, self.captures = steps, history, captures
         self.quiet = False
+        self.cached: list[tuple[Side, Memory, Footprint]] = []
 
     def run(self) -> int:
         """How many iterations are done."""
@@ -86,6 +91,8 @@ class _Attempt:
         for private in batch.private.values():
             private.commit()
         commit.replay_loop(batch, core, self.quiet)
+        for each in self.cached:
+            core.launch.races.caches.check(*each)
         # Only these two are known, and the next guess needs no others.
         before, last = self._guess(batch.batch - 1), self._guess(batch.batch)
         self.history.clear()
@@ -99,7 +106,9 @@ class _Attempt:
 
     def _speculate(self, width: int) -> BatchCore:
         batch = self.plan.independent(partial(self._run_body, width))
-        self.quiet = commit.store(batch, self.core)
+        cached = commit.cached_accesses(batch, self.core)
+        self.quiet = commit.store(batch, self.core) and cached is not None
+        self.cached = cached if cached and self.quiet else []
         return batch
 
     def _run_body(self, width: int, rehearsal: BatchCore | None) -> BatchCore:
@@ -118,7 +127,7 @@ class _Attempt:
 
 
 def _pending(core: Core) -> set[object]:
-    return {key for key, flag in core.flags.items() if flag.surplus}
+    return {*(key for key, flag in core.flags.items() if flag.surplus), *core.holds.items()}
 
 
 def _extend(before: Any, last: Any, items: Scalar, bits: int) -> Any:
@@ -155,7 +164,7 @@ def run_blocks(
         batch.block = np.array(blocks[:width])
         body()(batch, *values)
         batch.check_races()
-        quiet = commit.store(batch, core)
+        quiet = commit.store(batch, core) and not commit.meets_caches(batch)
         return batch
 
     batch = plan.attempt(len(blocks), speculate) if plan.due(len(blocks)) else None
@@ -164,7 +173,10 @@ def run_blocks(
     cores = [start(block) for block in blocks[: batch.batch]]
     for index, each in enumerate(cores[:1] if quiet else cores):
         commit.replay(batch, each, index, with_gm=not quiet)
+        each.registers = batch.registers
+        leftovers.check_core(each)
         launch.races.forget(batch.private)
+        launch.races.caches.forget(each.scalar)
     if quiet:
         commit.mark(batch, np.arange(batch.batch), lambda p, _: [(c.pipes[p], 1) for c in cores])
     return batch.batch

@@ -3,20 +3,33 @@
 from collections.abc import Callable
 from functools import partial
 
+from harness.results import Kind
 from harness.sim.core import Core
-from harness.sim.faults import UnsupportedError
+from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.ops.sync import drain_all, pipe_name
-from harness.sim.pipes import Pipe, Signal
+from harness.sim.pipes import Counter, Pipe, Signal
 from harness.sim.registry import Run, op
 
 _IDS = 16  # semaphores of a vector core; the cube reaches those of the second as 16 to 31
 _SYNC_ALL = -1  # the semaphore of pto.syncall
+# The cube cores of the largest a5 (PLATFORM_MAX_BLOCKDIM in hw-native-sys/simpler). Each has two
+# vector cores.
+_CUBE_CORES = 36
 Member = tuple[int, str, int]  # block, kind of core, sub-block
 
 
-def _signal(table: dict[object, Signal], key: object, name: str) -> Signal:
-    return table.get(key) or table.setdefault(key, Signal(name))
+def _signal(core: Core, table: dict[object, Signal], key: object, name: str) -> Signal:
+    if key not in table:
+        table[key] = Signal(name)
+        core.launch.semaphores.append(table[key])
+    return table[key]
+
+
+def _counting(core: Core, table: dict[object, Signal], key: object, name: str) -> Signal:
+    signal = _signal(core, table, key, name)
+    signal.counter = signal.counter or Counter()
+    return signal
 
 
 def _with_id(op: Op, run: Callable[[Core, Pipe, int], None]) -> Run:
@@ -29,12 +42,15 @@ def _semaphore(core: Core, number: int, to_cube: bool) -> Signal:
     subblock = half if core.kind == "cube" else core.subblock
     ends = ("the cube core", f"vector core {subblock}")
     name = f"semaphore {number} from {ends[to_cube]} to {ends[not to_cube]}"
-    return _signal(core.cluster.signals, (to_cube, subblock, number), name)
+    return _counting(core, core.cluster.signals, (to_cube, subblock, number), name)
 
 
-def post_in_block(core: Core, pipe: Pipe, number: int) -> None:
+def post_in_block(core: Core, pipe: Pipe, number: int, *, must_be_taken: bool = True) -> None:
     semaphore = _semaphore(core, number, to_cube=core.kind != "cube")
     semaphore.surplus += 1
+    semaphore.poster = core.op if must_be_taken else None
+    if core.kind == "cube" and semaphore.counter:
+        semaphore.counter.twin = _semaphore(core, number ^ _IDS, to_cube=False).counter
     pipe.post(semaphore)
 
 
@@ -64,9 +80,24 @@ def _members(core: Core, blocks: range, *kinds: str) -> tuple[Member, ...]:
     return tuple((b, kind, n) for b in blocks for kind in kinds for n in range(counts[kind]))
 
 
+def _flag_name(number: int) -> str:
+    return "the other cores" if number == _SYNC_ALL else f"cross-core flag {number}"
+
+
 def _inbox(core: Core, member: Member, number: int) -> Signal:
-    name = "the other cores" if number == _SYNC_ALL else f"cross-core flag {number}"
-    return _signal(core.launch.signals, (member, number), name)
+    return _counting(core, core.launch.signals, (member, number), _flag_name(number))
+
+
+def _whole_grid(core: Core) -> range:
+    """Blocks that wait for each other must all run at once (Ascend C's SyncAll)."""
+    most = _CUBE_CORES
+    if core.kind == "vector" and core.cluster.vector_cores == 1:
+        most *= 2
+    if core.launch.grid > most:
+        message = f"needs all {core.launch.grid} blocks at once, and no a5 runs more than {most}"
+        hint = "launch no more blocks than the card has cores, and let each loop over its share"
+        raise FaultError(Kind.DEADLOCK, message, hint)
+    return range(core.launch.grid)
 
 
 def _arrive(
@@ -74,15 +105,20 @@ def _arrive(
 ) -> None:
     """Once every sender has arrived, every receiver gets one signal."""
     signals, group = core.launch.signals, (number, senders[0], senders[-1], receivers[0])
-    own = _signal(signals, (group, (core.block, core.kind, core.subblock)), "")
+    op, name = core.op, _flag_name(number)
+    own = _signal(core, signals, (group, (core.block, core.kind, core.subblock)), name)
+    own.poster = op
     if not own.surplus:  # the first of this round sets up the meeting, as work of its own pipe
         meeting = Pipe("FFTS", "")
         for sender in senders:
-            arrival = _signal(signals, (group, sender), "")
+            arrival = _signal(core, signals, (group, sender), name)
             arrival.surplus -= 1
-            meeting.wait(core.op, arrival)
+            meeting.wait(op, arrival)
         for receiver in receivers:
-            meeting.post(_inbox(core, receiver, number))
+            inbox = _inbox(core, receiver, number)
+            inbox.poster = op
+            meeting.post(inbox)
+        core.launch.meetings.append((meeting, op, name))
     own.surplus += 1
     pipe.post(own)
 
@@ -101,7 +137,7 @@ def set_cross_core(op: Op) -> Run:
         raise UnsupportedError(f"ffts_mode={mode}")
 
     def run(core: Core, pipe: Pipe, number: int) -> None:
-        blocks = range(core.launch.grid) if mode == 0 else range(core.block, core.block + 1)
+        blocks = _whole_grid(core) if mode == 0 else range(core.block, core.block + 1)
         senders = _members(core, blocks, core.kind)
         other = "vector" if core.kind == "cube" else "cube"
         receivers = _members(core, blocks, other) if mode == 2 else senders
@@ -123,7 +159,7 @@ def syncall(op: Op) -> Run:
 
     def run(core: Core) -> None:
         kinds = ("cube", "vector") if mixed else (core.kind,)
-        members = _members(core, range(core.launch.grid), *kinds)
+        members = _members(core, _whole_grid(core), *kinds)
         drain_all(core, op)
         _arrive(core, core.scalar, _SYNC_ALL, members, members)
         _await(core, _SYNC_ALL)

@@ -26,13 +26,20 @@ _TAIL_HINT = (
 @op("pto.set_loop_size_outtoub", "pto.set_loop_size_ubtoout")
 def set_loop_size(op: Op) -> Run:
     """The outer count comes first, as ptoas emits and packs it; its manual has them swapped."""
-    name = op.name.removeprefix("pto.set_")
+    way = op.name.removeprefix("pto.set_loop_size_")
 
     def run(core: Core, outer: int, inner: int) -> None:
         outer = core.field("loop2 count", outer, _COUNT_BITS)
-        core.registers[name] = outer, core.field("loop1 count", inner, _COUNT_BITS)
+        set_loop_counts(core, way, outer, core.field("loop1 count", inner, _COUNT_BITS))
 
     return run
+
+
+def set_loop_counts(core: Core, way: str, outer: int, inner: int) -> None:
+    core.registers[f"loop_size_{way}"] = outer, inner
+    # They hold for every later transfer until they are reset (Ascend C's SetLoopModePara).
+    hint = "set both counts back to 1: the next kernel's transfers would loop too"
+    core.note_mode(f"loop mode for {way}", hint, on=(outer, inner) != (1, 1))
 
 
 @op(*(f"pto.set_loop{n}_stride_{way}" for n in (1, 2) for way in ("outtoub", "ubtoout")))

@@ -1,13 +1,18 @@
 """Flags, buffer ids and barriers inside one core."""
 
 from harness.results import Kind
-from harness.sim.core import Core
+from harness.sim.caches import LINE
+from harness.sim.core import Core, Hold
 from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.pipes import Signal
 from harness.sim.registry import Run, op
+from harness.sim.scopes import pairs_ordered_by
+from harness.sim.values import Pointer
 
 _FLAG_BITS, _BUFFER_BITS = 3, 5
+# Ascend C's asc_lock: any other use is undefined.
+_PAIR_HINT = "end each get_buf with an rls_buf of its pipe and mode, before the id is taken again"
 # get_buf and rls_buf may name a pipe by the kind of tile op that runs on it.
 _PIPE_OF = {
     "TLOAD": "MTE2",
@@ -34,7 +39,8 @@ def _flag(core: Core, source: str, target: str, number: int) -> Signal:
     if key not in core.flags:
         core.field("event id", number, _FLAG_BITS)
         pipes = core.pipe_named(source), core.pipe_named(target)
-        core.flags[key] = Signal(f"flag {number} from PIPE_{pipes[0].name} to PIPE_{pipes[1].name}")
+        name = f"flag {number} from PIPE_{pipes[0].name} to PIPE_{pipes[1].name}"
+        core.flags[key] = Signal(name, single=True)
     return core.flags[key]
 
 
@@ -87,20 +93,30 @@ def get_buf(op: Op) -> Run:
     def run(core: Core, number: int = fixed) -> None:
         pipe = core.pipe_named(name)
         releases = core.releases.get(core.field("buffer id", number, _BUFFER_BITS), {})
-        for release in releases.values() if mode == 0 else ():
-            pipe.wait(op, release)
+        if number in core.holds:
+            message = f"takes buffer {number}, which {core.holds[number].op} still holds"
+            raise FaultError(Kind.DEADLOCK, message, _PAIR_HINT)
+        core.holds[number] = Hold(op, name, mode)
+        for releaser, release in releases.items():
+            # A pipe does not wait for its own release (asc_lock): that takes a barrier.
+            if mode == 0 and releaser is not pipe:
+                pipe.wait(op, release)
 
     return run
 
 
 @op("pto.rls_buf", "pto.rls_buf_dyn", role="sync")
 def rls_buf(op: Op) -> Run:
-    name, fixed, _ = _buffer_fields(op)
+    name, fixed, mode = _buffer_fields(op)
 
     def run(core: Core, number: int = fixed) -> None:
         pipe = core.pipe_named(name)
+        hold = core.holds.pop(core.field("buffer id", number, _BUFFER_BITS), None)
+        if hold is None or (hold.pipe, hold.mode) != (name, mode):
+            message = f"releases buffer {number}, which PIPE_{name} does not hold in mode {mode}"
+            raise FaultError(Kind.DEADLOCK, message, _PAIR_HINT)
         release = Signal(f"PIPE_{name} to release buffer {number}", lasting=True)
-        core.releases.setdefault(core.field("buffer id", number, _BUFFER_BITS), {})[pipe] = release
+        core.releases.setdefault(number, {})[pipe] = release
         pipe.post(release)
 
     return run
@@ -130,10 +146,18 @@ def dsb(op: Op) -> Run:
 
 @op("pto.mem_bar")
 def mem_bar(op: Op) -> Run:
-    orders_loads = op.attributes["kind"] in ("VV_ALL", "VST_VLD")
-    return lambda core: core.unfenced.clear() if orders_loads and core.unfenced else None
+    pairs = pairs_ordered_by(op.attributes["kind"])
+    return lambda core: core.scope and core.scope.barrier(pairs)
 
 
-@op("pto.dcci", variants="no effect: caches are not modelled")
+@op("pto.dcci", role="sync", batch=False)
 def dcci(op: Op) -> Run:
-    return lambda core, pointer: None
+    whole = op.attributes["cache"] == "ENTIRE_DATA_CACHE"
+    of_gm = op.operands[0].space == "gm" and op.attributes.get("dst") != "CACHELINE_UB"
+
+    def run(core: Core, pointer: Pointer) -> None:
+        if of_gm:
+            line = None if whole else (pointer.memory, pointer.address // LINE)
+            core.launch.races.caches.flush(core.scalar, line)
+
+    return run

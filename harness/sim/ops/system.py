@@ -9,6 +9,7 @@ from harness.sim.ir import Op
 from harness.sim.memory import KIB
 from harness.sim.registry import Run, op
 from harness.sim.runtime import defined
+from harness.sim.sides import Mode, Side
 from harness.sim.types import DType, Type
 from harness.sim.values import Pointer, Scalar, as_lane, as_scalar, signed
 
@@ -39,6 +40,18 @@ def _element(core: Core, base: Pointer, offset: Scalar, size: int) -> Pointer:
     return pointer
 
 
+def hand_in_scalar(core: Core, pointer: Pointer, mode: Mode) -> None:
+    """Accesses are checked many at a time, in no order. In GM, the order of scalar ones counts."""
+    memory = pointer.memory
+    if memory.buffer is None or memory.buffer.role == "in" or core.scope:
+        return
+    side, caches = Side(core.scalar, core.op, mode), core.launch.races.caches
+    # Those that can find nothing may wait, unless the next finding could name the wrong op.
+    alike = sum(site[1:3] == (memory, mode) for site in core.touched)
+    if core.batch or alike > 1 or not caches.is_private(side, memory, pointer.address):
+        core.check_races()
+
+
 def _scalar_type(held: Type) -> DType:
     if held.kind not in ("int", "float", "encoded"):
         raise UnsupportedError(f"of {held.text}")
@@ -50,7 +63,10 @@ def load(op: Op) -> Run:
     dtype = _scalar_type(op.results[0])
 
     def run(core: Core, base: Pointer, offset: Scalar) -> Scalar:
-        return as_scalar(core.read(_element(core, base, offset, dtype.itemsize), dtype, 1))
+        source = _element(core, base, offset, dtype.itemsize)
+        data = core.read(source, dtype, 1)
+        hand_in_scalar(core, source, "reads")
+        return as_scalar(data)
 
     return run
 
@@ -61,11 +77,13 @@ def store(op: Op) -> Run:
     dtype = _scalar_type(op.operands[0 if value_first else 2])
 
     def run(core: Core, base: Pointer, offset: Scalar, value: Scalar) -> None:
-        core.write(_element(core, base, offset, dtype.itemsize), as_lane(value, dtype))
+        target = _element(core, base, offset, dtype.itemsize)
+        core.write(target, as_lane(value, dtype))
+        hand_in_scalar(core, target, "writes")
 
-    return (
-        (lambda core, value, base, offset: run(core, base, offset, value)) if value_first else run
-    )
+    if value_first:
+        return lambda core, value, base, offset: run(core, base, offset, value)
+    return run
 
 
 @op("pto.get_block_idx")
@@ -95,7 +113,13 @@ def get_ctrl(op: Op) -> Run:
 
 @op("pto.set_ctrl")
 def set_ctrl(op: Op) -> Run:
-    return lambda core, value: core.registers.update(ctrl=value)
+    def run(core: Core, value: int) -> None:
+        core.registers["ctrl"] = value
+        # CTRL[8:6] stays set until it is cleared (Ascend C's DisableDmaAtomic).
+        hint = "end with set_atomic_none: the next kernel's stores would be atomic too"
+        core.note_mode("atomic mode", hint, on=bool(value >> 6 & 7))
+
+    return run
 
 
 @op("pto.sbitset0", "pto.sbitset1", role="scalar")

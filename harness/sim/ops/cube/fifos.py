@@ -52,7 +52,8 @@ class _Spec:
 
     def post(self, core: Core, pipe: str, number: int) -> None:
         for each in peer_ids(core, number, both=bool(self.split)):
-            post_in_block(core, core.pipe_named(pipe), each)
+            # TPipe's destructor takes the signals for free slots that no push has needed.
+            post_in_block(core, core.pipe_named(pipe), each, must_be_taken=number == self.filled)
 
     def wait(self, core: Core, pipe: str, number: int) -> None:
         for each in peer_ids(core, number, both=bool(self.split)):
@@ -81,6 +82,7 @@ def push(op: Op) -> Run:
         if ring.taken >= spec.slots:
             spec.wait(core, spec.producer, spec.freed)
         core.issue(spec.producer, op, copy, address, spec.take(ring))
+        core.op = op
         spec.post(core, spec.producer, spec.filled)
 
     return run

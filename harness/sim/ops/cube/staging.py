@@ -8,7 +8,7 @@ from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.layout import strided
 from harness.sim.ops.cube.fractals import BYTE, bits, check_unused, swap
-from harness.sim.ops.dma import load_bursts
+from harness.sim.ops.dma import load_bursts, set_loop_counts
 from harness.sim.registry import Run, op
 from harness.sim.types import UNSIGNED
 from harness.sim.values import BLOCK_BYTES, Data, Pointer, move, unsigned
@@ -20,7 +20,7 @@ _RELU_TABLE = 1 << 16  # where the ReLU slopes start, among the addresses of FB
 def set_loop_size(op: Op) -> Run:
     def run(core: Core, packed: int) -> None:
         check_unused(packed, 43, 21, "loop count")
-        core.registers["loop_size_outtol1"] = bits(packed, 21, 22), bits(packed, 0, 21)
+        set_loop_counts(core, "outtol1", bits(packed, 21, 22), bits(packed, 0, 21))
 
     return run
 

@@ -12,7 +12,7 @@ from harness.sim.faults import FaultError, UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.memory import POISON, Memory
 from harness.sim.ops.simt.flow import shared, steering
-from harness.sim.ops.simt.hazards import Access
+from harness.sim.ops.simt.handovers import Access
 from harness.sim.ops.simt.threads import Each, Step, Threads, threaded
 from harness.sim.ops.vector import formats
 from harness.sim.types import UNSIGNED, Type
@@ -70,7 +70,7 @@ def load(op: Op) -> Step:
         if memory.space == _PRIVATE:
             return Each.of(memory.load_each(_elements(addresses, held), dtype), held)
         data = threads.core.gather(Pointer(memory, 0), dtype, _elements(addresses, held))
-        threads.hazards.note(memory, Access(op, threads.ids, addresses, _size(held)))
+        threads.hazards.note(Access(op, memory, "reads", threads.ids, addresses, _size(held)))
         return Each.of(data, held)
 
     return step
@@ -88,8 +88,8 @@ def store(op: Op) -> Step:
             memory.store_each(_elements(addresses, held), data)
             return
         threads.core.scatter(Pointer(memory, 0), data, _elements(addresses, held))
-        written = data.values.tobytes()
-        threads.hazards.note(memory, Access(op, threads.ids, addresses, _size(held), written))
+        access = Access(op, memory, "writes", threads.ids, addresses, _size(held))
+        threads.hazards.note(access._replace(written=data.values.tobytes()))
 
     return (lambda threads, value, base: step(threads, base, None, value)) if value_first else step
 
@@ -114,6 +114,7 @@ def atomic(op: Op) -> Step:
             new[thread], last[address] = function(old[thread], *(g[thread] for g in given)), thread
         origins = _shared_origins(addresses, merge(found.origins, *(e.origins for e in operands)))
         threads.core.scatter(start, Data.of(new, origins).reshape(2, -1), elements, atomic=True)
+        threads.hazards.note(Access(op, memory, "updates", threads.ids, addresses, _size(held)))
         return Each.of(Data.of(old, origins), held)
 
     return step

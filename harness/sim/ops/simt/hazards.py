@@ -1,6 +1,8 @@
 """Races between the threads of one launch, which running them in step would hide."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,89 +12,133 @@ from harness.sim.core import Core
 from harness.sim.findings import finding
 from harness.sim.ir import Op
 from harness.sim.memory import Memory
+from harness.sim.ops.simt.handovers import WARP, Access, Fence, Handovers
 from harness.sim.places import place
 from harness.sim.types import UNSIGNED
 from harness.sim.values import Array
 
-WARP = 32
 _HINT = "put pto.syncthreads between the two, give each thread its own element, or use an atomic"
 
 
-class Access(NamedTuple):
-    op: Op
-    threads: Array
-    addresses: Array
-    size: int
-    written: bytes = b""
+class _Touch(NamedTuple):
+    """One thread's access to one cell."""
 
+    access: Access
+    time: int
+    thread: int
+    value: int | None  # what it writes; for a read, what its own warp has last written there
 
-class _Cells(NamedTuple):
-    """Accesses cut into cells of one size, sorted by cell and then by time."""
-
-    cells: Array
-    threads: Array
-    accesses: Array  # indices
-    order: Array
-
-    @staticmethod
-    def of(accesses: list[Access], size: int) -> "_Cells":
-        cells = [
-            (a.addresses[:, None] // size + np.arange(a.size // size)).ravel() for a in accesses
-        ]
-        threads = np.concatenate([a.threads.repeat(a.size // size) for a in accesses])
-        indices = np.arange(len(accesses)).repeat([len(each) for each in cells])
-        order = np.argsort(np.concatenate(cells), kind="stable")
-        return _Cells(np.concatenate(cells)[order], threads[order], indices[order], order)
+    @property
+    def warp(self) -> int:
+        return self.thread // WARP
 
 
 class Hazards:
     """The accesses since the last barrier. A warp runs in step, so it keeps its own order."""
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, function: Op) -> None:
         self.core = core
-        self.watched = True
-        self.log: dict[Memory, list[Access]] = defaultdict(list)
+        self.function = function
+        self.events: list[Access | Fence] = []
 
-    def note(self, memory: Memory, access: Access) -> None:
-        if self.watched and not (memory.buffer and memory.buffer.role == "in"):
-            self.log[memory].append(access)
+    def note(self, access: Access) -> None:
+        if not (access.memory.buffer and access.memory.buffer.role == "in"):
+            self.events.append(access)
+
+    def fence(self, threads: Array) -> None:
+        self.events.append(Fence(threads))
 
     def barrier(self) -> None:
-        for memory, accesses in self.log.items():
-            if writes := [each for each in accesses if each.written]:
-                sizes = [8, *(np.bitwise_or.reduce(a.addresses) | a.size for a in accesses)]
-                size = int(np.bitwise_or.reduce(sizes))
-                self._check(memory, writes, [a for a in accesses if not a.written], size & -size)
-        self.log.clear()
+        events, self.events = self.events, []
+        by_memory: dict[Memory, dict[int, Access]] = defaultdict(dict)
+        for time, event in enumerate(events, 1):
+            if isinstance(event, Access):
+                by_memory[event.memory][time] = event
+        handovers = None
+        for accesses in by_memory.values():
+            for start, size, touches in _contested(accesses):
+                handovers = handovers or Handovers(self.function, events)
+                if race := _first_race(touches, handovers):
+                    self._report(start, size, *race)
+                    break
 
-    def _check(self, memory: Memory, writes: list[Access], reads: list[Access], size: int) -> None:
-        cells, threads, indices, order = _Cells.of(writes, size)
-        # Writes of one value do not conflict: every thread may store a warp's or a block's result.
-        values = np.frombuffer(b"".join(each.written for each in writes), UNSIGNED[size])[order]
-        warps = threads // WARP
-        unordered = (warps[1:] != warps[:-1]) | (indices[1:] == indices[:-1])
-        clashes = (cells[1:] == cells[:-1]) & (values[1:] != values[:-1]) & unordered
-        for at in np.flatnonzero(clashes)[:1]:
-            sides = [(writes[indices[i]].op, threads[i]) for i in (at + 1, at)]
-            self._report(memory, cells[at] * size, size, "writes another value to", sides)
-        if not reads:
-            return
-        read = _Cells.of(reads, size)
-        own = np.isin(read.cells << 8 | read.threads // WARP, cells << 8 | warps)
-        for at in np.flatnonzero(np.isin(read.cells, cells) & ~own)[:1]:
-            writer = np.searchsorted(cells, read.cells[at])
-            sides = [
-                (reads[read.accesses[at]].op, read.threads[at]),
-                (writes[indices[writer]].op, threads[writer]),
-            ]
-            self._report(memory, read.cells[at] * size, size, "reads", sides)
-
-    def _report(
-        self, memory: Memory, start: int, size: int, verb: str, sides: list[tuple[Op, int]]
-    ) -> None:
-        (op, thread), (writer, other) = sides
+    def _report(self, start: int, size: int, new: _Touch, old: _Touch) -> None:
+        memory, verb = new.access.memory, str(new.access.mode)
+        if new.access.mode == old.access.mode:
+            verb = "writes another value to"
         message = (
-            f"{op} in thread {thread} {verb} {place(memory, int(start), int(start) + size)}, which "
-            f"{writer} in thread {other} writes, and nothing orders the two"
+            f"{new.access.op} in thread {new.thread} {verb} {place(memory, start, start + size)}, "
+            f"which {old.access.op} in thread {old.thread} {old.access.mode}, and nothing orders "
+            "the two"
         )
-        self.core.launch.findings.add(finding(Kind.RACE, message, _HINT, memory.name, op, writer))
+        race = finding(Kind.RACE, message, _HINT, memory.name, new.access.op, old.access.op)
+        self.core.launch.findings.add(race)
+
+
+def _contested(accesses: dict[int, Access]) -> Iterator[tuple[int, int, list[_Touch]]]:
+    """Cuts memory into equal cells. Gives the start, size and touches of those that may race."""
+    if {each.mode for each in accesses.values()} in ({"reads"}, {"updates"}):
+        return
+    size = 8
+    for each in accesses.values():
+        size |= int(np.bitwise_or.reduce(each.addresses)) | each.size
+    size &= -size
+    table = np.concatenate([_columns(*item, size) for item in accesses.items()], axis=1)
+    table = table[:, table[0].argsort(kind="stable")]
+    cells, times, threads, modes, values = table
+    # Neighbours in time tell: a cell is safe if one warp has it alone, or if all do the same to it.
+    same_cell = cells[1:] == cells[:-1]
+    differs = same_cell & ((modes[1:] != modes[:-1]) | (values[1:] != values[:-1]))
+    shared = same_cell & (threads[1:] // WARP != threads[:-1] // WARP)
+    shared |= differs & (times[1:] == times[:-1])
+    contested = np.intersect1d(cells[1:][differs], cells[1:][shared])
+    for cell, rows in groupby(table.T[np.isin(cells, contested)], key=lambda row: int(row[0])):
+        touches: dict[tuple[int, int, int], _Touch] = {}  # one thread stands for its warp
+        for _, time, thread, _, value in map(np.ndarray.tolist, rows):
+            touch = _Touch(accesses[time], time, thread, value if accesses[time].written else None)
+            touches.setdefault((time, touch.warp, value), touch)
+        yield cell * size, size, list(touches.values())
+
+
+def _columns(time: int, access: Access, size: int) -> Array:
+    """For each cell that each thread touches: the cell, time, thread, mode and value."""
+    count = access.size // size
+    columns = np.zeros((5, len(access.threads) * count), np.int64)
+    columns[0] = (access.addresses[:, None] // size + np.arange(count)).ravel()
+    columns[1] = time
+    columns[2] = access.threads.repeat(count)
+    columns[3] = ("reads", "writes", "updates").index(access.mode)
+    if access.written:
+        columns[4] = np.frombuffer(access.written, UNSIGNED[size])
+    return columns
+
+
+def _first_race(touches: list[_Touch], handovers: Handovers) -> tuple[_Touch, _Touch] | None:
+    latest: dict[tuple[int, Op], _Touch] = {}  # of each warp and op
+    stored: dict[int, int | None] = {}  # by warp
+    for touch in touches:
+        new = touch
+        if touch.access.mode == "reads":
+            new = touch._replace(value=stored.get(touch.warp))
+        else:
+            stored[touch.warp] = touch.value
+        for old in latest.values():
+            if _race(new, old, handovers):
+                return new, old
+        latest[new.warp, new.access.op] = new
+    return None
+
+
+def _race(new: _Touch, old: _Touch, handovers: Handovers) -> bool:
+    if new.access.mode == old.access.mode != "writes":
+        return False
+    # Every thread may store a warp's or a block's result, and read it back.
+    if new.value is not None and new.value == old.value:
+        return False
+    if new.warp == old.warp:
+        return new.time == old.time
+    return not (
+        handovers.orders(old.time, old.warp, new.time, new.warp)
+        or handovers.is_flag(new.access, old.access, old.time, old.warp)
+        or handovers.is_flag(old.access, new.access, new.time, new.warp)
+    )

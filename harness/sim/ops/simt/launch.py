@@ -10,6 +10,7 @@ from harness.sim.ops.simt import access, warps  # noqa: F401 (warps fills the ta
 from harness.sim.ops.simt.flow import body, steering
 from harness.sim.ops.simt.hazards import Hazards
 from harness.sim.ops.simt.threads import BUILDERS, Each, Step, Threads, threaded
+from harness.sim.ops.system import hand_in_scalar
 from harness.sim.registry import Run, op
 from harness.sim.values import Scalar, as_scalar
 
@@ -29,8 +30,7 @@ def barrier(op: Op) -> Step:
 
 @threaded(*_FENCES)
 def fence(op: Op) -> Step:
-    """With fences, threads can order each other through memory, which is not followed."""
-    return lambda threads: setattr(threads.hazards, "watched", False)
+    return lambda threads: threads.hazards.fence(threads.ids)
 
 
 @threaded("pto.keep")
@@ -95,7 +95,7 @@ def launch(op: Op) -> Run:
         if min(dims) < 1 or count > most:
             message = f"launches {'x'.join(map(str, dims))} threads, where 1 to {most} may run"
             raise FaultError(Kind.BAD_FIELD, message)
-        threads = Threads(core, dims, np.arange(count), Hazards(core))
+        threads = Threads(core, dims, np.arange(count), Hazards(core, op.callee))
         function(threads, [Each.same(argument, count) for argument in arguments])
         threads.hazards.barrier()
         core.registers["simt slots"] = threads.kept
@@ -111,7 +111,9 @@ def scalar_atomic(op: Op) -> Run:
         raise UnsupportedError(f"of {held.text} outside a SIMT function")
 
     def run(core: Core, *operands: Scalar) -> Scalar:
-        alone = Threads(core, (1, 1, 1), np.arange(1), Hazards(core))
-        return as_scalar(step(alone, *(Each.same(each, 1) for each in operands)).data(held)[0])
+        alone = Threads(core, (1, 1, 1), np.arange(1), Hazards(core, op))
+        old = step(alone, *(Each.same(each, 1) for each in operands))
+        hand_in_scalar(core, operands[0], "updates")
+        return as_scalar(old.data(held)[0])
 
     return run

@@ -9,7 +9,8 @@ import numpy as np
 from harness.sim.core import Core
 from harness.sim.ir import Op
 from harness.sim.memory import Memory
-from harness.sim.ops.simt.hazards import WARP, Hazards
+from harness.sim.ops.simt.handovers import WARP
+from harness.sim.ops.simt.hazards import Hazards
 from harness.sim.types import Type
 from harness.sim.values import Array, Data, Origins, Pointer, Undefined
 

@@ -7,7 +7,7 @@ import numpy as np
 from harness.sim.faults import UnsupportedError
 from harness.sim.ir import Op
 from harness.sim.ops.simt.flow import steering
-from harness.sim.ops.simt.hazards import WARP
+from harness.sim.ops.simt.handovers import WARP
 from harness.sim.ops.simt.threads import Each, Step, Threads, threaded
 from harness.sim.values import Array, merge, signed, unsigned
 
