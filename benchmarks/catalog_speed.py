@@ -35,7 +35,7 @@ cases = [case.info for file in files for case in loading.cases_in(workspace.root
 @pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 def test(case):
     task, device = Task(case=case, workspace=workspace), DeviceSpec(kind="sim", index=0, arch="a5")
-    assert CaseAttempt(bench, task, device).result().status.well
+    assert CaseAttempt(bench, task, device).run().status.well
 """
 
 

@@ -21,14 +21,25 @@ def cache_dir(section: str) -> Path:
     return path
 
 
+def files_below(folder: str | Path) -> Iterator[str]:
+    """All but hidden files, bytecode and virtual environments, in a fixed order."""
+    for place, folders, files in os.walk(folder, followlinks=True):
+        if "pyvenv.cfg" in files and place != str(folder):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
+        yield from (f"{place}/{name}" for name in sorted(files) if name[0] != ".")
+
+
 def prune_cache() -> None:
-    """Once a day, drop the compiled kernels that no run has read for a month."""
+    """Once a day, drop the compiled kernels and journals that no run has read for a month."""
     stamp, now = cache_dir("") / "pruned", time.time()
     if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
         return
     write_atomically(stamp, b"")
     ours = f"??/{'[0-9a-f]' * 64}*"
-    for path in (*cache_dir("lowered").glob(ours), *cache_dir("native").glob(ours)):
+    kernels = (*cache_dir("lowered").glob(ours), *cache_dir("native").glob(ours))
+    for path in (*kernels, *cache_dir("journals").glob(f"{'[0-9a-f]' * 32}*.jsonl")):
         with suppress(OSError):  # another run may be at it too
             if now - path.stat().st_atime > 30 * _DAY:
                 path.unlink()

@@ -43,7 +43,9 @@ class Shelf:
         return (self._kept / name).exists() and (self._home / name).exists()
 
     def keep(self, folder: Path) -> None:
-        remove(folder / ".git")  # what stays is a build, not a way into the user's repository
+        # What stays is a build, not a way into the user's repository or its submodules.
+        for own in [folder / ".git", *(link.parent for link in folder.rglob(".git/commondir"))]:
+            remove(own)
         files = (Path(place, name) for place, _, names in os.walk(folder) for name in names)
         size = sum(file.lstat().st_size for file in files)
         write_atomically(self._kept / folder.name, str(size).encode())

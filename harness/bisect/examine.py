@@ -1,10 +1,9 @@
 """Compile cases at a commit, on a CPU, to learn whether a device must see them at all."""
 
-import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,12 +13,13 @@ from harness.errors import CaseError
 from harness.execute.task import Phase, Task
 from harness.execute.verdict import result_of
 from harness.fleet.jobs import ListCases
-from harness.fleet.pool import undisturbed
+from harness.fleet.pool import call_for_case
 from harness.fleet.runner import JobError, Runner
 from harness.paths import cache_dir, write_atomically
 from harness.results import Result, Status
 
 if TYPE_CHECKING:
+    from harness.compiler.source import Source
     from harness.execute.bench import Bench
 
 
@@ -29,16 +29,13 @@ def examine(runner: Runner, commit: str, task: Task, device: DeviceSpec) -> Sigh
     alone = Sighting(commit=commit, case=case.id, sample=f"{case.id} {commit}", exact=False)
     if not case.name:
         return replace(alone, exact=True, early=_importing(runner, task))
-    result = undisturbed(runner, replace(task, compile_only=True), device)
-    if result.status is not Status.SKIPPED or not result.tolerance:  # it made no launch
-        return replace(alone, exact=True, early=result)
-    if result.program:
-        with suppress(JobError):
-            launch, listing = runner.call(task.workspace, _Describe(task, device), task.deadlines)
-            shared = f"{case.id} {result.program} {result.tolerance} {launch}"
-            sample = shared if launch else alone.sample
-            return replace(alone, sample=sample, exact=device.simulated, listing=listing)
-    return alone
+    answer = call_for_case(_Identify(task, device), task, runner)
+    if isinstance(answer, Result):  # it makes no launch
+        return replace(alone, exact=True, early=answer)
+    if not answer.program:
+        return alone
+    sample = answer.fingerprint or alone.sample
+    return replace(alone, sample=sample, exact=device.simulated, listing=answer.listing)
 
 
 def read_listing(name: str) -> list[str]:
@@ -60,32 +57,47 @@ def _importing(runner: Runner, task: Task) -> Result:
     return result_of(task.case, Status.FAILED if problems else Status.PASSED, *problems)
 
 
+class _Identified(NamedTuple):
+    program: str
+    fingerprint: str  # empty if nothing tells that another commit must end the same
+    listing: str
+
+
 @dataclass(frozen=True)
-class _Describe:
-    """Gives what besides the program decides a verdict, and the name of the program's listing.
-
-    The first is empty for a case with a check of its own, which may launch further programs.
-    """
-
+class _Identify:
     task: Task
     device: DeviceSpec
 
-    def __call__(self, bench: "Bench") -> tuple[str, str]:
-        from harness.bisect.listing import normalised
-        from harness.compiler.lowering import lower
-        from harness.goldens.store import inputs_digest
+    def __call__(self, bench: "Bench") -> _Identified | Result:
+        from harness.catalog.case import SkipError
+        from harness.execute.attempt import CaseAttempt
+        from harness.execute.fingerprint import fingerprint
+        from harness.execute.oracles import oracle_for
 
-        launch = bench.launch(self.task.case, self.device.arch)
-        given = f"{inputs_digest(launch)} {launch.grid} {self.task.case.known}"
-        if self.task.live and launch.reference is not None:  # it may follow the history too
-            with suppress(CaseError):  # the run will say so
-                given += bench.reference(self.task.case, launch).digest
-        bench.enter(Phase.COMPILE)
-        source, name = bench.traced(self.task.case, launch, self.device.arch), ""
-        with suppress(CaseError):  # a card's build takes another way through the compiler
-            lowered = lower(source, source.backend)
-            if not _listing_path(name := lowered.digest).exists():
-                vpto = source.backend == "vpto"
-                text = "\n".join(normalised(lowered.text)) if vpto else lowered.text
-                write_atomically(_listing_path(name), text.encode())
-        return "" if launch.check else hashlib.sha256(given.encode()).hexdigest(), name
+        task, device = self.task, self.device
+        compiled = CaseAttempt(bench, task, device).compile_all()
+        if isinstance(compiled, Result):
+            return compiled
+        digest = listing = ""
+        with suppress(CaseError, SkipError):  # the run will say so
+            oracle = oracle_for(bench, task, compiled.launch, device)
+            digest = fingerprint(task.case, compiled, oracle, device, software={})
+        if compiled.source is not None:
+            bench.enter(Phase.COMPILE)
+            with suppress(CaseError):  # a card's build takes another way through the compiler
+                listing = _write_listing(compiled.source)
+        return _Identified(compiled.program.digest, digest, listing)
+
+
+def _write_listing(source: "Source") -> str:
+    from harness.bisect.listing import normalised
+    from harness.compiler.lowering import lower
+
+    lowered = lower(source, source.backend)
+    path = _listing_path(lowered.digest)
+    if not path.exists():
+        text = lowered.text
+        if source.backend == "vpto":
+            text = "\n".join(normalised(text))
+        write_atomically(path, text.encode())
+    return lowered.digest

@@ -22,11 +22,11 @@ from harness.bisect.subject import Subject
 from harness.catalog.listing import CaseInfo
 from harness.devices.spec import cores
 from harness.errors import CannotJudgeError
-from harness.execute.task import Task, Workspace
+from harness.execute.task import NONDETERMINISTIC, Task, Workspace
 from harness.fleet.fleet import Fleet
 from harness.fleet.pool import Pool
 from harness.fleet.runner import Runner
-from harness.results import Kind, Result, Status
+from harness.results import Result, Status
 from harness.session.options import Options
 from harness.session.session import task_for
 
@@ -109,11 +109,13 @@ class Lab:
             if self._fresh:
                 self._shelf.discard(folder)
             if build is None:
-                subject.repository.check_out(commit, folder)
+                if lacking := subject.repository.check_out(commit, folder):
+                    raise UnfitError(f"the submodule {lacking[0]} lacks its commit: run git fetch")
             elif not folder.exists():
                 doing("waiting to build")
                 self._builders.submit(self._make, build, commit, folder, doing, needed).result()
-            yield subject.workspace(folder, self._yardstick)
+            workspace = subject.workspace(folder, self._yardstick)
+            yield replace(workspace, read_log=self._notebook.read_log.path)
 
     def examine(
         self,
@@ -177,13 +179,17 @@ class Lab:
                 if not sighting.early and (runs := lacking(case, self.tally(sighting))):
                     if sighting.sample not in self._running:
                         self._running[sighting.sample] = Future()
-                        task = task_for(case, workspace, self._options)
-                        tasks[sighting.sample] = replace(task, repeat=runs, compiled=True)
+                        tasks[sighting.sample] = self._task(case, workspace, runs)
                     waits.append(self._running[sighting.sample])
-        futures = self._fleet.submit(list(tasks.values()))
+        futures = self._fleet.submit(list(tasks.values()), compiled=True)
         for sample, future in zip(tasks, futures, strict=True):
             future.add_done_callback(partial(self._arrived, sample, workspace))
         return waits
+
+    def _task(self, case: CaseInfo, workspace: Workspace, runs: int) -> Task:
+        if runs > 1 and self._options.repeat == 1:  # our own repeats must not make it flaky
+            case = replace(case, tags=(*case.tags, NONDETERMINISTIC))
+        return replace(task_for(case, workspace, self._options), repeat=runs)
 
     def _size_fleet(self, commit: str, cases: Sequence[CaseInfo]) -> None:
         """A simulated program only ever waits for a core, and each device is slow to start."""
@@ -208,9 +214,6 @@ class Lab:
         if result.status is Status.NOT_RUN:  # that tells of the devices, not of the commit
             raise CannotJudgeError(self._fleet.problem or result.findings[0].message)
         self.launches += len(result.attempts)
-        varied = {finding.kind for finding in result.findings} == {Kind.NONDETERMINISTIC}
-        if varied and self._options.repeat == 1:  # only our own repeats brought that out
-            return replace(result, status=Status.PASSED, findings=())
         return result
 
     def _make(
@@ -224,7 +227,7 @@ class Lab:
         if not needed():
             raise NeedlessError
         doing("checking out")
-        self._subject.repository.check_out(commit, folder)
+        self._subject.repository.check_out(commit, folder)  # a build may fetch submodules
         with self._lock:
             self.builds += 1
         build.run(folder, heard)

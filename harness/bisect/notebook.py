@@ -3,10 +3,13 @@
 import hashlib
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
 
+from harness.identity.log import ReadLog
+from harness.identity.reads import Read, changed
 from harness.paths import cache_dir, write_atomically
 from harness.reports.text import to_json
 from harness.results import Kind, Result
@@ -40,7 +43,7 @@ Entry = Sighting | Ran | Unfit
 class Notebook:
     """Thread-safe for writing. Entries are only ever added, so reading needs no lock."""
 
-    def __init__(self, setting: object, *, fresh: bool) -> None:
+    def __init__(self, setting: object, reads: Sequence[Read], *, fresh: bool) -> None:
         name = hashlib.sha256(ascii(setting).encode()).hexdigest()
         self._path = cache_dir("bisect/notebooks") / f"{name}.jsonl"
         self._lock = threading.Lock()
@@ -48,8 +51,13 @@ class Notebook:
         self.sightings: dict[str, dict[str, Sighting]] = defaultdict(dict)  # by case and commit
         self.runs: dict[str, list[Result]] = defaultdict(list)  # by sample
         self.unfit: dict[str, Unfit] = {}
-        if fresh:
+        # What the verdicts depend on besides the commits, which are checked out in the cache.
+        self.read_log = ReadLog(self._path.with_suffix(".reads.jsonl"))
+        earlier = self.read_log.reads()
+        if fresh or not earlier or changed(earlier):
             self._path.unlink(missing_ok=True)
+            self.read_log.remove()
+        self.read_log.add(*reads)
         self._path.touch()
         for line in self._path.read_bytes().splitlines():
             with suppress(msgspec.DecodeError):  # the line being written when a bisect died

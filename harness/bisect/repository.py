@@ -1,12 +1,11 @@
 """Read a git repository. Nothing here writes to it."""
 
-import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from harness.bisect import working_copy
 from harness.bisect.search import MAX_COMMITS, History
 from harness.errors import UsageError
 from harness.git import GitError, git
@@ -86,35 +85,6 @@ class Repository:
         names = git(self.top, "ls-tree", "-r", "-z", "--name-only", commit).split("\0")
         return [Path(name) for name in names if name]
 
-    def check_out(self, commit: str, folder: Path) -> None:
-        """Laid out as a linked worktree, so that git works in it, but one that the repository
-        has no record of: however we end, there is nothing to prune. No hook runs."""
-        own = folder / ".git"
-        self._share(own / "common")
-        (own / "HEAD").write_text(f"{commit}\n")
-        (own / "commondir").write_text("common\n")
-        plain = (
-            "core.sparseCheckout=false",
-            "core.fsmonitor=false",
-            f"core.hooksPath={os.devnull}",
-        )
-        settings = [word for setting in plain for word in ("-c", setting)]
-        place = ["--git-dir=.git", "--work-tree=."]
-        git(
-            folder,
-            *settings,
-            *place,
-            "read-tree",
-            "--no-recurse-submodules",
-            "--reset",
-            "-u",
-            commit,
-        )
-
-    def _share(self, common: Path) -> None:
-        """The config is a copy, since builds write to it, as `git submodule init` does."""
-        common.mkdir(mode=0o700, parents=True)  # a config may hold a token
-        shutil.copyfile(self.store / "config", common / "config")
-        names = {path.name for path in self.store.iterdir() if not path.name.startswith("config")}
-        for name in names | {"packed-refs"}:  # the user's gc may make that at any time
-            (common / name).symlink_to(self.store / name)
+    def check_out(self, commit: str, folder: Path) -> list[Path]:
+        """Gives the submodules whose commit has not been fetched."""
+        return working_copy.check_out(self.store, self.top, commit, folder)

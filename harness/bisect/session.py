@@ -7,9 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-import harness
 from harness.bisect.answer import Answer
 from harness.bisect.build import Build
 from harness.bisect.conclusion import Conclusion
@@ -19,15 +17,15 @@ from harness.bisect.notebook import Notebook
 from harness.bisect.progress import Progress
 from harness.bisect.subject import Subject
 from harness.catalog.listing import CaseInfo, Selection
-from harness.compiler import toolchain
 from harness.errors import CannotJudgeError
 from harness.execute.task import Workspace
 from harness.fleet.fleet import Fleet
+from harness.identity.reads import changed
 from harness.reports import wording
 from harness.results import DeviceInfo
 from harness.session.collector import Collector
-from harness.session.journal import project_state
 from harness.session.options import Options
+from harness.session.run_identity import software_reads
 from harness.session.session import open_fleet
 
 
@@ -54,13 +52,15 @@ def bisect(request: Request, progress: Progress) -> Answer:
     history = repository.history(good, bad, first_parent=request.first_parent)
     if not request.build:
         subject.check(bad)
-    state, interrupted, problem = subject.state(), False, ""
+    interrupted, problem = False, ""
+    reads = [*subject.reads(), *software_reads(subject.fixed.toolchain)]
+    copied = subject.reads() if subject.own_history else []  # so the user may go on editing these
     with ExitStack() as cleanup:
         fleet = cleanup.enter_context(open_fleet(options, subject.fixed, progress))
         width = len(fleet.specs)
         at_once = request.builds or width
         build = Build(request.build, request.build_timeout, at_once) if request.build else None
-        notebook = Notebook(_setting(request, build, fleet, state), fresh=request.fresh)
+        notebook = Notebook(_setting(request, build, fleet), reads, fresh=request.fresh)
         lab = Lab(subject, build, options, fleet, notebook, fresh=request.fresh)
         hunt = Hunt(history, good, lab, notebook, progress, width=width, repeat=options.repeat)
         for step in (lab.close, hunt.close, fleet.close, lab.stop, _ignore_interrupts):
@@ -76,10 +76,10 @@ def bisect(request: Request, progress: Progress) -> Answer:
             problem = str(error).strip()
     if not interrupted:
         notebook.conclude()
-    if not subject.own_history and subject.state() != state:
+    if stale := changed(read for read in notebook.read_log.reads() if read not in copied):
         hunt.failures.clear()
         problem = (
-            f"{subject.home} was edited during the bisect, so its verdicts do not compare. Run "
+            f"{stale[0]} was edited during the bisect, so its verdicts do not compare. Run "
             "the same command again: the builds are kept."
         )
     conclusion = Conclusion(hunt, notebook, repository)
@@ -115,23 +115,13 @@ def _cases(request: Request, lab: Lab, workspace: Workspace | None) -> list[Case
     return cases
 
 
-def _setting(request: Request, build: Build | None, fleet: Fleet, state: str) -> object:
-    """Everything besides the commit and the case that bears on a verdict."""
+def _setting(request: Request, build: Build | None, fleet: Fleet) -> object:
+    """What the command chose that bears on a verdict."""
     subject, device = request.subject, fleet.specs[0]
-    installed = [toolchain.digest(), project_state(Path(harness.__file__).parent)]
-    if subject.fixed.toolchain is not None:
-        installed.append(project_state(subject.fixed.toolchain))
     cann = os.path.realpath(os.environ.get("ASCEND_HOME_PATH", "/"))
-    taken = (subject.project, subject.toolchain, state, build and (build.digest, build.timeout))
-    return (
-        taken,
-        subject.data(),
-        installed,
-        cann,
-        device.kind,
-        device.arch,
-        request.options.repeating(),
-    )
+    taken = (subject.home, subject.project, subject.toolchain)
+    built = build and (build.digest, build.timeout)
+    return taken, built, cann, device.kind, device.arch, request.options.repeating()
 
 
 def _ignore_interrupts() -> None:

@@ -11,10 +11,9 @@ from harness.bisect.repository import Repository
 from harness.compiler.toolchain import PACKAGES, packages_in
 from harness.errors import UsageError
 from harness.execute.task import Workspace
-from harness.fleet.shipping import project_files
 from harness.git import GitError
+from harness.identity.reads import Read, What
 from harness.reports.text import listed
-from harness.session.journal import project_state
 
 _YARDSTICK = ("cases", "goldens")
 _KERNELS = "*.pto"  # these follow the history even under cases/
@@ -39,15 +38,11 @@ class Subject:
         outside = self.toolchain is not None and self.toolchain.is_absolute()
         return Workspace(self.home, self.toolchain if outside else None)
 
-    def state(self) -> str:
-        """Changes with any edit to what is taken from the working tree."""
-        folders = [self.home / name for name in _YARDSTICK] if self.own_history else [self.home]
-        return " ".join(map(project_state, folders))
-
-    def data(self) -> list[object]:
-        """Cases may read their parameters from files of any kind."""
-        files = project_files(self.home / "cases")
-        return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    def reads(self) -> list[Read]:
+        """What is taken from the working tree. Workers add the files that they read in place."""
+        if self.own_history:
+            return [Read.now(What.TREE, self.home / name) for name in _YARDSTICK]
+        return [Read.now(What.PROJECT, self.home)]
 
     def snapshot(self, yardstick: Path) -> None:
         """So that the user can go on working, and switch branches, during a long bisect."""
@@ -68,6 +63,8 @@ class Subject:
                 raise UnfitError(f"it has no folder {self.project}")
             _lay_over(root, yardstick)
         if toolchain is not None and not packages(toolchain):
+            if any((toolchain / name).is_dir() for name in PACKAGES):
+                raise UnfitError(f"a package in its folder {self.toolchain} has no __init__.py")
             raise UnfitError(f"it has none of {', '.join(PACKAGES)} in the folder {self.toolchain}")
         return Workspace(root, toolchain)
 
@@ -81,7 +78,9 @@ class Subject:
             for file in files
             if file.name == "__init__.py" and file.parent.name in PACKAGES
         }
-        linked = {self.toolchain, *(self.toolchain / name for name in PACKAGES)}.intersection(files)
+        # A link or a submodule is listed as one file.
+        ways = {self.toolchain, *self.toolchain.parents, *(self.toolchain / n for n in PACKAGES)}
+        linked = ways.intersection(files)
         if str(self.toolchain) not in found and not linked:
             hint = f"--toolchain can be {listed(sorted(found))}" if found else "pass --build"
             raise UsageError(

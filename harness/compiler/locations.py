@@ -4,7 +4,6 @@ PTODSL gives its ops no location and ptoas prints none. So for a case that faile
 traced and lowered once more with both put right, and the two programs are laid side by side.
 """
 
-import ctypes
 import re
 import sys
 from collections import defaultdict
@@ -17,8 +16,9 @@ from urllib.parse import quote, unquote
 
 from ptoas.mlir import ir
 
-from harness.compiler import toolchain, units
-from harness.compiler.lowering import Lowered, cache_key, cached
+from harness.compiler import internals, toolchain, units
+from harness.compiler.cache import cache_key, cached
+from harness.compiler.lowering import Lowered
 from harness.compiler.process import Ptoas
 from harness.compiler.source import Source, parse, specialised, walk
 
@@ -36,12 +36,13 @@ class Origin(NamedTuple):
 
 def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, Origin]:
     """By line of `lowered.text`. `kernel` is None for a `.pto` file."""
+    _ = internals.register_printer_options.value  # if it is missing, say so from this process
     if kernel is None:
         text = parse(source.text, source.arch).operation.get_asm(enable_debug_info=True)
         text = text.replace('loc("-":', f'loc("{quote(source.place)}":')
     else:
         with _locating():
-            module, _ = specialised(kernel)._module_factory()
+            module = internals.trace_again(specialised(kernel))
         text = module.operation.get_asm(enable_debug_info=True)
 
     def compile() -> str:
@@ -147,8 +148,7 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
 @contextmanager
 def _printing_locations() -> Iterator[None]:
     # ptoas has MLIR's --mlir-print-debuginfo in its library, but does not register the option.
-    library = toolchain.package_dir("ptoas") / "mlir/_mlir_libs/libPTOASCompiler.so"
-    ctypes.CDLL(str(library))._ZN4mlir27registerAsmPrinterCLOptionsEv()
+    internals.register_printer_options()
     with _locating():
         yield
 

@@ -18,10 +18,9 @@ from typing import Any
 
 from filelock import FileLock
 from ptoas.mlir import ir
-from ptodsl._kernel_signature import DeviceParameterSpec, RuntimeScalarParameterSpec
-from ptodsl._runtime import codegen, launch, native_build
 
-from harness.compiler import lowering
+from harness.compiler import internals, lowering
+from harness.compiler.cache import cache_key, store, stored
 from harness.compiler.process import Ptoas, RejectedError
 from harness.compiler.source import Source, is_ptodsl_kernel, parse, specialised
 from harness.errors import CaseError
@@ -34,16 +33,39 @@ _HEADER_HOMES = ("PTO_ISA_PATH", "PTO_ISA_ROOT")
 
 @dataclass(frozen=True)
 class Library:
-    """A kernel's place in the cache. `build` fills it."""
+    """A kernel's shared library. The cache names its file, which is named after its contents."""
 
     source: Source
     kernel: Any
     cann: str  # its version
 
+    def find(self) -> Path | None:
+        digest = stored(self._key)
+        if digest is None or not _path_of(digest).exists():
+            return None
+        return _path_of(digest)
+
+    def build(self) -> Path:
+        """Starts other processes. Raises `CaseError` if ptoas or bisheng refuses."""
+        with FileLock(_path_of(self._key).with_suffix(".lock")):  # many cases share a kernel
+            if (found := self.find()) is not None:
+                return found
+            contents = self._build()
+            digest = hashlib.sha256(contents).hexdigest()
+            write_atomically(_path_of(digest), contents)
+            store(self._key, digest)
+            return _path_of(digest)
+
+    def load(self, path: Path) -> Callable[..., None]:
+        """Registers the kernel with the runtime. Takes the grid, the stream and the arguments."""
+        function = ctypes.CDLL(str(path))[internals.launch_symbol_name(self.source.entry)]
+        function.argtypes, function.restype = self._argument_types, None
+        return function
+
     @cached_property
-    def path(self) -> Path:
+    def _key(self) -> str:
         extras = self._extras
-        key = lowering.cache_key(
+        return cache_key(
             self.source,
             "native",
             (self.cann, _bisheng_stamp(), platform.machine(), *map(os.environ.get, _SETTINGS)),
@@ -51,36 +73,17 @@ class Library:
             [file.read_bytes() for file in extras.host_sources],
             [_folder_digest(folder) for folder in self._header_folders],
         )
-        return cache_dir("native") / key[:2] / f"{key}.so"
 
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(self.path.read_bytes()).hexdigest()
-
-    def build(self) -> None:
-        """Starts other processes. Raises `CaseError` if ptoas or bisheng refuses."""
-        with FileLock(self.path.with_suffix(".lock")):  # many cases share a kernel
-            if not self.path.exists():
-                self._build()
-
-    def _build(self) -> None:
+    def _build(self) -> bytes:
         with tempfile.TemporaryDirectory(prefix="pto-harness-") as name:
             try:
-                built = self._link(Path(name), self._kernel_object(Path(name)))
+                return self._link(Path(name), self._kernel_object(Path(name))).read_bytes()
             except RejectedError as error:
                 finding = lowering.rejection(self.source, str(error))
             except RuntimeError as error:  # the command on one line, then what it printed
                 command, _, log = str(error).partition("\n")
                 finding = lowering.rejection(self.source, log.strip() or command, "bisheng")
-            else:
-                return write_atomically(self.path, built.read_bytes())
         raise CaseError(Status.COMPILE_ERROR, finding)
-
-    def load(self) -> Callable[..., None]:
-        """Registers the kernel with the runtime. Takes the grid, the stream and the arguments."""
-        function = ctypes.CDLL(str(self.path))[codegen.launch_symbol_name(self.source.entry)]
-        function.argtypes, function.restype = self._argument_types, None
-        return function
 
     def _kernel_object(self, folder: Path) -> Path:
         ptoas, target = Ptoas(), folder / "kernel.o"
@@ -94,7 +97,7 @@ class Library:
             raise RejectedError("error: its output is no object file")
         else:
             (folder / "kernel.cpp").write_bytes(output)
-            native_build._compile_emitc_kernel(
+            internals.compile_emitc_kernel(
                 folder / "kernel.cpp", target, kernel_kind=self._kind, target_arch=self.source.arch
             )
         return target
@@ -102,27 +105,29 @@ class Library:
     def _link(self, folder: Path, kernel_object: Path) -> Path:
         entry, launcher = self.source.entry, folder / "launch.cpp"
         launcher.write_text(self._launcher, encoding="utf-8")
-        native_build._compile_launch_cpp(
+        internals.compile_launch_cpp(
             launcher,
             folder / "launch.o",
             kernel_kind=self._kind,
             target_arch=self.source.arch,
             export_macro=f"{entry}_EXPORTS",
         )
-        native_build.link_shared_library(
+        internals.link_shared_library(
             folder / "launch.o",
             kernel_object,
             library := folder / f"lib{entry}.so",
             kernel_kind=self._kind,
-            host_objects=native_build.compile_host_sources(self._extras, folder),
-            link_flags=native_build.extra_link_flags(self._extras),
+            host_objects=internals.compile_host_sources(self._extras, folder),
+            link_flags=internals.extra_link_flags(self._extras),
         )
         return library
 
     @cached_property
     def _spec(self) -> Any:
         """None for a `PtoFile`."""
-        return specialised(self.kernel)._module_spec if is_ptodsl_kernel(self.kernel) else None
+        if not is_ptodsl_kernel(self.kernel):
+            return None
+        return internals.module_spec(specialised(self.kernel))
 
     @property
     def _kind(self) -> str | None:
@@ -130,7 +135,7 @@ class Library:
 
     @property
     def _extras(self) -> Any:
-        return native_build.native_options_of(self._spec)
+        return internals.native_options_of(self._spec)
 
     @property
     def _flags(self) -> list[str]:
@@ -148,9 +153,9 @@ class Library:
         """From the IR, which a `PtoFile` has too. To C linkage, all pointers are alike."""
         context = parse("module {}").context
         parameters = [
-            DeviceParameterSpec(f"p{index}", None)
+            internals.device_parameter(f"p{index}", None)
             if each.pointer
-            else RuntimeScalarParameterSpec(f"p{index}", ir.Type.parse(each.type, context))
+            else internals.scalar_parameter(f"p{index}", ir.Type.parse(each.type, context))
             for index, each in enumerate(self.source.parameters)
         ]
         return SimpleNamespace(positional_parameters=parameters)
@@ -158,7 +163,7 @@ class Library:
     @cached_property
     def _argument_types(self) -> Any:
         try:
-            return launch._launch_argtypes(self._signature)
+            return internals.launch_argument_types(self._signature)
         except TypeError as error:  # a scalar of 16 or 64 float bits
             finding = Finding(kind=Kind.UNSUPPORTED, message=str(error), source=self.source.place)
             raise CaseError(Status.UNSUPPORTED, finding) from None
@@ -166,14 +171,18 @@ class Library:
     @cached_property
     def _launcher(self) -> str:
         _ = self._argument_types  # refuse now what could be built but not called
-        text: str = codegen.generate_launch_cpp(
+        text: str = internals.generate_launch_cpp(
             ir_function_name=self.source.entry, kernel_signature=self._signature
         )
         return text
 
 
+def _path_of(digest: str) -> Path:
+    return cache_dir("native") / digest[:2] / f"{digest}.so"
+
+
 def _bisheng_stamp() -> tuple[int, int]:
-    status = Path(native_build.resolve_bisheng()).stat()
+    status = Path(internals.resolve_bisheng()).stat()
     return status.st_size, status.st_mtime_ns
 
 

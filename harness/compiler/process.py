@@ -1,58 +1,90 @@
-"""ptoas in a warm child process.
+"""ptoas in a warm process of its own.
 
 A repeated call in one process is ten times faster than a new `ptoas` command, but the compiler
 exits its process on an unknown flag and aborts it on a failed assertion.
 """
 
+import logging
 import os
 import signal
 import sys
 import tempfile
-import traceback
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from multiprocessing.connection import Connection, Pipe
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NoReturn
 
-from ptoas import _cli
-
-from harness.compiler import toolchain
+from harness.compiler import internals, toolchain
+from harness.compiler.fork_server import fork_server
+from harness.compiler.imports import import_from_source
+from harness.identity import recorder
+from harness.identity.reads import Read, What, changed
 
 Setting = Callable[[], AbstractContextManager[None]]
 
 _CALLS_PER_PROCESS = 200  # bounds whatever the compiler leaks
+_log = logging.getLogger(__name__)
+_reads: dict[tuple[What, str], Read] = {}
 
 
 class RejectedError(Exception):
     """ptoas made no output. The argument is what it printed."""
 
 
+def reads_so_far() -> list[Read]:
+    """All that compiles for this process have read, besides the toolchain and the kernel.
+
+    Templates stay loaded, so what one compile read can decide the output of the next.
+    """
+    reads = list(_reads.values())
+    paths = (read.name for read in reads if read.what not in (What.VARIABLE, What.MODULE))
+    if not all(map(recorder.is_installed, paths)):
+        # Such a path may have come from `__file__`. A copy of the toolchain would read another.
+        reads += [Read.now(What.MODULE, name) for name in toolchain.PACKAGES]
+    return reads
+
+
+def note_reads(reads: Iterable[Read]) -> None:
+    for read in reads:
+        _reads[read.what, read.name] = read
+        recorder.report(read)
+
+
+@dataclass
+class _Child:
+    pid: int
+    channel: Connection
+    environment: dict[str, str]
+    reads: list[Read] = field(default_factory=list)
+    calls: int = 0
+
+    @property
+    def outdated(self) -> bool:
+        if self.calls == _CALLS_PER_PROCESS or self.environment != dict(os.environ):
+            return True
+        return bool(changed(self.reads))
+
+
 class Ptoas:
     def __init__(self, setting: Setting = nullcontext) -> None:
-        """The child works inside `setting`."""
+        """The compiler works inside `setting`, which is pickled."""
         self._setting = setting
-        self._child: tuple[int, Connection] | None = None
-        self._calls = 0
+        self._child: _Child | None = None
 
     def run(self, text: str, flags: Sequence[str]) -> str:
         return self.emit(text, flags).decode()
 
     def emit(self, text: str, flags: Sequence[str]) -> bytes:
-        self._calls += 1
-        if self._calls % _CALLS_PER_PROCESS == 0:
-            self.stop()
+        began = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="pto-harness-") as name:
             folder = Path(name)
             (folder / "kernel.pto").write_text(text, encoding="utf-8")
             (folder / "log").touch()
-            if self._child is None:
-                self._child = _fork(self._setting)
-            try:
-                self._child[1].send((folder, flags))
-                code = self._child[1].recv()
-            except (EOFError, ConnectionError):
-                code = self.stop() or 1
+            code = self._call(folder, flags)
+            seconds = time.monotonic() - began
+            _log.info("ptoas %s: exit code %d after %.2f s", " ".join(flags), code, seconds)
             if code == 0 and (folder / "out").exists():
                 return (folder / "out").read_bytes()
             log = (folder / "log").read_text(encoding="utf-8", errors="replace")
@@ -61,41 +93,60 @@ class Ptoas:
         raise RejectedError(log or f"ptoas ended with code {code} and no output")
 
     def stop(self) -> int:
-        """End the child, and give its exit code. The next call starts another."""
-        if self._child is None:
+        """End the process, and give its exit code. The next call starts another."""
+        child, self._child = self._child, None
+        if child is None:
             return 0
-        (pid, channel), self._child = self._child, None
-        os.kill(pid, signal.SIGKILL)
-        channel.close()
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        code = fork_server().end(child.pid)
+        child.channel.close()
+        return code
+
+    def _call(self, folder: Path, flags: Sequence[str]) -> int:
+        if self._child is not None and self._child.outdated:
+            self.stop()
+        child = self._child = self._child or self._start()
+        child.calls += 1
+        try:
+            child.channel.send((folder, flags))
+            answer: tuple[int, list[Read]] = child.channel.recv()
+        except (EOFError, ConnectionError):
+            return self.stop() or 1
+        code, new_reads = answer
+        child.reads += new_reads
+        note_reads(child.reads)
+        return code
+
+    def _start(self) -> _Child:
+        child = _Child(*fork_server().start(_serve), dict(os.environ))
+        child.channel.send((self._setting, child.environment))
+        return child
 
 
-def _fork(setting: Setting) -> tuple[int, Connection]:
-    ours, theirs = Pipe()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    if (pid := os.fork()) == 0:
-        ours.close()
-        _serve(theirs, setting)
-    theirs.close()
-    return pid, ours
+def _serve(channel: Connection) -> None:
+    setting, environment = channel.recv()
+    os.environ.clear()
+    os.environ.update(environment)
+    import_from_source([Path("/")])
+    internals.compile_on_one_thread()
+    reads: list[Read] = []
 
+    def note(read: Read) -> None:
+        is_toolchain = read.what is What.MODULE and read.name in toolchain.PACKAGES
+        if not is_toolchain and not Path(read.name).is_relative_to(Path.cwd()):
+            reads.append(read)
 
-def _serve(channel: Connection, setting: Setting) -> NoReturn:
-    try:
-        while True:
-            folder, flags = channel.recv()
-            os.chdir(folder)  # messages then name "kernel.pto", the same in every run
-            with Path("log").open("ab") as log:
-                os.dup2(log.fileno(), 1)
-                os.dup2(log.fileno(), 2)
-            toolchain.load_templates()
-            command = [*flags, "kernel.pto", "-o", "out"]
-            with setting():
-                code = _cli.launch(command, wrapper=Path(sys.executable).with_name("ptoas"))
-            sys.stdout.flush()
-            channel.send(code)
-    except Exception:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
+    packages = [toolchain.package_dir(name) for name in toolchain.PACKAGES]
+    ignored = [*packages, *(package.resolve() for package in packages)]
+    recorder.Recorder(note, ignored=ignored, thorough=True).start()
+    while True:
+        folder, flags = channel.recv()
+        os.chdir(folder)  # messages then name "kernel.pto", the same in every run
+        with Path("log").open("ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        toolchain.load_templates()
+        with setting():
+            code = internals.run_ptoas([*flags, "kernel.pto", "-o", "out"])
+        sys.stdout.flush()
+        channel.send((code, reads))
+        reads.clear()

@@ -14,9 +14,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from ptoas.mlir import ir
-from ptodsl._context import make_context
 
-from harness.compiler.lowering import cache_key, lower
+from harness.compiler.cache import cache_key
+from harness.compiler.internals import make_context
+from harness.compiler.lowering import lower
 from harness.compiler.source import Source, functions, parse, symbol, walk
 from harness.compiler.tile_extents import (
     DESCRIBING,

@@ -1,30 +1,22 @@
 """From a kernel to the IR and flags that a hardware build hands to ptoas."""
 
-import ctypes
 import re
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from ptoas.mlir import ir
-from ptoas.mlir._mlir_libs import _mlir
 from ptoas.mlir.dialects import pto
-from ptodsl._context import make_context
-from ptodsl._jit import KernelHandle
-from ptodsl._kernel_compilation import CompiledKernelHandle
+
+from harness.compiler import internals
 
 _ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
 _ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
 # The architecture steers the parser, so ptoas too looks for it in the text.
 _NAMED_ARCH = re.compile(r'^[^/\n]*pto\.target_arch"?\s*=\s*"(\w+)"', re.MULTILINE)
-# mlir::pto::setPTOParserTargetArch and its enum, which the bindings leave out.
-_SET_PARSER_ARCH = (
-    "_ZN4mlir3pto22setPTOParserTargetArchEPNS_11MLIRContextENS0_19PTOParserTargetArchE"
-)
-_PARSER_ARCHS = {"a2": 1, "a3": 1, "a5": 2}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,12 +50,12 @@ class Source:
 
 
 def is_ptodsl_kernel(kernel: object) -> bool:
-    return isinstance(kernel, KernelHandle | CompiledKernelHandle)
+    return isinstance(kernel, (internals.kernel_class.value, internals.compiled_kernel_class.value))
 
 
 def specialised(kernel: Any) -> Any:
     """The traced form of a `@pto.jit` kernel, which PTODSL keeps with the kernel."""
-    return kernel.compile() if isinstance(kernel, KernelHandle) else kernel
+    return kernel.compile() if isinstance(kernel, internals.kernel_class.value) else kernel
 
 
 def trace(kernel: Any) -> Source:
@@ -72,7 +64,7 @@ def trace(kernel: Any) -> Source:
 
 @lru_cache(maxsize=64)  # printing the IR again would be a quarter of a small case's time
 def _described(compiled: Any) -> Source:
-    spec = compiled._module_spec
+    spec = internals.module_spec(compiled)
     explicit = spec.mode == "explicit"
     names = [parameter.name for parameter in compiled.kernel_signature.positional_parameters]
     return Source(
@@ -127,20 +119,9 @@ def with_flags(source: Source, flags: Sequence[str]) -> Source:
 
 @cache
 def _context() -> Any:
-    context = make_context()
+    context = internals.make_context()
     context.enable_multithreading(False)  # its threads would not survive a fork
     return context
-
-
-@cache
-def _arch_setter() -> Callable[[int], object]:
-    if (setter := getattr(ctypes.CDLL(_mlir.__file__), _SET_PARSER_ARCH, None)) is None:
-        return lambda arch: None  # this build of ptoas hides it
-    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    context = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        _context()._CAPIPtr, b"ptoas.mlir.ir.Context._CAPIPtr"
-    )
-    return partial(setter, ctypes.c_void_p(context))
 
 
 def parse(text: str, arch: str = "") -> Any:
@@ -149,7 +130,11 @@ def parse(text: str, arch: str = "") -> Any:
     Without `arch`, a module that names none is held to the rules of a3, and left tiles keep the
     layout that is written, where ptoas gives them that of the architecture.
     """
-    _arch_setter()(_PARSER_ARCHS.get(arch, 0))
+    try:
+        internals.choose_parser_arch(_context(), arch)
+    except internals.MissingPartError:
+        if arch == "a5" and not _NAMED_ARCH.search(text):  # it would be held to the rules of a3
+            raise
     return ir.Module.parse(text, _context())
 
 

@@ -3,8 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import import_module, metadata
 from importlib.machinery import ModuleSpec, PathFinder
@@ -13,7 +12,8 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.errors import UsageError
-from harness.paths import cache_dir, write_atomically
+from harness.identity.reads import Read, What, changed, stamp_of
+from harness.paths import cache_dir, files_below, write_atomically
 
 PACKAGES = ("ptoas", "ptodsl", "TileOps", "SoftOps")
 _LARGE_FILE = 1 << 20
@@ -22,12 +22,37 @@ _LARGE_FILE = 1 << 20
 def packages_in(folder: Path) -> list[str]:
     """The packages that a `--toolchain` folder replaces."""
     found = [name for name in PACKAGES if (folder / name / "__init__.py").is_file()]
+    # The installed package would stand in for a broken one, which would then never be tested.
+    broken = "".join(f"; {problem}" for problem in _broken_packages(folder, found))
     if not found:
         inside = "; name the folder above it" if folder.name in PACKAGES else ""
         raise UsageError(
-            f"toolchain {folder} holds none of the packages {', '.join(PACKAGES)}{inside}"
+            f"toolchain {folder} holds none of the packages {', '.join(PACKAGES)}{inside}{broken}"
         )
+    if broken:
+        raise UsageError(f"toolchain {folder} cannot be used whole{broken}")
     return found
+
+
+def _broken_packages(folder: Path, found: list[str]) -> Iterator[str]:
+    others = {name.lower(): name for name in PACKAGES if name not in found}
+    for path in sorted(folder.glob("*")):
+        meant = others.get(path.name.lower())
+        if meant is None or path.is_file():
+            continue
+        if (path / meant / "__init__.py").is_file():
+            yield f"{meant} lies one folder deeper, in {path / meant}"
+        elif path.name != meant:
+            yield f"{path.name} must be named {meant}"
+        else:
+            yield f"{meant} has no __init__.py"
+
+
+def folders(toolchain: Path | None) -> list[Path]:
+    """Of the packages that a worker would use. None of them is imported."""
+    replaced = packages_in(toolchain) if toolchain else []
+    installed = [name for name in PACKAGES if name not in replaced and find_spec(name)]
+    return [*(Path(toolchain or "", name) for name in replaced), *map(package_dir, installed)]
 
 
 def compiler_in(folder: Path | None) -> Path | None:
@@ -87,30 +112,21 @@ def digest() -> str:
 
 def edited() -> bool:
     """Since `digest` was taken. Templates are loaded as they are needed, so it no longer holds."""
-    roots = map(package_dir, PACKAGES[1:])
-    return any(_stamps(root) != _first_stamps(root) for root in roots)
-
-
-def _stamps(root: Path) -> dict[str, tuple[int, int]]:
-    """The size and time of each file. An editor's hidden files and lock links do not count."""
-    stamps = {}
-    for folder, folders, files in os.walk(root, followlinks=True):
-        folders[:] = sorted(set(folders) - {"__pycache__"})
-        for path in (f"{folder}/{file}" for file in sorted(files) if file[0] != "."):
-            with suppress(FileNotFoundError):
-                status = os.stat(path)  # noqa: PTH116
-                stamps[path] = status.st_size, status.st_mtime_ns
-    return stamps
-
-
-_first_stamps = cache(_stamps)
+    return bool(changed(_first_read(package_dir(name)) for name in PACKAGES[1:]))
 
 
 @cache
-def _package_contents(root: Path) -> bytes:
+def _first_read(package: Path) -> Read:
+    return Read.now(What.TREE, package)
+
+
+@cache
+def _package_contents(package: Path) -> bytes:
+    _first_read(package)
+    files = filter(Path.is_file, map(Path, files_below(package)))
     return b"".join(
-        os.fsencode(path.removeprefix(f"{root.parent}/")) + b"\0" + _file_digest(Path(path))
-        for path in _first_stamps(root)
+        os.fsencode(str(file).removeprefix(f"{package.parent}/")) + b"\0" + _file_digest(file)
+        for file in files
     )
 
 
@@ -118,8 +134,8 @@ def _file_digest(path: Path) -> bytes:
     status = path.stat()
     if status.st_size < _LARGE_FILE:
         return hashlib.sha256(path.read_bytes()).digest()
-    # The compiler's library is 100 MB. No write to it can leave its ctime as it was.
-    stamp = f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    # The compiler's library is 100 MB.
+    stamp = f"{path} {status.st_ino} {stamp_of(status)}"
     memo = cache_dir("files") / hashlib.sha256(os.fsencode(stamp)).hexdigest()
     if not memo.exists():
         with path.open("rb") as file:

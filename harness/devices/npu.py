@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.compiler.native import Library
@@ -33,11 +34,11 @@ class NpuDevice:
         if source.arch.replace("a2", "a3") != self._spec.arch:  # the same cores
             raise CaseError(Status.UNSUPPORTED, _other_architecture(source, self._spec.arch))
         library = Library(source, kernel, self._cann)
-        if not library.path.exists():
+        if (path := library.find()) is None:
             if self._card is not None:  # the runtime does not survive a fork
                 raise CaseError(Status.COMPILE_ERROR, _not_built(source))
-            library.build()
-        return _Compiled(self, library, library.digest)
+            path = library.build()
+        return _Compiled(self, library, path)
 
     def adopt(self, function: Callable[..., Any]) -> Program:
         return _Function(self, function)
@@ -58,10 +59,14 @@ class NpuDevice:
 class _Compiled:
     device: NpuDevice
     library: Library
-    digest: str
+    path: Path
+
+    @property
+    def digest(self) -> str:
+        return self.path.stem
 
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
-        card, function = self.device.card, self.library.load()
+        card, function = self.device.card, self.library.load(self.path)
         return card.run(args, timeout, lambda held: function(grid, card.stream(), *held.addresses))
 
 

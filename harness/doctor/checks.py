@@ -12,13 +12,13 @@ from harness.devices import cann, discovery, locks
 from harness.devices.spec import DeviceSpec, cores
 from harness.errors import BusyError, CannotJudgeError
 from harness.execute.task import Task, Workspace
-from harness.fleet.jobs import DescribeToolchain, ListCases
+from harness.fleet.jobs import DescribeToolchain, ListCases, ListMissingParts
 from harness.fleet.pool import Pool
 from harness.fleet.ray_head import RayHead
 from harness.fleet.runner import JobError
 from harness.fleet.supervisor import Duty, Supervisor, UnusableError
 from harness.paths import cache_dir
-from harness.results import Result, Status
+from harness.results import Result
 from harness.session.options import Options
 from harness.session.session import duty_for, task_for
 
@@ -42,6 +42,7 @@ def examine(options: Options) -> Iterator[Check]:
         compiler, tasks = _compiler(pool, duty, options)
         yield compiler
         if tasks:
+            yield _private_parts(pool, duty)
             yield _device(DeviceSpec(kind="sim", index=0, arch="a5"), duty, tasks, "simulator")
         yield _ray()
         found, cards = _npus(options)
@@ -80,6 +81,17 @@ def _compiler(pool: Pool, duty: Duty, options: Options) -> tuple[Check, list[Tas
         return Check("compiler", "fault", error.finding.message, _MEND_COMPILER), []
     tasks = [task_for(case, workspace, options) for case in cases]
     return Check("compiler", "ok", f"ptoas {version}, toolchain {digest[:12]}"), tasks
+
+
+def _private_parts(pool: Pool, duty: Duty) -> Check:
+    mend = "upgrade pto-harness, or use a ptoas that has them, such as 0.80"
+    try:
+        missing = pool.submit(duty.workspace, ListMissingParts(), duty.deadlines).result()
+    except JobError as error:
+        return Check("internals", "fault", error.finding.message, mend)
+    if missing:
+        return Check("internals", "fault", f"ptoas lacks {'; '.join(missing)}", mend)
+    return Check("internals", "ok", "ptoas has each private part that the harness uses")
 
 
 def _ray() -> Check:
@@ -127,7 +139,7 @@ def _torch_npu() -> Check:
 
 def _build(pool: Pool, tasks: Sequence[Task], card: DeviceSpec) -> Check:
     for result in pool.compile(tasks, card):
-        if result.status is not Status.SKIPPED:
+        if isinstance(result, Result):
             headers = ", and set PTO_ISA_PATH to a checkout of pto-isa" * (card.arch == "a3")
             return Check("build", "fault", _failure(result), f"use a CANN that ptoas fits{headers}")
     return Check("build", "ok", f"ptoas and bisheng build a kernel for {card.arch}")

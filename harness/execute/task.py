@@ -25,6 +25,7 @@ class Workspace(Struct, frozen=True):
 
     root: Path
     toolchain: Path | None = None
+    read_log: Path | None = None  # where workers list what they read
 
 
 class Deadlines(Struct, frozen=True, kw_only=True):
@@ -40,16 +41,34 @@ class Deadlines(Struct, frozen=True, kw_only=True):
         return own.get(phase, self.start)
 
 
+class StoredGolden(Struct, frozen=True):
+    """Compare with the golden in the project."""
+
+
+class LiveReference(Struct, frozen=True):
+    """Compare with the case's reference, where it has one."""
+
+
+class Recording(Struct, frozen=True):
+    """Compare nothing, and write the outputs to a folder as the draft of a golden."""
+
+    folder: Path
+
+
 class Task(Struct, frozen=True, kw_only=True):
     case: CaseInfo
     workspace: Workspace
     deadlines: Deadlines = Deadlines()
+    oracle: StoredGolden | LiveReference | Recording = StoredGolden()  # unless it brings a check
     repeat: int = 1
-    live: bool = False
-    compile_only: bool = False
-    compiled: bool = False  # its program is in the cache already, so it can go straight to a card
     include_sim_only: bool = False
     canary_first: bool = False  # so that a card which is bad already is not blamed on it
     locate: bool = False  # name the source lines of a failure, at the cost of a second compile
-    record_to: Path | None = None  # write the outputs there as a golden, and compare nothing
     passed_before: str = ""  # a fingerprint: if the case still has it, it need not run
+
+
+class Compiled(Struct, frozen=True, kw_only=True):
+    """The state of a case whose programs are in the cache, and that has not run."""
+
+    program: str  # its digest; empty for a callable kernel
+    tolerance: str

@@ -1,9 +1,13 @@
-"""From findings to a status. The one place that knows what `known=` means."""
+"""From findings to a status: the one place that decides one, or changes it afterwards."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from harness.catalog.listing import ERROR_KINDS, CaseInfo, Known
+from harness.execute.task import NONDETERMINISTIC, Compiled
 from harness.results import Finding, Kind, Result, Status
 
 # The first that applies wins; any other finding is a plain failure.
@@ -25,6 +29,15 @@ def result_of(case: CaseInfo, status: Status, *findings: Finding, **fields: Any)
 
 def not_run(case: CaseInfo, why: str) -> Result:
     return result_of(case, Status.NOT_RUN, Finding(kind=Kind.NOT_RUN, message=why))
+
+
+def only_compiled(case: CaseInfo, compiled: Compiled, arch: str) -> Result:
+    """How `--compile-only` reports it."""
+    reason = f"compiled for {arch}, not run"
+    if not compiled.program:
+        reason = "a callable kernel has nothing to compile"
+    fields = {"program": compiled.program, "tolerance": compiled.tolerance}
+    return result_of(case, Status.SKIPPED, reason=reason, **fields)
 
 
 def status_of(findings: Sequence[Finding]) -> Status:
@@ -75,3 +88,40 @@ def _difference(
         hint = "if this exception is the known bug, give a part of its message as known_error="
         return "it raised a Python exception", hint
     return None
+
+
+def combine(case: CaseInfo, results: Sequence[Result]) -> Result:
+    """The one result that a case's attempts add up to."""
+    bad = [result for result in results if not result.status.well]
+    lead = (bad or results)[0]
+    if len(results) == 1:
+        return lead
+    variants = len({result.outputs for result in results if result.outputs})
+    varied = f"; {variants} different outputs" if variants > 1 else ""
+    if len(bad) == len(results):
+        return replace(lead, reason=f"{_tally(bad, results)}{varied}")
+    if bad:
+        message = f"{_tally(bad, results)}{varied}"
+    elif varied and lead.status is Status.PASSED and NONDETERMINISTIC not in case.tags:
+        message = (
+            f"{len(results)} runs were within tolerance, but gave {variants} different outputs"
+        )
+    else:
+        return lead
+    finding = Finding(kind=Kind.NONDETERMINISTIC, message=message, source=case.place)
+    return replace(lead, status=Status.FLAKY, findings=(*lead.findings, finding))
+
+
+def harming_cards(case: CaseInfo, result: Result, cards: Sequence[str]) -> Result:
+    """The result of an attempt that was shown to have taken these cards down."""
+    message = f"{' and '.join(cards)} failed their canaries after this case"
+    finding = Finding(kind=Kind.DEVICE_ERROR, message=message, source=case.place)
+    status = Status.CRASH if result.status.well else result.status
+    return replace(result, status=status, findings=(*result.findings, finding))
+
+
+def _tally(bad: Sequence[Result], results: Sequence[Result]) -> str:
+    runs = Counter(result.device for result in results)
+    failures = Counter(result.device for result in bad)
+    places = ", ".join(f"{device} {count}/{runs[device]}" for device, count in failures.items())
+    return f"failed in {len(bad)} of {len(results)} runs ({places})"

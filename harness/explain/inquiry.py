@@ -8,12 +8,15 @@ from msgspec.structs import replace
 from harness.devices.guarded import Guarded
 from harness.devices.simulated import LoweredProgram
 from harness.devices.spec import DeviceSpec
-from harness.execute.attempt import CaseAttempt, guard_all
+from harness.execute.attempt import CaseAttempt
 from harness.execute.bench import Bench
-from harness.execute.task import Phase, Task
+from harness.execute.launching import guard_all
+from harness.execute.oracles import Comparison, oracle_for
+from harness.execute.source_lines import source_lines
+from harness.execute.task import LiveReference, Phase, Task
 from harness.explain.job import Explanation, Move
-from harness.goldens import compare, store
-from harness.results import Status
+from harness.goldens import compare
+from harness.results import Result, Status
 from harness.sim import Transfer
 
 _LEAD_UP = 8  # transfers shown before each that wrote the element
@@ -21,23 +24,22 @@ _WRITERS = 4
 
 
 def inquire(bench: Bench, task: Task, device: DeviceSpec) -> Explanation:
-    result = CaseAttempt(bench, task, device).result()
+    result = CaseAttempt(bench, task, device).run()
     if result.status in (Status.NO_GOLDEN, Status.STALE_GOLDEN):
-        task = replace(task, live=True)
-        result = CaseAttempt(bench, task, device).result()
+        task = replace(task, oracle=LiveReference())
+        result = CaseAttempt(bench, task, device).run()
     if not result.program:
         return Explanation(result)
-    launch = bench.launch(task.case, device.arch)
-    program, args = bench.build(task.case, launch, device)
-    if not isinstance(program, LoweredProgram):
+    compiled = CaseAttempt(bench, task, device).compile()
+    if isinstance(compiled, Result) or not isinstance(compiled.program, LoweredProgram):
         return Explanation(result)
-    text, origins = program.lowered.text, bench.origins(task.case, launch, program)
-    if not (result.golden and result.outputs):
+    launch, program = compiled.launch, compiled.program
+    text, origins = program.lowered.text, source_lines(bench, compiled)
+    oracle = oracle_for(bench, task, launch, device) if result.outputs else None
+    if not isinstance(oracle, Comparison):
         return Explanation(result, text, origins)
-    stored = store.look_up(bench.root, task.case.id, launch, "a5").golden
-    live = result.golden_origin == "live"
-    expected = (stored if stored and not live else bench.reference(task.case, launch)).outputs
-    buffers = guard_all(launch, args, expected)
+    expected = oracle.golden.outputs
+    buffers = guard_all(launch, compiled.args, expected)
     bench.enter(Phase.RUN)
     transfers = program.simulate(buffers, launch.grid, record=True).transfers
     for buffer in buffers:

@@ -2,11 +2,10 @@
 
 from collections import Counter
 
-from msgspec.structs import replace
-
+from harness.execute.verdict import harming_cards
 from harness.fleet.supervisor import Visit
 from harness.fleet.ticket import Ticket
-from harness.results import Finding, Kind, Result, Status
+from harness.results import Result, Status
 
 DISTURBANCES = 3  # a case that is killed this often is itself the cause, as by eating all memory
 _CARDS_PER_CASE = 2  # in a row, as one may have been bad already; or one more in all its repeats
@@ -73,10 +72,7 @@ class Blame:
 
     def _convict(self, ticket: Ticket, result: Result) -> None:
         case, cards = ticket.task.case, " and ".join(ticket.cards_lost)
-        message = f"{cards} failed their canaries after this case"
-        finding = Finding(kind=Kind.DEVICE_ERROR, message=message, source=case.place)
-        status = Status.CRASH if result.status.well else result.status
-        ticket.results.append(replace(result, status=status, findings=(*result.findings, finding)))
+        ticket.results.append(harming_cards(case, result, ticket.cards_lost))
         ticket.wanted, ticket.suspect = 0, False
         self._convicted += 1
         self.banned[ticket.family] = f"{case.id} took {cards} down, so its function was stopped"

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Self
 
 from harness.devices.spec import DeviceRequest, DeviceSpec
 from harness.errors import CannotJudgeError
-from harness.execute.task import Task
-from harness.execute.verdict import not_run
+from harness.execute.task import Compiled, Task
+from harness.execute.verdict import not_run, only_compiled
 from harness.fleet.lane import Lane, LaneLostError, Observer
 from harness.fleet.pool import Pool
 from harness.fleet.ray_head import RayHead, private_environment
@@ -20,7 +20,7 @@ from harness.fleet.runner import ClosedError, Runner
 from harness.fleet.scheduler import Scheduler
 from harness.fleet.supervisor import Duty, Supervisor
 from harness.fleet.ticket import Ticket
-from harness.results import DeviceEvent, DeviceInfo, Result, Status
+from harness.results import DeviceEvent, DeviceInfo, Result
 
 if TYPE_CHECKING:
     from harness.fleet.ray_lanes import Host
@@ -90,13 +90,35 @@ class Fleet:
                 self._cleanup.callback(self._head.stop)
 
     def submit(
-        self, tasks: Sequence[Task], seconds: Callable[[str], float] = lambda id: 0.0
+        self,
+        tasks: Sequence[Task],
+        seconds: Callable[[str], float] = lambda id: 0.0,
+        *,
+        compiled: bool = False,
     ) -> list[Future[Result]]:
-        """`seconds` says how long a case took before. No future ever raises."""
-        tickets = [Ticket(task) for task in tasks]
-        if tickets:
-            threading.Thread(target=self._admit, args=[tickets, seconds], daemon=True).start()
-        return [ticket.future for ticket in tickets]
+        """No future ever raises.
+
+        `seconds` says how long a case took before. Tasks for cards are compiled first, unless they
+        are `compiled` already.
+        """
+
+        def admit(tickets: list[Ticket]) -> None:
+            if not (self.simulated or compiled):
+                tickets = [ticket for ticket, _ in self._compile(tickets)]
+            if tickets:
+                self._started().add(tickets, seconds)
+
+        return self._in_background(admit, tasks)
+
+    def compile_only(self, tasks: Sequence[Task]) -> list[Future[Result]]:
+        """No device is opened."""
+
+        def report(tickets: list[Ticket]) -> None:
+            arch = self.specs[0].arch
+            for ticket, compiled in self._compile(tickets):
+                ticket.future.set_result(only_compiled(ticket.task.case, compiled, arch))
+
+        return self._in_background(report, tasks)
 
     def close(self) -> None:
         """Futures that are not done by now never will be."""
@@ -110,37 +132,42 @@ class Fleet:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _admit(self, tickets: list[Ticket], seconds: Callable[[str], float]) -> None:
-        try:
-            first = tickets[0].task
-            if first.compile_only or not (self.simulated or first.compiled):
-                tickets = self._compile(tickets)
-            if tickets:
-                self._started().add(tickets, seconds)
-        except Exception as error:
-            if not self._closed:
-                self._problem = str(error) or repr(error)
-                for ticket in tickets:
-                    if not ticket.future.done():
-                        ticket.future.set_result(not_run(ticket.task.case, self._problem))
+    def _in_background(
+        self, work: Callable[[list[Ticket]], None], tasks: Sequence[Task]
+    ) -> list[Future[Result]]:
+        tickets = [Ticket(task) for task in tasks]
 
-    def _compile(self, tickets: list[Ticket]) -> list[Ticket]:
-        """On CPUs, before a card is taken. Gives the tickets that go on to a device."""
+        def attempt() -> None:
+            try:
+                work(tickets)
+            except Exception as error:
+                if not self._closed:
+                    self._problem = str(error) or repr(error)
+                    for ticket in tickets:
+                        if not ticket.future.done():
+                            ticket.future.set_result(not_run(ticket.task.case, self._problem))
+
+        if tickets:
+            threading.Thread(target=attempt, daemon=True).start()
+        return [ticket.future for ticket in tickets]
+
+    def _compile(self, tickets: list[Ticket]) -> Iterator[tuple[Ticket, Compiled]]:
+        """On CPUs, before a card is taken. The other tickets end here."""
         self._observer.note(f"compiling {len(tickets):,} cases for {self.specs[0].arch}")
-        tasks, ready = [ticket.task for ticket in tickets], []
+        tasks = [ticket.task for ticket in tickets]
         with Pool(len(self.specs) if self.simulated else None) as pool:
             self._on_close(pool.close)
-            results = (
-                self._compile_on_hosts(tasks) if self._hosts else pool.compile(tasks, self.specs[0])
-            )
-            for ticket, result in zip(tickets, results, strict=True):
-                if result.status is not Status.SKIPPED or ticket.task.compile_only:
-                    ticket.future.set_result(result)
+            if self._hosts:
+                answers = self._compile_on_hosts(tasks)
+            else:
+                answers = pool.compile(tasks, self.specs[0])
+            for ticket, answer in zip(tickets, answers, strict=True):
+                if isinstance(answer, Compiled):
+                    yield ticket, answer
                 else:
-                    ready.append(ticket)
-        return ready
+                    ticket.future.set_result(answer)
 
-    def _compile_on_hosts(self, tasks: Sequence[Task]) -> Iterable[Result]:
+    def _compile_on_hosts(self, tasks: Sequence[Task]) -> Iterable[Compiled | Result]:
         """Each host has a cache of its own."""
         devices = {spec.host: spec for spec in self.specs}
         with ThreadPoolExecutor(len(devices)) as threads:

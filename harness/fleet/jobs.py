@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 from harness.catalog.listing import CaseInfo
 from harness.compiler import toolchain
 from harness.devices.spec import DeviceSpec
-from harness.execute.task import Phase, Task
+from harness.execute.task import Compiled, Phase, Task
 from harness.results import Result
 
 if TYPE_CHECKING:
@@ -36,6 +36,16 @@ class DescribeToolchain:
 
 
 @dataclass(frozen=True)
+class ListMissingParts:
+    """The private parts of ptoas that the harness needs and this toolchain lacks."""
+
+    def __call__(self, bench: "Bench") -> list[str]:
+        from harness.compiler.internals import missing_parts
+
+        return [f"{error.args[0]} (to {error.args[1]})" for error in missing_parts()]
+
+
+@dataclass(frozen=True)
 class Probe:
     """Open the device and run its canary. Gives the versions of its software."""
 
@@ -59,4 +69,20 @@ class RunCase:
         from harness.execute.attempt import CaseAttempt
 
         attempt = CaseAttempt(bench, self.task, self.device)
-        return attempt.result(), attempt.kernel_seconds
+        return attempt.run(), attempt.launcher.kernel_seconds
+
+
+@dataclass(frozen=True)
+class CompileCase:
+    """Needs no device. Gives a result if the case ends before it could run."""
+
+    task: Task
+    device: DeviceSpec
+
+    def __call__(self, bench: "Bench") -> Compiled | Result:
+        from harness.execute.attempt import CaseAttempt, tolerance_text
+
+        compiled = CaseAttempt(bench, self.task, self.device).compile_all()
+        if isinstance(compiled, Result):
+            return compiled
+        return Compiled(program=compiled.program.digest, tolerance=tolerance_text(compiled.launch))

@@ -12,41 +12,16 @@ import sys
 import tempfile
 from contextlib import suppress
 from importlib import import_module
-from importlib.machinery import FileFinder, SourceFileLoader
 from multiprocessing.connection import Connection
 from pathlib import Path
-from types import CodeType
 
 from harness.compiler import toolchain
+from harness.compiler.imports import import_from_source
 from harness.execute.task import Workspace
 from harness.fleet import family
 from harness.fleet.messages import Fork, Preload, Reap, Reaped
 
 _KILL_PATIENCE = 15.0
-
-
-class _SourceOnly(SourceFileLoader):
-    """A .pyc is trusted if its source has the same size and second, which a quick edit or
-    checkout can leave. For the code under test that would be a wrong verdict."""
-
-    def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
-
-
-def _import_from_source(folders: list[Path]) -> None:
-    usual = sys.path_hooks[-1]
-    ours = Path(__file__).parents[1]
-
-    def hook(entry: str) -> FileFinder:
-        path = Path(entry)
-        installed = "site-packages" in path.parts or path.is_relative_to(ours)
-        if installed or not any(path.is_relative_to(folder) for folder in folders):
-            raise ImportError
-        finder = usual(entry)
-        finder._loaders.insert(0, (".py", _SourceOnly))  # type: ignore[attr-defined]
-        return finder  # type: ignore[return-value]
-
-    sys.path_hooks.insert(0, hook)
 
 
 def _import_compiler_privately() -> None:
@@ -59,7 +34,7 @@ def _import_compiler_privately() -> None:
 
 def _warm_up(compiler: Path | None) -> None:
     gc.disable()
-    _import_from_source([compiler] if compiler else [])
+    import_from_source([compiler] if compiler else [])
     toolchain.activate(compiler)
     _import_compiler_privately()
     for module in ("ptodsl.pto", "harness.fleet.worker", "harness.execute.attempt"):
@@ -71,7 +46,7 @@ def _warm_up(compiler: Path | None) -> None:
 
 def _enter(workspace: Workspace) -> None:
     """In the worker, so that one parent serves all workspaces that have the same compiler."""
-    _import_from_source([path for path in (workspace.root, workspace.toolchain) if path])
+    import_from_source([path for path in (workspace.root, workspace.toolchain) if path])
     if not toolchain.compiler_in(workspace.toolchain):
         toolchain.activate(workspace.toolchain)
     # A copy of TileOps in the project would be compiled with under the installed one's digest.
@@ -80,7 +55,6 @@ def _enter(workspace: Workspace) -> None:
     # With no __init__.py these would lose to an installed package, and PyPI has a `kernels`.
     toolchain.pin(workspace.root, ["cases", "kernels"])
     sys.path.insert(0, str(workspace.root))
-    sys.path_importer_cache.pop(str(workspace.root), None)
 
 
 def _fork(workspace: Workspace, control: Connection) -> int:

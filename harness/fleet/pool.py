@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from queue import LifoQueue
 from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
 from harness.devices.spec import DeviceSpec, cores
-from harness.execute.task import Deadlines, Task, Workspace
+from harness.errors import CannotJudgeError
+from harness.execute.task import Compiled, Deadlines, Task, Workspace
+from harness.execute.verdict import not_run
 from harness.fleet.blame import DISTURBANCES
-from harness.fleet.jobs import Job
-from harness.fleet.runner import Runner
-from harness.fleet.supervisor import run_task
+from harness.fleet.jobs import CompileCase, Job
+from harness.fleet.runner import JobError, Runner
+from harness.fleet.supervisor import lost_result
 from harness.results import Result
 
 T = TypeVar("T")
@@ -34,14 +37,10 @@ class Pool:
         """The future raises `JobError` if the job raises, hangs or crashes."""
         return self.lend(lambda runner: runner.call(workspace, job, deadlines))
 
-    def compile(self, tasks: Sequence[Task], device: DeviceSpec) -> Iterator[Result]:
-        """Fill the cache for a kind of device. What compiles comes back `skipped`, in order."""
-
-        def build(task: Task) -> Future[Result]:
-            only = replace(task, compile_only=True)
-            return self.lend(lambda runner: undisturbed(runner, only, device))
-
-        return (future.result() for future in [build(task) for task in tasks])
+    def compile(self, tasks: Sequence[Task], device: DeviceSpec) -> Iterator[Compiled | Result]:
+        """Fill the cache for a kind of device. The answers come in order."""
+        jobs = [self.lend(partial(call_for_case, CompileCase(t, device), t)) for t in tasks]
+        return (job.result() for job in jobs)
 
     def lend(self, use: Callable[[Runner], T]) -> Future[T]:
         def lent() -> T:
@@ -65,9 +64,18 @@ class Pool:
         self.close()
 
 
-def undisturbed(runner: Runner, task: Task, device: DeviceSpec) -> Result:
-    """A worker that someone killed says nothing of the case."""
-    for _ in range(DISTURBANCES):
-        if not (visit := run_task(runner, task, device)).disturbed:
-            break
-    return visit.result
+def call_for_case(job: Job[T | Result], task: Task, runner: Runner) -> T | Result:
+    """Whatever happens to the worker, the case gets an answer."""
+    for tries_left in reversed(range(DISTURBANCES)):
+        try:
+            answer = runner.call(task.workspace, job, task.deadlines)
+        except CannotJudgeError as error:
+            return not_run(task.case, str(error))
+        except JobError as error:
+            if error.killed and tries_left:  # that says nothing of the case
+                continue
+            answer = lost_result(task, error)
+        break
+    if isinstance(answer, Result) and not answer.status.well:
+        return replace(answer, output=runner.output)
+    return answer

@@ -18,7 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.devices.spec import DeviceRequest, DeviceSpec
 from harness.errors import CannotJudgeError
-from harness.execute.task import Phase, Task, Workspace
+from harness.execute.task import Compiled, Phase, Task, Workspace
 from harness.fleet import shipping
 from harness.fleet.lane import LaneLostError
 from harness.fleet.pool import Pool
@@ -63,8 +63,10 @@ class Host:
     def moved(self, task: Task) -> Task:
         return replace(task, workspace=self.copy_of(task.workspace))
 
-    def compile(self, tasks: Sequence[Task], device: DeviceSpec) -> list[Result]:
-        results: list[Result] = self.call(_compile, [self.moved(task) for task in tasks], device)
+    def compile(self, tasks: Sequence[Task], device: DeviceSpec) -> list[Compiled | Result]:
+        results: list[Compiled | Result] = self.call(
+            _compile, [self.moved(task) for task in tasks], device
+        )
         return results
 
     def copy_of(self, workspace: Workspace) -> Workspace:
@@ -93,7 +95,7 @@ def _resolve(request: DeviceRequest, arch: str | None) -> list[DeviceSpec]:
     return request.resolve(arch)
 
 
-def _compile(tasks: Sequence[Task], device: DeviceSpec) -> list[Result]:
+def _compile(tasks: Sequence[Task], device: DeviceSpec) -> list[Compiled | Result]:
     with Pool() as pool:
         return list(pool.compile(tasks, device))
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -11,22 +10,13 @@ from pathlib import Path
 
 from harness.compiler.toolchain import packages_in
 from harness.errors import CannotJudgeError
-from harness.paths import cache_dir
+from harness.paths import cache_dir, files_below
 
 MAX_BYTES = 1 << 30
 
 
 def project_files(folder: Path) -> Iterator[Path]:
-    """All but hidden files, bytecode and virtual environments."""
-    for place, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if name[0] != "." and name != "__pycache__"
-            if not Path(place, name, "pyvenv.cfg").exists()
-        )
-        paths = (Path(place, name) for name in sorted(files) if name[0] != ".")
-        yield from filter(Path.is_file, paths)
+    return filter(Path.is_file, map(Path, files_below(folder)))
 
 
 def pack_project(root: Path) -> bytes:

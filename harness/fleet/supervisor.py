@@ -64,13 +64,13 @@ def run_task(runner: Runner, task: Task, device: DeviceSpec) -> Visit:
         restart: Happening = ("restart", f"{task.case.id}: {error.finding.message}")
         # What stops a worker from starting on a card is seldom the case.
         disturbed = error.killed or (runner.on_card and error.phase is Phase.START)
-        visit = Visit(_lost(task, error), disturbed=disturbed, happenings=(restart,))
+        visit = Visit(lost_result(task, error), disturbed=disturbed, happenings=(restart,))
     if not visit.result.status.well:
         visit = visit._replace(result=replace(visit.result, output=runner.output))
     return visit._replace(launched=runner.launched)
 
 
-def _lost(task: Task, error: JobError) -> Result:
+def lost_result(task: Task, error: JobError) -> Result:
     finding = replace(error.finding, source=task.case.place)
     if error.phase is Phase.COMPILE:
         return result_of(task.case, Status.COMPILE_ERROR, finding)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from harness.execute.task import NONDETERMINISTIC, Task
-from harness.results import Attempt, Finding, Kind, Result, Status
+from harness.execute.task import Task
+from harness.execute.verdict import combine
+from harness.results import Attempt, Result
 
 
 @dataclass(eq=False)
@@ -28,29 +29,4 @@ class Ticket:
         return self.task.case.family
 
     def combined(self) -> Result:
-        results = self.results
-        bad = [result for result in results if not result.status.well]
-        lead = replace((bad or results)[0], attempts=tuple(self.attempts))
-        if len(results) == 1:
-            return lead
-        variants = len({result.outputs for result in results if result.outputs})
-        varied = f"; {variants} different outputs" if variants > 1 else ""
-        if len(bad) == len(results):
-            return replace(lead, reason=f"{_tally(bad, results)}{varied}")
-        if bad:
-            message = f"{_tally(bad, results)}{varied}"
-        elif varied and lead.status is Status.PASSED and NONDETERMINISTIC not in lead.tags:
-            message = (
-                f"{len(results)} runs were within tolerance, but gave {variants} different outputs"
-            )
-        else:
-            return lead
-        finding = Finding(kind=Kind.NONDETERMINISTIC, message=message, source=self.task.case.place)
-        return replace(lead, status=Status.FLAKY, findings=(*lead.findings, finding))
-
-
-def _tally(bad: list[Result], results: list[Result]) -> str:
-    runs = Counter(result.device for result in results)
-    failures = Counter(result.device for result in bad)
-    places = ", ".join(f"{device} {count}/{runs[device]}" for device, count in failures.items())
-    return f"failed in {len(bad)} of {len(results)} runs ({places})"
+        return replace(combine(self.task.case, self.results), attempts=tuple(self.attempts))

@@ -4,6 +4,7 @@ import faulthandler
 import os
 import signal
 import sys
+import tempfile
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -12,11 +13,16 @@ from typing import NoReturn
 
 import psutil
 
+from harness.compiler import toolchain
+from harness.compiler.fork_server import fork_server
 from harness.execute.bench import Bench
 from harness.execute.task import Workspace
 from harness.fleet import family
 from harness.fleet.messages import Done, Raised
 from harness.fleet.phases import PhaseBoard
+from harness.identity.log import ReadLog
+from harness.identity.recorder import Recorder
+from harness.paths import cache_dir
 
 
 def serve(
@@ -24,6 +30,9 @@ def serve(
 ) -> NoReturn:
     try:
         _settle_in(channel, output, parent)
+        fork_server()
+        if workspace.read_log is not None:
+            _record_reads(workspace, ReadLog(workspace.read_log))
         bench, process = Bench(workspace, PhaseBoard(board).enter), psutil.Process()
         while True:
             job = channel.recv()
@@ -55,6 +64,12 @@ def _settle_in(channel: Connection, output: int, parent: int) -> None:
     faulthandler.register(signal.SIGUSR1)  # it needs no GIL
     with suppress(OSError):  # when memory runs out, the kernel should pick us
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _record_reads(workspace: Workspace, log: ReadLog) -> None:
+    # The front end watches the toolchain as a whole.
+    ignored = [cache_dir(""), Path(tempfile.gettempdir()), *toolchain.folders(workspace.toolchain)]
+    Recorder(log.add, ignored=ignored, thorough=False).start()
 
 
 def _slow_imports() -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness.catalog.listing import CaseInfo
 from harness.errors import CannotJudgeError
-from harness.execute.task import NONDETERMINISTIC, Workspace
+from harness.execute.task import NONDETERMINISTIC, Recording, Workspace
 from harness.fleet.pool import Pool
 from harness.fleet.runner import JobError
 from harness.golden_commands.jobs import Action, GoldenJob
@@ -44,7 +44,8 @@ def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[
         open_fleet(options, workspace, Unwatched()) as fleet,
     ):
         strict = [replace(c, tags=tuple(t for t in c.tags if t != NONDETERMINISTIC)) for c in cases]
-        tasks = [replace(task_for(c, workspace, options), record_to=Path(drafts)) for c in strict]
+        oracle = Recording(Path(drafts))
+        tasks = [replace(task_for(c, workspace, options), oracle=oracle) for c in strict]
         for case, future in zip(cases, fleet.submit(tasks), strict=True):
             result = future.result()
             if fleet.problem:

@@ -1,6 +1,5 @@
 """What `mutate` asks of a worker."""
 
-import signal
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,6 +8,8 @@ from harness.execute.task import Phase, Task
 from harness.results import Result
 
 if TYPE_CHECKING:
+    from harness.devices.protocol import Device
+    from harness.execute.attempt import CaseAttempt
     from harness.execute.bench import Bench
 
 SIMULATOR = DeviceSpec(kind="sim", index=0, arch="a5")
@@ -36,13 +37,12 @@ class Survey:
     task: Task
 
     def __call__(self, bench: "Bench") -> Surveyed:
-        from harness.execute.attempt import CaseAttempt
-        from harness.mutate.benches import Listening
+        from harness.mutate.watched import SurveyingDevice
 
-        listening = Listening(self.task.workspace, bench.enter)
-        result = CaseAttempt(listening, self.task, SIMULATOR).result()
-        requests, programs = frozenset(listening.requests), frozenset(listening.programs)
-        return Surveyed(self.task, result, requests, programs, listening.seconds)
+        device = SurveyingDevice()
+        result = _attempt(bench, self.task, device).run()
+        requests, programs = frozenset(device.requests), frozenset(device.programs)
+        return Surveyed(self.task, result, requests, programs, device.seconds)
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,11 @@ class Replay:
 
     def __call__(self, bench: "Bench") -> str:
         from harness.mutate.requests import answer
+        from harness.mutate.watched import cpu_limit
 
         bench.enter(Phase.COMPILE)
-        signal.setitimer(signal.ITIMER_PROF, _REPLAY_SECONDS)
-        digest = answer(self.request)
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        return digest
+        with cpu_limit(_REPLAY_SECONDS):
+            return answer(self.request)
 
 
 @dataclass(frozen=True)
@@ -78,10 +77,24 @@ class Rerun:
     seconds: float
 
     def __call__(self, bench: "Bench") -> Result | None:
-        from harness.execute.attempt import CaseAttempt
-        from harness.mutate.benches import Comparing
+        from harness.mutate.watched import LimitedDevice
 
-        comparing = Comparing(self.task.workspace, bench.enter, self.programs, self.seconds)
-        result = CaseAttempt(comparing, self.task, SIMULATOR).result()
-        comparing.enter(Phase.CHECK)
-        return None if result.status.well and not comparing.changed else result
+        device = LimitedDevice(self.seconds)
+        attempt = _attempt(bench, self.task, device)
+        compiled = attempt.compile()
+        if isinstance(compiled, Result):
+            result = compiled
+        elif device.programs <= self.programs and not self.task.case.suite:
+            return None  # only a suite's case may launch further kernels
+        else:
+            result = attempt.judge(compiled, software={})
+        if result.status.well and device.programs <= self.programs:
+            return None
+        return result
+
+
+def _attempt(bench: "Bench", task: Task, device: "Device") -> "CaseAttempt":
+    from harness.execute.attempt import CaseAttempt
+    from harness.execute.bench import Bench
+
+    return CaseAttempt(Bench(task.workspace, bench.enter, {SIMULATOR: device}), task, SIMULATOR)

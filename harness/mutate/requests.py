@@ -10,16 +10,16 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
+from pathlib import Path
 from types import FrameType
 from typing import Any
 from unittest.mock import patch
 
-from ptodsl.tilelib import _compiler_runtime as runtime
-
-from harness.compiler import toolchain
-from harness.compiler.lowering import cache_key, cached, compile_with, digest_of
+from harness.compiler import internals, toolchain
+from harness.compiler.cache import cache_key, cached, digest_of, store
+from harness.compiler.lowering import compile_with
 from harness.compiler.process import Ptoas
 from harness.compiler.source import Source, parse
 
@@ -29,12 +29,10 @@ def requests_of(source: Source) -> list[str]:
 
     def listen() -> str:
         log, ptoas = _listener()
-        log.seek(0)
-        log.truncate()
+        log.write_text("")
         lowered = compile_with(ptoas, source, "vpto")
-        cached(cache_key(source, "vpto"), lambda: lowered)  # the run needs no second compile
-        log.seek(0)
-        return str(log.read().decode())
+        store(cache_key(source, "vpto"), lowered)  # the run needs no second compile
+        return log.read_text()
 
     return cached(cache_key(source, "requests"), listen).splitlines()
 
@@ -43,10 +41,11 @@ def answer(request: str) -> str:
     """A digest of the template's IR, or of the candidates for an op."""
     toolchain.load_templates()
     function, *args = json.loads(request)
+    metadata, materialize = internals.template_metadata.value, internals.materialize_template.value
     try:
         if function == "metadata":
-            return digest_of(runtime.metadata(*args))
-        module, entry = runtime.materialize(*args, parse("").context)
+            return digest_of(metadata(*args))
+        module, entry = materialize(*args, parse("").context)
         return digest_of(entry + module.operation.get_asm(print_generic_op_form=True))
     except Exception as error:
         return type(error).__name__
@@ -85,7 +84,7 @@ def _imported(target: str, op: str) -> list[str]:
 
 def _load(request: str) -> None:
     _, target, op, *_ = json.loads(request)
-    import_module("ptodsl.tilelib._template_package").load_template(op, target)
+    internals.load_template(op, target)
 
 
 @cache
@@ -114,21 +113,27 @@ def _tracing() -> Iterator[dict[str, set[int]]]:
 
 
 @cache
-def _listener() -> tuple[Any, Ptoas]:
+def _listener() -> tuple[Path, Ptoas]:
     """A ptoas of its own, and the file to which it writes its requests."""
-    log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as the worker)
+    # If one is missing, say so from this process.
+    _ = internals.template_metadata.value, internals.materialize_template.value
+    log = Path(tempfile.mkdtemp(), "requests")  # a worker's temporary files go with it
+    return log, Ptoas(partial(_listening, log))
 
-    def logging(function: Callable[..., Any], count: int) -> Callable[..., Any]:
-        def logged(*args: Any) -> Any:
-            log.write(f"{json.dumps([function.__name__, *args[:count]])}\n".encode())
-            return function(*args)
 
-        return logged
+@contextmanager
+def _listening(log: Path) -> Iterator[None]:
+    with log.open("a") as file:
 
-    @contextmanager
-    def listening() -> Iterator[None]:
-        asked = logging(runtime.metadata, 4), logging(runtime.materialize, 5)  # not the context
-        with patch.multiple(runtime, metadata=asked[0], materialize=asked[1]):
+        def logged(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+            def call(*args: Any) -> Any:
+                print(json.dumps([function.__name__, *args[:count]]), file=file)
+                return function(*args)
+
+            return call
+
+        metadata = logged(internals.template_metadata.value, 4)
+        materialize = logged(internals.materialize_template.value, 5)  # not the context
+        runtime = internals.template_runtime.value
+        with patch.multiple(runtime, metadata=metadata, materialize=materialize):
             yield
-
-    return log, Ptoas(listening)

@@ -1,22 +1,23 @@
 """Results on disk as they arrive, so that `--resume` can finish a run that was killed."""
 
 import hashlib
-import os
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
 from harness.errors import UsageError
-from harness.fleet.shipping import project_files
+from harness.identity.log import ReadLog
+from harness.identity.reads import changed
 from harness.paths import cache_dir, write_atomically
 from harness.reports.text import to_json
 from harness.results import DeviceInfo, Result, Status
+from harness.session.provenance import GitState
 
 
 class _Head(msgspec.Struct, tag=True):
-    setting: str  # whatever must not change before the run is resumed
+    read_log: str  # the name of the file, beside the journal, that lists what the run has read
+    git: GitState  # when the run first began
 
 
 class _Line(msgspec.Struct, tag=True):
@@ -27,13 +28,18 @@ class _Line(msgspec.Struct, tag=True):
 class Journal:
     """One JSON record a line, in a file named after the command."""
 
-    def __init__(self, command: object, setting: str, *, resume: bool) -> None:
+    def __init__(self, command: object, read_log: ReadLog, git: GitState, *, resume: bool) -> None:
         name = hashlib.sha256(repr(command).encode()).hexdigest()
         self._path = cache_dir("journals") / f"{name}.jsonl"
-        lines = self._read(setting) if resume else []
+        self.git, lines = git, list[_Line]()
+        head, texts = self._read()
+        if resume:
+            lines = self._take_over(head, texts, read_log)
         self.earlier = {line.result.id: line.result for line in lines}
         self.devices = {line.device.name: line.device for line in lines if line.device}
-        write_atomically(self._path, _encoded([_Head(setting), *lines]))
+        write_atomically(self._path, _encoded([_Head(read_log.path.name, self.git), *lines]))
+        if resume and head is not None:  # otherwise its run may still be going
+            ReadLog(self._path.with_name(head.read_log)).remove()
         self._file = self._path.open("ab", buffering=0)
 
     def add(self, result: Result, device: DeviceInfo | None) -> None:
@@ -48,32 +54,31 @@ class Journal:
         if finished:
             self._path.unlink(missing_ok=True)
 
-    def _read(self, setting: str) -> list[_Line]:
-        if not self._path.exists():
+    def _read(self) -> tuple[_Head | None, list[bytes]]:
+        try:
+            head, _, rest = self._path.read_bytes().partition(b"\n")
+            return msgspec.json.decode(head, type=_Head), rest.splitlines()
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None, []
+
+    def _take_over(self, head: _Head | None, texts: list[bytes], read_log: ReadLog) -> list[_Line]:
+        reads = ReadLog(self._path.with_name(head.read_log)).reads() if head else []
+        if head is None or not reads:
             raise UsageError(
                 "--resume: no unfinished run has these cases and options; run without --resume"
             )
-        head, *texts = self._path.read_bytes().splitlines() or [b""]
-        if head != to_json(_Head(setting)):
+        if stale := changed(reads):
             raise UsageError(
-                "--resume: the project or the toolchain has changed since that run began, so its "
-                "results no longer hold; run without --resume"
+                f"--resume: {stale[0]} has changed since that run began, so its results no longer "
+                "hold; run without --resume"
             )
+        read_log.add(*reads)
+        self.git = head.git.followed_by(self.git)
         lines = []
         for text in texts:
             with suppress(msgspec.DecodeError):  # the line being written when the run died
                 lines.append(msgspec.json.decode(text, type=_Line))
         return lines
-
-
-def project_state(root: Path) -> str:
-    """Changes with any edit to the project's code, kernels, data or goldens."""
-    digest = hashlib.sha256()
-    for file in project_files(root):
-        if file.suffix in (".py", ".pto", ".safetensors", ".npy", ".bin", ".cpp", ".h", ".flags"):
-            status = os.stat(file)  # noqa: PTH116
-            digest.update(os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns}\n"))
-    return digest.hexdigest()
 
 
 def _encoded(records: Iterable[_Head | _Line]) -> bytes:

@@ -15,7 +15,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from harness.catalog.listing import CaseInfo
-from harness.execute.task import Task, Workspace
+from harness.execute.task import LiveReference, StoredGolden, Task, Workspace
 from harness.execute.verdict import not_run, result_of
 from harness.fleet.fleet import Fleet, Site
 from harness.fleet.jobs import DescribeToolchain
@@ -26,9 +26,9 @@ from harness.paths import needing_cache
 from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Status
 from harness.session.collector import Collector
 from harness.session.history import History
-from harness.session.journal import Journal, project_state
+from harness.session.journal import Journal
 from harness.session.options import Options
-from harness.session.provenance import git_state
+from harness.session.run_identity import RunIdentity
 
 _WORTH_RAY_SECONDS = 4.0  # less work than this is done before Ray has started
 _UNKNOWN_CASE_SECONDS = 0.2
@@ -78,8 +78,7 @@ def task_for(
         workspace=workspace,
         deadlines=options.deadlines(case.timeout),
         repeat=options.repeat,
-        live=options.live,
-        compile_only=options.compile_only,
+        oracle=LiveReference() if options.live else StoredGolden(),
         include_sim_only=options.include_sim_only,
         locate=locate,
     )
@@ -106,7 +105,8 @@ class Session:
         self._history: History | None = None
         self._journal: Journal | None = None
         self._compiler = self._toolchain = ""
-        self._git, self._state = git_state(root, options.report), project_state(root)
+        self._identity = RunIdentity(collector.workspace, options)
+        collector.workspace = replace(collector.workspace, read_log=self._identity.log.path)
         self._over = False
 
     def watch(self, watcher: Watcher) -> None:
@@ -164,15 +164,21 @@ class Session:
             for id, future in self._futures.items()
         )
         devices = {device.name: device for device in fleet.devices} if fleet else {}
+        git, edited = self._identity.conclude()
+        finished = all(result.status is not Status.NOT_RUN for result in results)
+        if finished or self._journal is None:
+            self._identity.log.remove()
         if self._journal is not None and self._history is not None:
             devices |= {name: d for name, d in self._journal.devices.items() if name not in devices}
-            self._journal.close(finished=all(r.status is not Status.NOT_RUN for r in results))
+            self._journal.close(finished=finished)
             self._history.record(results)
+        if fleet is not None:
+            problem = problem or fleet.problem
         provenance = Provenance(
             harness=metadata.version("pto-harness"),
             started=self._started,
-            commit=self._git[0],
-            dirty=self._git[1],
+            commit=git.commit,
+            dirty=git.dirty,
             compiler=self._compiler,
             toolchain=self._toolchain,
             arch=fleet.specs[0].arch if fleet else "",
@@ -192,7 +198,7 @@ class Session:
             devices=tuple(devices.values()),
             events=fleet.events if fleet else (),
             interrupted=bool(stopped),
-            problem=problem or (fleet.problem if fleet else "") or _emptiness(results, stopped),
+            problem=problem or edited or _emptiness(results, stopped),
         )
 
     def _begin(self, cases: Sequence[CaseInfo]) -> None:
@@ -202,11 +208,13 @@ class Session:
         self._compiler, self._toolchain = self.collector.runner.call(
             workspace, job, options.deadlines()
         )
-        command = (self._root, kind, options.repeating(), sorted(case.id for case in cases))
-        setting = f"{self._toolchain} {self._state}"
+        ids = sorted(case.id for case in cases)
+        command = (self._root, kind, options.repeating(), ids)
+        identity = self._identity
         with needing_cache():
             self._history = history = History(self._root, kind)
-            self._journal = Journal(command, setting, resume=options.resume)
+            self._journal = Journal(command, identity.log, identity.git, resume=options.resume)
+        identity.git = self._journal.git
         if options.report is not None:
             from harness.reports.files import discard_reports
 
@@ -234,7 +242,10 @@ class Session:
                 task = task_for(case, self.collector.workspace, self.options, locate=True)
                 passed = self._history.passed(case.id) if self.options.changed else ""
                 tasks.append(replace(task, passed_before=passed))
-        futures = self.fleet.submit(tasks, self._history.seconds)
+        if self.options.compile_only:
+            futures = self.fleet.compile_only(tasks)
+        else:
+            futures = self.fleet.submit(tasks, self._history.seconds)
         for task, future in zip(tasks, futures, strict=True):
             future.add_done_callback(partial(self._arrived, task.case))
 

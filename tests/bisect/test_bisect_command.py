@@ -355,3 +355,48 @@ def test_git_bisect_run_takes_the_exit_codes(project, repo):
     run = [sys.executable, "-P", "-m", "harness", "run", "--live", "--device=sim:1"]
     outcome = project.finish(project.spawn(["git", "bisect", "run", *run]))
     assert f"{repo[culprit]} is the first bad commit" in outcome.text
+
+
+def test_a_submodule_bump_is_found(project, tmp_path):
+    library = Repo(tmp_path / "library")
+    sound, broken = (library.commit({"amounts.py": f"FIRST = {n}\n"}) for n in (1.0, 2.0))
+    library.save()
+    project.cases(ADDING.replace("from kernels", "from library"))
+    root, who = project.root, ("-c", "user.name=Test", "-c", "user.email=t@example.invalid")
+    git(root, "init", "--initial-branch=main")
+    git(root, "-c", "protocol.file.allow=always", "submodule", "add", library.folder, "library")
+    commits = []
+    for pinned in (sound, sound, broken, broken):
+        git(root / "library", "checkout", library[pinned])
+        git(root, "add", "-A")
+        git(root, *who, "commit", "--allow-empty", "-m", "Change")
+        commits.append(git(root, "rev-parse", "HEAD"))
+    build = "git -c protocol.file.allow=always submodule update --init"
+    for options in ([], ["--build", build]):
+        _, answer = bisect(project, "--live", f"--good={commits[0]}", *options)
+        assert culprits(answer) == {"first": commits[2]}
+    assert git(root / "library", "rev-parse", "HEAD") == library[broken]
+    assert not git(root, "status", "--porcelain")
+
+
+def test_another_entry_of_the_same_file_is_another_program(project, repo):
+    project.cases(
+        """
+        from kernels import choice
+
+        @case
+        def first():
+            wrong = add(2.0, name="wrong").mlir_text().strip()
+            body = wrong[wrong.index("    func.func") : wrong.rindex("  }")]
+            both = add().mlir_text().replace("    func.func", body + "    func.func", 1)
+            Path("two.pto").write_text(both)
+            return adding(kernel=PtoFile("two.pto", entry=choice.ENTRY))
+        """
+    )
+    good = repo.commit({"kernels/choice.py": "ENTRY = 'add'"})
+    repo.pad(2)
+    culprit = repo.commit({"kernels/choice.py": "ENTRY = 'wrong'"})
+    repo.pad(2)
+    repo.save()
+    _, answer = bisect(project, "--live", f"--good={repo[good]}")
+    assert culprits(answer) == {"first": repo[culprit]}

@@ -1,6 +1,7 @@
 """The compiler layer, on the real ptoas."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,10 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from projects import REPOSITORY
 from ptodsl import pto
 
-from harness.compiler import lowering, toolchain
-from harness.compiler.lowering import cache_key, lower
+from harness.compiler import toolchain
+from harness.compiler.cache import cache_key, cached
+from harness.compiler.lowering import compile_with, lower
+from harness.compiler.process import Ptoas
 from harness.compiler.source import trace
 from harness.errors import CaseError
 from harness.paths import cache_dir
@@ -101,13 +105,13 @@ def test_one_compile_serves_all_that_ask_at_once():
         return "program"
 
     with ThreadPoolExecutor(4) as threads:
-        texts = list(threads.map(lambda _: lowering.cached("a" * 64, make), range(4)))
+        texts = list(threads.map(lambda _: cached("a" * 64, make), range(4)))
     assert (texts, len(made)) == (["program"] * 4, 1)
 
 
 def test_a_compile_that_is_stuck_holds_up_no_other(monkeypatch):
-    monkeypatch.setattr(lowering, "_TURN_SECONDS", 0.05)
-    assert lowering.cached("b" * 64, lambda: lowering.cached("b" * 64, lambda: "one")) == "one"
+    monkeypatch.setattr("harness.compiler.cache._TURN_SECONDS", 0.05)
+    assert cached("b" * 64, lambda: cached("b" * 64, lambda: "one")) == "one"
 
 
 def test_kernels_that_nothing_has_read_for_a_month_leave_the_cache(project, tmp_path):
@@ -197,3 +201,48 @@ def test_changed_leaves_out_only_what_passed_and_is_the_same(project):
     assert outcome.statuses["same"] == "skipped"
     assert outcome.statuses["failing"] == "failed"
     assert "left out 1 unchanged case" in outcome.text
+
+
+def test_a_mixed_kernel_compiles_the_same_every_time():
+    """With threads, ptoas expands both sections' templates at once, and PTODSL's tracer breaks."""
+    half, single = pto.ptr(pto.f16, "gm"), pto.ptr(pto.f32, "gm")
+
+    def view(pointer):
+        shape = [1, 1, 1, 32, 32]
+        whole = pto.make_tensor_view(pointer, shape=shape, strides=[1024] * 3 + [32, 1])
+        return pto.partition_view(whole, offsets=[0] * 5, sizes=shape)
+
+    @pto.jit(target="a5", mode="explicit", insert_sync=True)
+    def mixed(a: half, y: single):
+        with pto.section("cube"):
+            nz = {"shape": [32, 32], "dtype": pto.f16, "blayout": "ColMajor", "slayout": "RowMajor"}
+            staged = pto.alloc_tile(memory_space="mat", addr=0, **nz)
+            pto.tile.load(view(a), staged)
+            pto.tile.mov(staged, pto.alloc_tile(memory_space="left", addr=0, **nz))
+        with pto.section("vector"):
+            work = pto.alloc_tile(shape=[32, 32], dtype=pto.f32, addr=0)
+            pto.tile.load(view(y), work)
+            pto.tile.muls(work, 2.0, work)
+            pto.tile.abs(work, work)
+            pto.tile.store(work, view(y))
+
+    ptoas, texts = Ptoas(), set()
+    for _ in range(4):
+        texts.add(compile_with(ptoas, trace(mixed), "vpto"))
+        ptoas.stop()
+    assert len(texts) == 1
+
+
+def test_a_private_part_that_ptoas_lacks_is_named(project, tmp_path):
+    copy = shutil.copytree(toolchain.package_dir("ptodsl"), tmp_path / "newer" / "ptodsl")
+    build = copy / "_runtime/native_build.py"
+    build.write_text(build.read_text().replace("_compile_launch_cpp", "_compile_launcher"))
+    outcome = project.command("doctor", "--device=sim:1", "--toolchain", copy.parent)
+    assert outcome.code == 1
+    assert "_compile_launch_cpp (to build for an NPU)" in " ".join(outcome.text.split())
+
+
+def test_only_one_module_uses_the_private_parts_of_ptoas():
+    private = re.compile(r"\b(ptoas|ptodsl)(\.\w+)*(\.| import )_|_ZN4mlir|\._module_")
+    files = (REPOSITORY / "harness").rglob("*.py")
+    assert [file.name for file in files if private.search(file.read_text())] == ["internals.py"]

@@ -10,8 +10,8 @@ from harness.catalog.arrays import as_array, as_dtype, bits
 from harness.catalog.tolerance import Exact
 from harness.devices.protocol import Execution
 from harness.devices.simulated import SimulatedDevice
-from harness.execute.attempt import guard_all
 from harness.execute.judge import judge
+from harness.execute.launching import guard_all
 
 FLOATS = ["float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"]
 INTEGERS = ["int8", "uint8", "int16", "int32", "int64", "uint64"]

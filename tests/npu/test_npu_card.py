@@ -12,7 +12,7 @@ from projects import REPOSITORY, Project
 from harness.compiler import toolchain
 from harness.devices.discovery import Npu
 from harness.devices.spec import DeviceSpec
-from harness.execute.task import Deadlines, Task, Workspace
+from harness.execute.task import Deadlines, LiveReference, Task, Workspace
 from harness.fleet.jobs import ListCases
 from harness.fleet.pool import Pool
 from harness.fleet.supervisor import Duty, Supervisor, UnusableError
@@ -95,7 +95,10 @@ class Rig:
         [case] = [case for case in cases if case.name == name]
         deadlines = Deadlines(run=seconds)
         return Task(
-            case=case, workspace=workspace or self.workspace, deadlines=deadlines, live=True
+            case=case,
+            workspace=workspace or self.workspace,
+            deadlines=deadlines,
+            oracle=LiveReference(),
         )
 
     def compile(self, name, device=CARD, **options):

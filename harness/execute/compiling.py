@@ -1,0 +1,56 @@
+"""The first step of a case: from a `Launch` to a program that a device can run."""
+
+from dataclasses import dataclass
+
+from harness.catalog.launch import Argument, Launch, PtoFile
+from harness.catalog.listing import CaseInfo
+from harness.compiler import source
+from harness.devices.protocol import Program
+from harness.devices.spec import DeviceSpec
+from harness.execute import signature
+from harness.execute.bench import Bench
+from harness.execute.task import Phase
+from harness.results import Kind
+
+
+@dataclass(frozen=True)
+class CompiledLaunch:
+    launch: Launch
+    program: Program
+    args: list[Argument]  # the launch's, as the program takes them
+    source: source.Source | None  # None for a callable kernel
+
+
+def compile_launch(
+    bench: Bench, case: CaseInfo, launch: Launch, spec: DeviceSpec
+) -> CompiledLaunch:
+    """Raises `CaseError` or `SkipError`."""
+    kernel, device = launch.kernel, bench.device(spec)
+    misfit = bench.blaming(case, Kind.BAD_CASE, "the launch does not fit its kernel")
+    if not (isinstance(kernel, PtoFile) or source.is_ptodsl_kernel(kernel)):
+        bench.enter(Phase.START)  # torch takes seconds to import
+        with misfit:
+            if not callable(kernel):
+                raise TypeError(f"a {type(kernel).__name__} is no kernel, PtoFile or function")
+            program = device.adopt(kernel)
+            args = signature.bind_callable(kernel, launch.args)
+        return CompiledLaunch(launch, program, args, None)
+    bench.enter(Phase.COMPILE)
+    traced = _trace(bench, case, kernel, spec.arch)
+    with misfit:
+        args = signature.bind(traced, launch.args, typed=launch.check is None)
+    with bench.blaming(case, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
+        return CompiledLaunch(launch, device.build(traced, kernel), args, traced)
+
+
+def _trace(bench: Bench, case: CaseInfo, kernel: object, arch: str) -> source.Source:
+    if not isinstance(kernel, PtoFile):
+        with bench.blaming(case, Kind.COMPILE_ERROR, "the kernel does not trace"):
+            return source.trace(kernel)
+    with bench.blaming(case, Kind.BAD_CASE, "PtoFile"):
+        path = kernel.locate(bench.root, (bench.root / case.file).parent)
+    with bench.blaming(case, Kind.COMPILE_ERROR, f"cannot read {kernel.path}"):
+        read = source.read(path, kernel.entry, kernel.mode, arch)
+        if kernel.flags is None:
+            return read
+        return source.with_flags(read, kernel.flags)

@@ -1,0 +1,41 @@
+"""One digest of all that decides a case's verdict. `--changed` and bisect both go by it."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import harness
+from harness.catalog.listing import CaseInfo
+from harness.devices.spec import DeviceSpec
+from harness.execute.compiling import CompiledLaunch
+from harness.execute.oracles import Comparison, Oracle
+from harness.goldens.store import outputs_digest
+
+
+def fingerprint(
+    case: CaseInfo,
+    compiled: CompiledLaunch,
+    oracle: Oracle,
+    spec: DeviceSpec,
+    software: Mapping[str, str],
+) -> str:
+    """Empty where Python code decides: nothing tells what a callable kernel or a check will do."""
+    if compiled.source is None or not isinstance(oracle, Comparison):
+        return ""
+    launch, golden = compiled.launch, oracle.golden
+    parts = (
+        (case.id, case.tags, case.timeout, case.known),
+        (compiled.program.digest, compiled.source.entry, compiled.source.text),
+        (golden.inputs, launch.grid, launch.tolerances),
+        (golden.digest, golden.origin, outputs_digest(oracle.known_output)),
+        (spec.kind, spec.arch, software, _harness_digest()),
+    )
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+@cache
+def _harness_digest() -> str:
+    """Its simulator and its checks decide verdicts too."""
+    files = sorted(Path(harness.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,72 @@
+"""Simulated devices that watch a case: first with the templates as they are, then with a mutant."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from harness.compiler.source import Source
+from harness.devices.protocol import DeviceArgument, Execution, Program
+from harness.devices.simulated import SimulatedDevice
+from harness.mutate.requests import requests_of
+
+
+class SurveyingDevice(SimulatedDevice):
+    """Notes what a case asks of the templates, its programs, and how long they run."""
+
+    def __init__(self) -> None:
+        self.requests: set[str] = set()
+        self.programs: set[str] = set()
+        self.seconds = 0.0
+
+    def build(self, source: Source, kernel: Any) -> Program:
+        if (source.arch, source.backend) == ("a5", "vpto"):
+            self.requests.update(requests_of(source))
+        program = super().build(source, kernel)
+        self.programs.add(program.digest)
+        return _Timed(program, self._measuring)
+
+    @contextmanager
+    def _measuring(self) -> Iterator[None]:
+        began = time.process_time()
+        yield
+        self.seconds += time.process_time() - began
+
+
+class LimitedDevice(SimulatedDevice):
+    """Notes a case's programs, and ends the worker if one is endless."""
+
+    def __init__(self, seconds: float) -> None:
+        self.programs: set[str] = set()
+        self._seconds = seconds
+
+    def build(self, source: Source, kernel: Any) -> Program:
+        program = super().build(source, kernel)
+        self.programs.add(program.digest)
+        return _Timed(program, lambda: cpu_limit(self._seconds))
+
+
+@contextmanager
+def cpu_limit(seconds: float) -> Iterator[None]:
+    """SIGPROF ends the process. By the clock, a busy machine would look like a catch."""
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+@dataclass(frozen=True)
+class _Timed:
+    program: Program
+    timer: Callable[[], AbstractContextManager[None]]
+
+    @property
+    def digest(self) -> str:
+        return self.program.digest
+
+    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+        with self.timer():
+            return self.program.launch(args, grid, timeout)
