@@ -231,7 +231,7 @@ def transposed(rng, arch, side, dtype, sizes, symmetric=False):
     a, b = small(rng, (m, k), dtype), small(rng, (k, n), dtype)
     b = np.maximum(b, b.T) if symmetric else b
     c, reference = whole_output(a, b, dtype)
-    inputs, held = ((a.T.copy(), b), a.shape) if side == "left" else ((a, b.T.copy()), b.shape)
+    inputs, held = ((a.T, b), a.shape) if side == "left" else ((a, b.T), b.shape)
     kernel = transposed_extract(side, dtype, sizes, held, (0, 0))
     return Launch(kernel, *inputs, c, reference=reference)
 
@@ -274,8 +274,8 @@ def extract_near_the_corner(rng, arch, side, layout):
     large, other = small(rng, (2, *held), "float16")
     if layout == "zn":
         kernel = transposed_extract(side, "float16", (m, k, n), held, (row, col))
-        rest = other[:k, :n] if side == "left" else other[:m, :k]
-        stored, other = large.T.copy(), rest.copy()
+        stored, other = large.T, other[:k, :n] if side == "left" else other[:m, :k]
+        rest = other
     else:
         at = (row, col, 0) if side == "left" else (0, row, col)
         kernel = extracted_product(arch, "float16", (96, 96, 96), (m, k, n), at, side)
@@ -315,7 +315,7 @@ def staged(values, data, exponents):
     scales = (exponents + 127).astype(np.uint8).view(data.dtype)
     if len(data) > 1:
         data = strips(data, 32)
-        scales = scales.reshape(len(scales) // 16, 16, -1, 2).swapaxes(1, 2).copy()
+        scales = scales.reshape(len(scales) // 16, 16, -1, 2).swapaxes(1, 2)
     return values * np.exp2(exponents).repeat(32, axis=1), data, scales
 
 

@@ -133,17 +133,12 @@ def _argument(index: int, value: Any) -> Argument:
 
 
 def _check_contiguous(value: Any, what: str) -> None:
-    """A kernel gets an address. Putting the elements in order would test other bytes."""
+    """A real launch gets the tensor's address. Putting it in order would test other bytes."""
     if is_tensor(value) and not value.is_contiguous():
-        remedy = "x.contiguous()"
-    elif isinstance(value, np.ndarray) and not value.flags.c_contiguous:
-        remedy = "np.ascontiguousarray(x)"
-    else:
-        return
-    raise ValueError(
-        f"{what} is not contiguous, as after a transpose or a slice, so a real launch would read "
-        f"other elements than it shows. Pass {remedy}, or the array that it is a view of"
-    )
+        raise ValueError(
+            f"{what} is not contiguous, as after a transpose or a slice, so a real launch would "
+            "read other elements than it shows. Pass x.contiguous(), or the tensor that it views"
+        )
 
 
 def _outputs(args: Sequence[Argument]) -> dict[str, Operand]:

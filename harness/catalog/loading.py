@@ -14,8 +14,6 @@ from msgspec.structs import replace
 from harness.catalog.case import Case, Family, broken, is_skip, skip
 from harness.catalog.listing import CaseInfo, is_case_file
 from harness.catalog.suites import layout
-from harness.catalog.suites.imports import imports_of
-from harness.catalog.walking import files_below
 from harness.results import Finding, Kind
 
 _OURS = str(Path(__file__).parents[1]) + "/"
@@ -31,11 +29,7 @@ def cases_in(root: Path, file: str) -> dict[str, Case]:
         if path.is_symlink() and not path.exists():
             message = f"{file} is a link to {path.readlink()}, which leads nowhere"
             return _failing(file, message, "restore what it points to, or remove the link")
-        cases = _own_cases(root, file)
-        if not cases and path.name != "conftest.py" and path not in _imported_by_cases(root):
-            hint = "mark a function with @case, or call skip(); a helper's name starts with _"
-            return _failing(file, f"{file} has no case", hint)
-        return cases
+        return _own_cases(root, file)
     except BaseException as error:  # also sys.exit()
         if is_skip(error):
             reason = str(error)
@@ -68,12 +62,6 @@ def _unload_project(root: Path) -> dict[str, ModuleType]:
 def _own_cases(root: Path, file: str) -> dict[str, Case]:
     families = _families(_import(root, file), root)
     return _by_id([case for family in families for case in family.cases(root, file)])
-
-
-@cache
-def _imported_by_cases(root: Path) -> set[Path]:
-    scripts = [f for _, files in files_below(root / "cases") for f in files if f.suffix == ".py"]
-    return {file for script in scripts for _, files in imports_of(script) for file in files}
 
 
 def _failing(file: str, message: str, hint: str) -> dict[str, Case]:

@@ -48,7 +48,7 @@ class ReportingCommand(click.Command):
         if given.strip() and not ctx.resilient_parsing:  # not for the shell's completion
             place = path_of(given)
             folder.discard(place, self._writes, inputs)
-            folder.check_free(place, self._writes, inputs)
+            folder.make_room(place, self._writes, inputs)
         return rest
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from harness.catalog.listing import matcher, select
-from harness.cli._options import run_options, selection_options
+from harness.cli._options import ReportingCommand, case_path_type, run_options, selection_options
 from harness.paths import cache_dir
+from harness.reports.folder import OF_BISECT
 from harness.session.options import Options
 
 _OF_A_RUN = (
@@ -16,14 +17,20 @@ _OF_A_RUN = (
 )
 
 
-@click.command("bisect")
+@click.command("bisect", cls=ReportingCommand, writes=OF_BISECT)
 @selection_options
 @click.option("--good", metavar="REV", required=True, help="A commit at which the cases pass.")
 @click.option("--bad", metavar="REV", default="HEAD", help="One at which they fail. Default: HEAD.")
-@click.option("--repo", metavar="DIR", help="Bisect this repository, not the project's own.")
+@click.option(
+    "--repo",
+    metavar="DIR",
+    type=case_path_type,
+    help="Bisect this repository, not the project's own.",
+)
 @click.option(
     "--toolchain",
     metavar="SUBDIR",
+    type=case_path_type,
     help="The folder in each checkout with TileOps, ptodsl or ptoas. Default: with --repo, that "
     "folder; without, the installed packages.",
 )

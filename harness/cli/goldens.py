@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from harness.catalog.listing import select
-from harness.cli._options import run_options, selection_options
+from harness.cli._options import case_path_type, run_options, selection_options
 from harness.errors import CannotJudgeError, UsageError
 from harness.golden_commands.outcome import Outcome
 from harness.session.options import Options
@@ -20,7 +20,7 @@ _GOOD = {
 }
 _UNREMARKABLE = {"current", "unchanged", "skipped"}
 _case_options = run_options("toolchain", "timeout", "arch")
-_project = click.argument("project", metavar="[DIR]", required=False)
+_project = click.argument("project", metavar="[DIR]", required=False, type=case_path_type)
 _dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, and do nothing.")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 import harness
+from harness.cli._options import path_type
 from harness.errors import UsageError
 
 _FOLDERS = ("cases", "kernels", "goldens")
@@ -18,7 +19,7 @@ _FILES = {
 
 
 @click.command("init")
-@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("folder", metavar="DIR", type=path_type)
 def command(folder: Path) -> None:
     """Write the shipped catalog out as a project. Nothing in DIR is overwritten."""
     if taken := [name for name in (*_FOLDERS, *_FILES) if (folder / name).exists()]:

@@ -92,7 +92,7 @@ def plan_for(source: Source) -> Plan:
 
 
 def _stored_analysis(source: Source) -> _Analysis:
-    """The lock and the look at the templates in `lowering.cached` cost more than an analysis."""
+    """The lock and the look at the templates in `cached` cost more than an analysis."""
     key = cache_key(source, "shape checks", source.entry, _RECIPE)
     path = cache_dir("lowered") / key[:2] / key
     with suppress(OSError, msgspec.DecodeError):

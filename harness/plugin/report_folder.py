@@ -22,7 +22,7 @@ def prepare(config: pytest.Config) -> None:
     junit = config.getoption("xmlpath", None)
     if junit and Path(junit).resolve() == (place / folder.JUNIT.name).resolve():
         Path(junit).unlink(missing_ok=True)  # pytest has been told to write over it
-    folder.check_free(place, folder.OF_RUN)
+    folder.make_room(place, folder.OF_RUN)
 
 
 def discard_if_unprepared(config: pytest.Config) -> None:

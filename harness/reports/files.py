@@ -9,7 +9,7 @@ import msgspec
 from harness.errors import UsageError
 from harness.paths import write_atomically
 from harness.reports import junit, markdown
-from harness.reports.folder import GATE, OF_RUN, RESULTS, VIEWS, check_free, discard
+from harness.reports.folder import GATE, RESULTS, VIEWS, make_room
 from harness.reports.text import to_json
 from harness.reports.verdict import GateVerdict
 from harness.results import ErrorMap, Run
@@ -24,13 +24,9 @@ class _FormatField(msgspec.Struct):
 
 def write_reports(run: Run, folder: Path) -> None:
     """results.json goes first: the other formats can be made again from it."""
-    check_free(folder, [RESULTS])
+    make_room(folder, [RESULTS])
     write_file(folder / RESULTS.name, to_json(run))
     write_views(run, folder)
-
-
-def discard_reports(folder: Path) -> None:
-    discard(folder, OF_RUN)
 
 
 def write_views(run: Run, folder: Path) -> None:
@@ -111,7 +107,7 @@ def _fits_its_shape(errors: ErrorMap) -> bool:
 
 
 def _write_views(folder: Path, page: str, xml: str, summary: str) -> None:
-    check_free(folder, VIEWS)
+    make_room(folder, VIEWS)
     for file, text in zip(VIEWS, (page, xml, summary), strict=True):
         write_file(folder / file.name, text.encode())
 

@@ -4,8 +4,10 @@ The folder may hold other files too, even under these names, so ours are known b
 """
 
 import argparse
+import itertools
 import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -57,17 +59,20 @@ def discard(folder: Path, files: Iterable[ReportFile], inputs: Sequence[str] = (
             path.unlink(missing_ok=True)
 
 
-def check_free(folder: Path, files: Iterable[ReportFile], inputs: Sequence[str] = ()) -> None:
-    """Refuse to write over a user's file."""
+def make_room(folder: Path, files: Iterable[ReportFile], inputs: Sequence[str] = ()) -> None:
+    """A file that is not ours gets another name. In the current folder, it is refused."""
     for file in files:
         path = folder / file.name
         if _is_among(path, inputs):
             raise UsageError(f"{path} is an input of this command: name another report folder")
-        if path.exists() and not file.is_ours(path):
-            raise UsageError(
-                f"{path} is not a report of pto-harness, and would be lost: "
-                "move it, or name another report folder"
-            )
+        if not path.exists() or file.is_ours(path):
+            continue
+        foreign = f"{path} is not a report of pto-harness"
+        if folder.samefile("."):
+            raise UsageError(f"{foreign}, and would be lost: move it, or name another folder")
+        names = (path.with_name(f"{file.name}.{number}.bak") for number in itertools.count(1))
+        kept = path.rename(next(name for name in names if not name.exists()))
+        print(f"{foreign}; it is now {kept.name}", file=sys.stderr)
 
 
 def named_in(words: Sequence[str]) -> str:

@@ -215,10 +215,6 @@ class Session:
             self._history = history = History(self._root, kind)
             self._journal = Journal(command, identity.log, identity.git, resume=options.resume)
         identity.git = self._journal.git
-        if options.report is not None:
-            from harness.reports.files import discard_reports
-
-            discard_reports(options.report)
         if fleet.simulated and not options.ray_address:
             work = sum(history.seconds(case.id, _UNKNOWN_CASE_SECONDS) for case in cases)
             brief = options.device.auto and work * options.repeat < _WORTH_RAY_SECONDS

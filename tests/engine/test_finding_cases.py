@@ -25,7 +25,6 @@ def test_no_case_of_a_project_vanishes(project, front):
     project.write("cases/made.py", "from cases._factory import make\nmake()")
     project.write("cases/build/made.py", "from cases import _factory\n_factory.make()")
     project.cases(SOUND, "upper").rename(cases / "UPPER.PY")
-    project.cases("def undecorated(): return adding()", "forgot")
     project.cases("", "helper")
     project.cases(f"from cases import helper\n{SOUND}", "v1/user")
     write_folder(cases / "upstream/sound")
@@ -37,7 +36,7 @@ def test_no_case_of_a_project_vanishes(project, front):
 
     outcome = getattr(project, front)("--live")
     passed = ["made.py", "build/made.py", "UPPER.PY", "v1/user.py", "upstream/sound/kernel.pto"]
-    failed = ["forgot.py", "upstream/misnamed/kernel.pto", "gone.py", "unmounted", "loop"]
+    failed = ["upstream/misnamed/kernel.pto", "gone.py", "unmounted", "loop"]
     assert by_file(outcome) == {
         **{f"cases/{name}": "passed" for name in passed},
         **{f"cases/{name}": "failed" for name in failed},
@@ -96,11 +95,13 @@ def test_the_id_of_an_object_depends_on_neither_its_place_nor_the_checkout(proje
     assert len(set(after.text.splitlines())) == 26
 
 
-SQUARE = np.ones((4, 4), "float32")
+def test_an_array_is_laid_out_in_the_order_that_it_shows():
+    transposed = np.arange(4, dtype="uint8").reshape(2, 2).T
+    assert InOut("y", transposed).data.data.tobytes("A") == bytes([0, 2, 1, 3])
 
 
 @pytest.mark.parametrize(
-    "view", [SQUARE.T, SQUARE[:, :2], SQUARE[::-1], torch.ones(4, 4).t(), torch.ones(1).expand(4)]
+    "view", [torch.ones(4, 4).t(), torch.ones(4, 4)[:, :2], torch.ones(1).expand(4)]
 )
 def test_a_strided_buffer_is_refused(view):
     with pytest.raises(ValueError, match="argument 1 is not contiguous"):

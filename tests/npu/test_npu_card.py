@@ -12,7 +12,7 @@ from projects import REPOSITORY, Project
 from harness.compiler import toolchain
 from harness.devices.discovery import Npu
 from harness.devices.spec import DeviceSpec
-from harness.execute.task import Deadlines, LiveReference, Task, Workspace
+from harness.execute.task import Compiled, Deadlines, LiveReference, Task, Workspace
 from harness.fleet.jobs import ListCases
 from harness.fleet.pool import Pool
 from harness.fleet.supervisor import Duty, Supervisor, UnusableError
@@ -144,7 +144,7 @@ def test_an_open_card_names_its_software(rig):
 
 
 def test_a_kernel_is_built_once_and_runs_between_guards(rig):
-    assert rig.compile("compiled[rows:16]").status == "skipped"
+    assert isinstance(rig.compile("compiled[rows:16]"), Compiled)
     built = len(rig.box.events("compile"))
     assert rig.compile("compiled[rows:9]").program == rig.compile("compiled[rows:16]").program
     whole, tail = rig.run("compiled[rows:16]"), rig.run("compiled[rows:9]")
@@ -180,11 +180,11 @@ def test_what_bisheng_refuses_is_a_compile_error_and_is_not_cached(rig):
     (rig.box.folder / "bisheng-fails").unlink()
     assert result.status == "compile-error"
     assert "Cannot select" in result.findings[0].detail
-    assert rig.compile("refused").status == "skipped"
+    assert isinstance(rig.compile("refused"), Compiled)
 
 
 def test_a_kill_while_compiling_ahead_is_not_the_cases_fault(rig):
-    assert rig.compile("killed_once").status == "skipped"
+    assert isinstance(rig.compile("killed_once"), Compiled)
 
 
 @pytest.mark.skipif(bool(find_spec("pypto")), reason="PyPTO is installed")
@@ -277,5 +277,5 @@ def test_the_toolchain_option_decides_what_is_built(rig, tmp_path):
     assert changed
     usual = {event["llvm"] for event in rig.box.events("compile")}
     other = Workspace(rig.project.root, tmp_path)
-    assert rig.compile("compiled[rows:16]", workspace=other).status == "skipped"
+    assert isinstance(rig.compile("compiled[rows:16]", workspace=other), Compiled)
     assert rig.box.events("compile")[-1]["llvm"] not in usual

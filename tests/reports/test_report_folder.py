@@ -121,7 +121,9 @@ def test_pytest_leaves_no_earlier_verdict_when_it_refuses_its_arguments(project)
 
 
 def test_pytest_keeps_a_users_own_file(project):
-    mine = project.write(project.report / "summary.md", "mine")
+    project.write(project.report / "summary.md.1.bak", "older")
+    project.write(project.report / "summary.md", "mine")
     outcome = project.pytest()
-    assert (outcome.code, mine.read_text()) == (2, "mine")
+    kept = [path.read_text() for path in sorted(project.report.glob("summary.md.*"))]
+    assert kept == ["older", "mine"]
     assert "summary.md is not a report" in outcome.text

@@ -49,6 +49,9 @@ def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str)
     if not isinstance(made, tuple | list) or len(made) not in (2, 3):
         raise TypeError("make_case must return (arrays, expected) or (arrays, expected, scalars)")
     arrays, expected, scalars = (*made, ())[:3]
+    # Upstream makes tensors of them as they are, strides and all.
+    if any(isinstance(array, np.ndarray) and not array.flags.c_contiguous for array in arrays):
+        raise ValueError("an array of make_case is not contiguous: return np.ascontiguousarray(x)")
     buffers = [InOut(f"arg{index}", array) for index, array in enumerate(arrays)]
 
     def check(results: Results) -> Verdict:
