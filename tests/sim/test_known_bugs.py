@@ -138,7 +138,8 @@ def test_only_wait_in_a_loop_that_never_runs():
     run_clean(kernel(wait_outside=True), X, y)
     run_clean(kernel(wait_outside=False), X + 1, y)
     outcome = run(kernel(wait_outside=False), X, y)
-    finding = only(outcome, "race")
+    finding, leftover = outcome.findings
+    assert (finding.kind, leftover.kind) == ("race", "leftover-state")
     assert outcome.completed
     assert (y.data == 2 * X[:64]).all()  # the values hide it
     assert (finding.op, finding.buffer, len(finding.ir_lines)) == ("pto.vlds", "UB", 2)
@@ -179,6 +180,7 @@ def prefetch(trips, drained_slot):
         k.set("MTE3", "MTE2", slot)
     k.wait("MTE2", "MTE3", drained_slot)
     k.copy_out(64 * drained_slot, "y", 64 * trips, 64)
+    k.wait("MTE3", "MTE2", (trips - 1) % 2)
     return k.text()
 
 
