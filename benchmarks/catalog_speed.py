@@ -15,7 +15,7 @@ from harness.catalog import listing, loading
 from harness.compiler import lowering
 from harness.devices.spec import DeviceSpec
 from harness.execute.attempt import CaseAttempt
-from harness.execute.bench import Bench
+from harness.execute.context import Bench
 from harness.execute.task import Task, Workspace
 from harness.compiler.process import RejectedError
 

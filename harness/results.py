@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 ARCHS = ("a3", "a5")
+DEFAULT_ARCH = "a5"  # where neither the user nor a card says which
 
 
 class Status(StrEnum):
@@ -23,7 +24,7 @@ class Status(StrEnum):
     NOT_RUN = "not-run"
 
     @property
-    def well(self) -> bool:
+    def acceptable(self) -> bool:
         return self in (Status.PASSED, Status.KNOWN, Status.SKIPPED)
 
 
@@ -96,8 +97,8 @@ class Result(Struct, frozen=True, kw_only=True):
     params: dict[str, str] = {}
     tags: tuple[str, ...] = ()
     attempts: tuple[Attempt, ...] = ()
-    output: str = ""  # the tail of what a case that is not well printed
-    command: str = ""  # repeats a case that is not well
+    output: str = ""  # the tail of what a failing case printed
+    command: str = ""  # repeats a failing case
     tolerance: str = ""  # "exact", "Ulps(1)", "Close(rtol=0.001, atol=0.0)"
     golden: str = ""  # digest of the expected outputs
     golden_origin: str = ""  # "reference", "live", or "recorded on npu:3"
@@ -159,9 +160,9 @@ class Run(Struct, frozen=True, kw_only=True):
 
     @property
     def exit_code(self) -> int:
-        """0 all well, 1 a case is not, 125 nothing could be judged."""
+        """0 no case failed, 1 a case failed, 125 nothing could be judged."""
         # A skipped case that has a program was only to be compiled, or passed with it before.
         unjudged = (Status.SKIPPED, Status.NOT_RUN)
         if all(case.status in unjudged and not case.program for case in self.cases):
             return 125
-        return 0 if all(case.status.well for case in self.cases) and not self.problem else 1
+        return 0 if all(case.status.acceptable for case in self.cases) and not self.problem else 1

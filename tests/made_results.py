@@ -26,7 +26,7 @@ def case(name, status="passed", *, kind=None, times=(None,), params=None, **fiel
     suffix = "-".join(f"{key}:{value}" for key, value in params.items())
     fields.setdefault("id", f"cases/a.py::{name}" + (f"[{suffix}]" if params else ""))
     device = fields.setdefault("device", "npu:0")
-    if not status.well:
+    if not status.acceptable:
         fields.setdefault("findings", (Finding(kind=kind or "mismatch", message="y is wrong"),))
         fields.setdefault("command", f"pto-harness run '{fields['id']}'")
     attempts = tuple(

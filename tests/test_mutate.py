@@ -15,11 +15,11 @@ from harness.execute.task import Workspace
 from harness.fleet.pool import Pool
 from harness.mutate.baseline import survey
 from harness.mutate.faults import FAULTS
+from harness.mutate.judging import judge, templates_of
 from harness.mutate.mutants import Mutant, all_mutants, sample
-from harness.mutate.trial import judge, templates_of
 from harness.session.collector import listed
 from harness.session.options import Options
-from harness.session.session import task_for
+from harness.session.tasks import task_for
 
 FILE = "TileOps/a5/elementwise/tadds.py"
 TEMPLATE = """\
@@ -133,8 +133,8 @@ def test_each_outcome(verdict_of, old, new, outcome, kind):
 
 
 def test_an_endless_loop_is_caught(verdict_of, monkeypatch):
-    monkeypatch.setattr("harness.mutate.trial._LEAST_SECONDS", 0.5)
-    monkeypatch.setattr("harness.mutate.trial._SLOWDOWN", 0)
+    monkeypatch.setattr("harness.mutate.judging._LEAST_SECONDS", 0.5)
+    monkeypatch.setattr("harness.mutate.judging._SLOWDOWN", 0)
     loop = "for turn in range(0, 2**30, 1):\n        row = turn % 8"
     verdict = verdict_of("for row in range(0, rows, 1):", loop)
     assert (verdict.outcome, verdict.finding.kind) == ("caught", "timeout")
@@ -195,4 +195,4 @@ def test_nothing_to_measure_is_no_success(small):
     no_file = small.command("mutate", "--templates=tnothing.py", "--toolchain=tools")
     assert (no_file.code, "tnothing.py" in no_file.text) == (2, True)
     no_case = small.command("mutate", "-k", "wrong_already", "--live", "--toolchain=tools")
-    assert (no_case.code, "no case is well" in no_case.text) == (125, True)
+    assert (no_case.code, "no case passes" in no_case.text) == (125, True)

@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.1
 
 
 @dataclass
-class UnfitError(Exception):
+class SkipCommitError(Exception):
     """No case can be tried at this commit."""
 
     why: str
@@ -53,18 +53,18 @@ class Build:
         share = str(max(1, cores() // self.at_once))
         jobs = dict.fromkeys(("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), share)
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", "harness.bisect.keeper", self.command],
+            [sys.executable, "-P", "-m", "harness.bisect.build_process", self.command],
             cwd=folder,
             env=jobs | environment() | {"PWD": str(folder)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
-        ) as keeper:
-            assert keeper.stdout is not None
-            log = self._listen(keeper.stdout.fileno(), heard)
-        if keeper.returncode:
-            raise UnfitError(f"the build failed with exit code {keeper.returncode}", log)
+        ) as process:
+            assert process.stdout is not None
+            log = self._listen(process.stdout.fileno(), heard)
+        if process.returncode:
+            raise SkipCommitError(f"the build failed with exit code {process.returncode}", log)
 
     def _listen(self, pipe: int, heard: Callable[[str], None]) -> str:
         deadline, tail, log = time.monotonic() + self.timeout, b"", ""
@@ -76,4 +76,4 @@ class Build:
                 log = tail.decode(errors="replace").rstrip()
             heard(log.rpartition("\n")[2])
         why = f"the build did not end within {self.timeout:g} s (--build-timeout) and was killed"
-        raise UnfitError(why, log)
+        raise SkipCommitError(why, log)

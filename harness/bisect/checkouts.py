@@ -13,7 +13,7 @@ from harness.paths import cache_dir, write_atomically
 _KEPT_BYTES = 20 << 30
 
 
-class Shelf:
+class CheckoutCache:
     """Other bisects share it: a folder is only touched under its lock."""
 
     def __init__(self) -> None:

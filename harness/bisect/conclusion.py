@@ -8,9 +8,8 @@ from msgspec.structs import asdict
 
 from harness.bisect import difference
 from harness.bisect.answer import Aside, Culprit, Odds, Range, Suspect
-from harness.bisect.examine import read_listing
-from harness.bisect.hunt import Hunt
-from harness.bisect.notebook import Notebook
+from harness.bisect.followed import FollowedCases
+from harness.bisect.identify import read_listing
 from harness.bisect.repository import Repository
 from harness.bisect.search import Mark
 from harness.reports.parameters import size
@@ -20,15 +19,17 @@ from harness.results import Result
 class Conclusion:
     """Also of a search that was cut short: its open cases then end in ranges."""
 
-    def __init__(self, hunt: Hunt, notebook: Notebook, repository: Repository) -> None:
-        self._hunt, self._notebook, self._repository = hunt, notebook, repository
+    def __init__(self, followed: FollowedCases, repository: Repository) -> None:
+        self._followed, self._repository = followed, repository
         self.culprits: list[Culprit] = []
         self.ranges: list[Range] = []
-        self.aside = list(hunt.aside)
+        self.aside = list(followed.aside)
         groups = defaultdict(list)
-        for id, lead in hunt.leads().items():
-            groups[lead.suspects, len(lead.suspects) == 1 and not lead.wanted].append(id)
-        place = {commit: index for index, commit in enumerate(hunt.history.order)}
+        for id, search_state in followed.search_states().items():
+            groups[
+                search_state.suspects, len(search_state.suspects) == 1 and not search_state.wanted
+            ].append(id)
+        place = {commit: index for index, commit in enumerate(followed.graph.order)}
         for suspects, sure in sorted(groups, key=lambda key: [place[each] for each in key[0][-1:]]):
             cases = groups[suspects, sure]
             if sure:
@@ -42,7 +43,7 @@ class Conclusion:
         result = self._smallest(commit, cases)
         parent = self._parent(result.id, commit)
         confidence, odds = min((self._odds(id, commit) for id in cases), key=lambda each: each[0])
-        seen = self._notebook.sightings[result.id]
+        seen = self._followed.log.identified[result.id]
         old, new = (read_listing(seen[at].listing) if at in seen else [] for at in (parent, commit))
         changes, diff = difference.compare(old, new) if old and new else ([], [])
         return Culprit(
@@ -60,19 +61,19 @@ class Conclusion:
 
     def _parent(self, id: str, commit: str) -> str:
         """The first that is good."""
-        marks, parents = self._hunt.marks(id), self._hunt.history.parents[commit]
+        marks, parents = self._followed.marks(id), self._followed.graph.parents[commit]
         return min(parents, key=lambda parent: marks.get(parent) is not Mark.GOOD, default="")
 
     def _odds(self, id: str, commit: str) -> tuple[float, Odds | None]:
         """The commit did fail, so the answer is only wrong if a parent passed by luck. Each bad
         program that was tried had its chance to, and each tells more of the rate."""
-        failure, marks = self._hunt.failures[id], self._hunt.marks(id)
-        tallies = {at: tally for at in marks if (tally := self._hunt.tally(id, at))}
-        parents = [at for at in self._hunt.history.parents[commit] if marks.get(at) is Mark.GOOD]
-        passes = [tallies[at].passes for at in parents if not tallies[at].exact]
+        failure, marks = self._followed.failures[id], self._followed.marks(id)
+        all_counts = {at: counts for at in marks if (counts := self._followed.counts(id, at))}
+        parents = [at for at in self._followed.graph.parents[commit] if marks.get(at) is Mark.GOOD]
+        passes = [all_counts[at].passes for at in parents if not all_counts[at].exact]
         if failure.exact or not passes:
             return 1.0, None
-        bad = {tally for at, tally in tallies.items() if marks[at] is Mark.BAD}
+        bad = {counts for at, counts in all_counts.items() if marks[at] is Mark.BAD}
         failed, runs = sum(each.failed for each in bad), sum(each.runs for each in bad)
         risk = replace(failure, failed=failed, runs=runs).risk
         odds = Odds(case=id, failed=failed, runs=runs, passes=min(passes))
@@ -80,9 +81,9 @@ class Conclusion:
 
     def _range(self, suspects: Sequence[str], cases: list[str]) -> Range:
         result = self._smallest(suspects[-1], cases)
-        marks = self._hunt.marks(result.id)
+        marks = self._followed.marks(result.id)
         skipped = {
-            commit: self._hunt.why_skipped(result.id, commit)
+            commit: self._followed.why_skipped(result.id, commit)
             for commit in suspects
             if marks.get(commit) is Mark.SKIP
         }
@@ -94,18 +95,18 @@ class Conclusion:
 
     def _older(self, cases: list[str]) -> Aside:
         message = (
-            "These already fail where --bad's branch left that of --good, which was mended later. "
+            "These already fail where --bad's branch left that of --good, which was fixed later. "
             "Name a --good that is an ancestor of --bad."
         )
-        result = self._smallest(self._hunt.bad, cases)
+        result = self._smallest(self._followed.bad, cases)
         return Aside(reason="older", message=message, cases=cases, result=result)
 
     def _smallest(self, commit: str, cases: Sequence[str]) -> Result:
         """Of the failures at a bad commit."""
         results = []
         for id in cases:
-            failure, tally = self._hunt.failures[id], self._hunt.tally(id, commit)
-            results.append((tally and failure.match(tally)) or failure.result)
+            failure, counts = self._followed.failures[id], self._followed.counts(id, commit)
+            results.append((counts and failure.match(counts)) or failure.result)
         return min(results, key=lambda result: (size(result), result.id))
 
 

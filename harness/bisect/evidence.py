@@ -16,7 +16,7 @@ _PASSES = (Status.PASSED, Status.KNOWN)  # a case that skips itself has not pass
 _ANY_DEVICE = ""
 
 
-class Tally:
+class RunCounts:
     """All runs of one program, whichever commits made it."""
 
     def __init__(self, results: Sequence[Result], *, exact: bool, on_cards: bool) -> None:
@@ -28,11 +28,15 @@ class Tally:
         for result in results:
             counted = (each for each in result.attempts if each.status is not Status.NOT_RUN)
             runs = [(attempt.device, attempt.status in _PASSES) for attempt in counted]
-            if all(well for _, well in runs):  # it reached no device, or only its outputs varied
+            if all(
+                acceptable for _, acceptable in runs
+            ):  # it reached no device, or only its outputs varied
                 names = [name for name, _ in runs] or [result.device]
                 runs = [(name, result.status in _PASSES) for name in names]
-            for name, well in runs:
-                (self._passed if well else self._failed)[name if on_cards else _ANY_DEVICE] += 1
+            for name, acceptable in runs:
+                (self._passed if acceptable else self._failed)[
+                    name if on_cards else _ANY_DEVICE
+                ] += 1
 
     @property
     def failed(self) -> int:
@@ -74,22 +78,22 @@ class Failure:
     exact: bool
 
     @classmethod
-    def of(cls, tally: Tally) -> "Failure":
-        seen = frozenset().union(*(each for _, each in tally.symptoms))
-        return cls(tally.failures[0], seen, tally.failed, tally.runs, tally.exact)
+    def of(cls, counts: RunCounts) -> "Failure":
+        seen = frozenset().union(*(each for _, each in counts.symptoms))
+        return cls(counts.failures[0], seen, counts.failed, counts.runs, counts.exact)
 
-    def match(self, tally: Tally) -> Result | None:
-        return next((each for each, seen in tally.symptoms if seen & self.symptoms), None)
+    def match(self, counts: RunCounts) -> Result | None:
+        return next((each for each, seen in counts.symptoms if seen & self.symptoms), None)
 
     @property
     def flaky(self) -> bool:
         return self.failed < self.runs
 
-    def mark(self, tally: Tally, passes: int = 0) -> Mark | None:
+    def mark(self, counts: RunCounts, passes: int = 0) -> Mark | None:
         """None while it needs more runs: `passes`, if that is more than usual."""
-        if tally.fails:
-            return Mark.BAD if self.match(tally) else Mark.SKIP
-        return None if tally.lacking(max(passes, self.passes_needed)) else Mark.GOOD
+        if counts.fails:
+            return Mark.BAD if self.match(counts) else Mark.SKIP
+        return None if counts.lacking(max(passes, self.passes_needed)) else Mark.GOOD
 
     def risk(self, passes: int) -> float:
         """The chance that a commit with this failure passes so many runs in a row.
@@ -107,13 +111,13 @@ class Failure:
         return next((n for n in range(1, MOST_RUNS) if self.risk(n) <= _RISK), MOST_RUNS)
 
 
-def runs_for_rate(tally: Tally) -> int:
+def runs_for_rate(counts: RunCounts) -> int:
     """The runs still to make at the bad end, to learn how often a failure shows."""
-    if tally.exact or not tally.fails:
+    if counts.exact or not counts.fails:
         return 0
-    costly = any(map(_harmful, tally.failures))
-    missing = (4 if costly else 8) - tally.failed
-    return max(0, min(missing * tally.runs // tally.failed, MOST_RUNS - tally.runs))
+    costly = any(map(_harmful, counts.failures))
+    missing = (4 if costly else 8) - counts.failed
+    return max(0, min(missing * counts.runs // counts.failed, MOST_RUNS - counts.runs))
 
 
 def _harmful(result: Result) -> bool:

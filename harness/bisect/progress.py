@@ -25,7 +25,7 @@ class _Row(NamedTuple):
     detail: str = ""
 
 
-class Progress(Display):
+class BisectProgress(Display):
     """Each commit is told of by one thread, so the rows need no lock."""
 
     def __init__(self, console: Console) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.bisect import working_copy
-from harness.bisect.search import MAX_COMMITS, History
+from harness.bisect.search import MAX_COMMITS, CommitGraph
 from harness.errors import UsageError
 from harness.git import GitError, git
 
@@ -37,10 +37,12 @@ class Repository:
             hint = f": {_DEEPEN}" if self._cut_off else ""
             raise UsageError(f"{option} {revision!r} is no commit of {self.top}{hint}") from None
 
-    def history(self, good: str, bad: str, *, first_parent: bool) -> History:
+    def history(self, good: str, bad: str, *, first_parent: bool) -> CommitGraph:
         if good == bad:
             raise UsageError(f"--good and --bad are the same commit, {bad[:12]}")
-        flags = ["--parents", f"--max-count={MAX_COMMITS + 1}", *["--first-parent"] * first_parent]
+        flags = ["--parents", f"--max-count={MAX_COMMITS + 1}"]
+        if first_parent:
+            flags.append("--first-parent")
         rows = [
             row.split()
             for row in git(self.top, "rev-list", *flags, bad, f"^{good}", "--").split("\n")
@@ -60,7 +62,7 @@ class Repository:
         if all(parent in parents for each in parents.values() for parent in each):
             along = " along first parents" if first_parent else ""
             raise UsageError(f"--good {good[:12]} and --bad {bad[:12]} share no history{along}")
-        return History(parents, bad)
+        return CommitGraph(parents, bad)
 
     def describe(self, commits: Sequence[str]) -> list[Commit]:
         form = ["--no-walk=unsorted", "--encoding=UTF-8", "--format=%s%x00%an%x00%as%x00"]

@@ -17,7 +17,7 @@ class Mark(StrEnum):
 
 
 @dataclass(frozen=True)
-class Lead:
+class SearchState:
     """What is left of one case's search. It is over when nothing is `wanted`."""
 
     suspects: tuple[str, ...]  # oldest first; none if the failure is older than the range
@@ -25,7 +25,7 @@ class Lead:
     borders: frozenset[str] = frozenset()  # untried parents of suspects, taken to be good
 
 
-class History:
+class CommitGraph:
     """The commits that lead to `tip` and not to a good end. Their parents may lie outside."""
 
     def __init__(self, parents: Mapping[str, Sequence[str]], tip: str) -> None:
@@ -33,45 +33,52 @@ class History:
         self.order = list(self._tree(tip, parents))
         self._place = {commit: place for place, commit in enumerate(self.order)}
 
-    def lead(self, marks: Mapping[str, Mark]) -> Lead:
+    def search_state(self, marks: Mapping[str, Mark]) -> SearchState:
         """The tip must be marked bad."""
         good = [commit for commit, mark in marks.items() if mark is Mark.GOOD]
         older = self._ancestors(
             parent for commit in good for parent in self.parents.get(commit, ())
         )
         # A failure that a later good commit is rid of is not the one at the tip.
-        lead = self._narrow(marks, self.parents.keys() - older - set(good))
-        before = {marks.get(parent) for parent in self.parents[lead.suspects[0]]}
-        if lead.wanted or Mark.BAD not in before or Mark.GOOD in before:
-            return lead
+        search_state = self._narrow(marks, self.parents.keys() - older - set(good))
+        before = {marks.get(parent) for parent in self.parents[search_state.suspects[0]]}
+        if search_state.wanted or Mark.BAD not in before or Mark.GOOD in before:
+            return search_state
         # This line of work had the failure from its start, so look for where it met a good one.
         return self._narrow(marks, self._descendants(set(good) - older))
 
-    def choose(self, leads: Collection[Lead], width: int) -> list[str]:
+    def choose(self, search_states: Collection[SearchState], width: int) -> list[str]:
         """Up to `width` commits that leave the fewest suspects, the most telling first."""
-        settling = [lead.wanted.difference(lead.suspects) for lead in leads]
+        settling = [
+            search_state.wanted.difference(search_state.suspects) for search_state in search_states
+        ]
         chosen = sorted(frozenset().union(*settling))[:width]
         while len(chosen) < width and (
-            more := self._spread(leads, set(chosen), width - len(chosen))
+            more := self._spread(search_states, set(chosen), width - len(chosen))
         ):
             chosen += more
         # A culprit's parents must be tried too, and a spare device saves a round for that.
-        borders = {commit for lead in leads if lead.wanted for commit in lead.borders}
+        borders = {
+            commit
+            for search_state in search_states
+            if search_state.wanted
+            for commit in search_state.borders
+        }
         return (chosen + sorted(borders - set(chosen)))[:width]
 
-    def _narrow(self, marks: Mapping[str, Mark], possible: set[str]) -> Lead:
+    def _narrow(self, marks: Mapping[str, Mark], possible: set[str]) -> SearchState:
         bad = [commit for commit in possible if marks.get(commit) is Mark.BAD]
         if not bad:
-            return Lead(())
+            return SearchState(())
         inside = self._ancestors([min(bad, key=self._place.__getitem__)]) & possible
         borders = {parent for commit in inside for parent in self.parents[commit]} - inside
         untried = frozenset(borders - marks.keys())
         wanted = frozenset(inside - marks.keys())
         if not wanted:
-            wanted = untried if len(inside) == 1 else self._witnesses(inside, marks)
-        return Lead(tuple(sorted(inside, key=self._place.__getitem__)), wanted, untried)
+            wanted = untried if len(inside) == 1 else self._next_after_skips(inside, marks)
+        return SearchState(tuple(sorted(inside, key=self._place.__getitem__)), wanted, untried)
 
-    def _witnesses(self, suspects: set[str], marks: Mapping[str, Mark]) -> frozenset[str]:
+    def _next_after_skips(self, suspects: set[str], marks: Mapping[str, Mark]) -> frozenset[str]:
         """The next commits, on other branches, after skipped suspects. A good one clears them."""
         hidden = {commit for commit in suspects if marks[commit] is Mark.SKIP}
         following: set[str] = set()
@@ -80,13 +87,16 @@ class History:
                 (hidden if marks.get(commit) is Mark.SKIP else following).add(commit)
         return frozenset(following - marks.keys())
 
-    def _spread(self, leads: Collection[Lead], chosen: set[str], room: int) -> list[str]:
+    def _spread(
+        self, search_states: Collection[SearchState], chosen: set[str], room: int
+    ) -> list[str]:
         """Skipped commits part the suspects too, which keeps probes off a stretch of them."""
         pieces = [
             piece
-            for lead in leads
+            for search_state in search_states
             for piece in _pieces(
-                self._tree(lead.suspects[-1], set(lead.suspects)), lead.wanted - chosen
+                self._tree(search_state.suspects[-1], set(search_state.suspects)),
+                search_state.wanted - chosen,
             )
         ]
         shares = _apportion([len(piece) for piece in pieces], room)

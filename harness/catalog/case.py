@@ -24,7 +24,7 @@ KnownFailure = tuple[str | Sequence[str], str]
 
 MAX_CASES = 200_000  # of one function
 _PYTEST_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
-# These say that a case was not judged, which is never well.
+# These say that a case was not judged, so they cannot be expected.
 _NEVER_KNOWN = {Kind.UNSUPPORTED, Kind.BAD_CASE, Kind.BAD_GOLDEN, Kind.NOT_AS_KNOWN, Kind.NOT_RUN}
 
 
@@ -49,7 +49,7 @@ class Case:
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class CaseFunction:
     """A decorated function, as written. `cases` checks it, so a slip costs no other function."""
 
     function: Function
@@ -194,9 +194,9 @@ def case(
         while frame.f_code.co_name != "<module>" and frame.f_back is not None:
             frame = frame.f_back
         home = frame.f_globals.get("__file__", "")
-        family = Family(function, home, params, tags, timeout, known, known_error)
-        frame.f_globals.setdefault("__families__", []).append(family)
-        function.__dict__["__family__"] = family
+        registered = CaseFunction(function, home, params, tags, timeout, known, known_error)
+        frame.f_globals.setdefault("__case_functions__", []).append(registered)
+        function.__dict__["__case_function__"] = registered
         return function
 
     return register if function is None else register(function)

@@ -73,7 +73,7 @@ Results = Sequence[Mapping[int, Array]]  # for each launch so far, its buffers' 
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     """What an existing suite's own check makes of a case."""
 
     failure: str | None
@@ -97,7 +97,7 @@ class Launch:
         reference: Callable[[], Any] | None = None,
         tolerance: Tolerance | Mapping[str, Tolerance] | None = None,
         known_output: Callable[[], Any] | None = None,
-        check: "Callable[[Results], Launch | Verdict] | None" = None,
+        check: "Callable[[Results], Launch | CheckResult] | None" = None,
     ) -> None:
         self.kernel = kernel
         self.args = tuple(_argument(index, value) for index, value in enumerate(args))

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from msgspec.structs import replace
 
-from harness.catalog.case import Case, Family, broken, is_skip, skip
+from harness.catalog.case import Case, CaseFunction, broken, is_skip, skip
 from harness.catalog.listing import CaseInfo, is_case_file
 from harness.catalog.suites import layout
 from harness.results import Finding, Kind
@@ -34,7 +34,7 @@ def cases_in(root: Path, file: str) -> dict[str, Case]:
         if is_skip(error):
             reason = str(error)
             return {file: Case(CaseInfo(file=file, name=""), lambda arch: skip(reason))}
-        problem = blame(error, root, Kind.BAD_CASE, f"{file} failed to import", file)
+        problem = finding_from(error, root, Kind.BAD_CASE, f"{file} failed to import", file)
         return {file: broken(CaseInfo(file=file, name="", problem=problem))}
 
 
@@ -60,8 +60,8 @@ def _unload_project(root: Path) -> dict[str, ModuleType]:
 
 
 def _own_cases(root: Path, file: str) -> dict[str, Case]:
-    families = _families(_import(root, file), root)
-    return _by_id([case for family in families for case in family.cases(root, file)])
+    functions = _case_functions(_import(root, file), root)
+    return _by_id([case for function in functions for case in function.cases(root, file)])
 
 
 def _failing(file: str, message: str, hint: str) -> dict[str, Case]:
@@ -69,7 +69,7 @@ def _failing(file: str, message: str, hint: str) -> dict[str, Case]:
     return {file: broken(CaseInfo(file=file, name="", problem=problem))}
 
 
-def blame(error: BaseException, root: Path, kind: Kind, context: str, place: str) -> Finding:
+def finding_from(error: BaseException, root: Path, kind: Kind, context: str, place: str) -> Finding:
     """An exception as a finding, at the last line of the project that it passed, or `place`."""
     report = traceback.TracebackException.from_exception(error)
     frames = [frame for frame in report.stack if not frame.filename.startswith((_OURS, "<frozen"))]
@@ -120,14 +120,16 @@ def _import(root: Path, file: str, *, flat: bool = False) -> ModuleType:
     return module
 
 
-def _families(module: ModuleType, root: Path) -> list[Family]:
+def _case_functions(module: ModuleType, root: Path) -> list[CaseFunction]:
     """Those made here, and those imported from a file that is not itself a case file."""
-    families: list[Family] = list(vars(module).get("__families__", []))
+    functions: list[CaseFunction] = list(vars(module).get("__case_functions__", []))
     for value in vars(module).values():
-        family = vars(value).get("__family__") if type(value) is type(_families) else None
-        if family and family not in families and not is_case_file(Path(family.home), root):
-            families.append(family)
-    return families
+        function = (
+            vars(value).get("__case_function__") if type(value) is type(_case_functions) else None
+        )
+        if function and function not in functions and not is_case_file(Path(function.home), root):
+            functions.append(function)
+    return functions
 
 
 def _by_id(cases: Sequence[Case]) -> dict[str, Case]:

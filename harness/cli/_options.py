@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from harness.reports import folder
+from harness.session import verbose
 from harness.session.options import OPTIONS, path_of
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -63,6 +64,15 @@ def selection_options(command: F) -> F:
     return click.argument("paths", nargs=-1, metavar="[PATH]...", type=case_path_type)(command)
 
 
+def _verbose_option(command: F) -> F:
+    def show(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
+        if wanted:
+            verbose.show_log()
+
+    form: Any = {"is_flag": True, "expose_value": False, "callback": show}
+    return click.option("-v", "--verbose", help=verbose.HELP, **form)(command)
+
+
 def run_options(*names: str) -> Callable[[F], F]:
     """These options of a run, or all. The command gets them as text, for `Options.parse`."""
 
@@ -71,6 +81,6 @@ def run_options(*names: str) -> Callable[[F], F]:
             if option.name in names or not names:
                 form: Any = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
                 command = click.option(option.flag, default=None, help=option.help, **form)(command)
-        return command
+        return _verbose_option(command)
 
     return decorate

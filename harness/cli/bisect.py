@@ -61,17 +61,17 @@ def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> No
     """
     from rich.console import Console
 
-    from harness.bisect.progress import Progress
+    from harness.bisect.progress import BisectProgress
     from harness.bisect.report import print_answer, write_answer
     from harness.bisect.session import Request, bisect
-    from harness.bisect.subject import subject_of
+    from harness.bisect.target import target_of
 
     options = Options.parse({name: given.pop(name) for name in (*_OF_A_RUN, "report")})
     selection, console = select(paths), Console()
-    subject = subject_of(selection.root, given.pop("repo"), given.pop("toolchain"))
+    target = target_of(selection.root, given.pop("repo"), given.pop("toolchain"))
     wanted = matcher(keyword, tags)
-    request = Request(subject=subject, selection=selection, wanted=wanted, options=options, **given)
-    with Progress(console) as progress:
+    request = Request(target=target, selection=selection, wanted=wanted, options=options, **given)
+    with BisectProgress(console) as progress:
         answer = bisect(request, progress)
     folder = options.report or cache_dir(f"bisect/answers/{answer.good[:12]}-{answer.bad[:12]}")
     write_answer(answer, folder)

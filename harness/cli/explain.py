@@ -8,7 +8,7 @@ import click
 
 from harness.catalog.listing import matcher, select
 from harness.cli._options import case_path_type, run_options
-from harness.devices.spec import DeviceSpec
+from harness.devices.spec import SIMULATOR
 from harness.errors import CannotJudgeError, HarnessError, UsageError
 from harness.execute.task import Workspace
 from harness.session.options import Options
@@ -30,7 +30,7 @@ def command(case: str, **given: Any) -> None:
     from harness.reports.terminal import print_lines
     from harness.reports.text import listed
     from harness.session.collector import Collector
-    from harness.session.session import task_for
+    from harness.session.tasks import task_for
 
     options, by_path = Options.parse(given), "::" in case or "/" in case
     selection = select([case] if by_path else [])
@@ -45,10 +45,10 @@ def command(case: str, **given: Any) -> None:
         if len(found) > 1:
             raise UsageError(f"name one case of {listed([each.id for each in found])}")
         task = task_for(found[0], workspace, options, locate=True)
-        job = Explain(task, DeviceSpec(kind="sim", index=0, arch="a5"))
+        job = Explain(task, SIMULATOR)
         try:
             explanation = collector.runner.call(workspace, job, task.deadlines)
         except JobError as error:
             raise HarnessError(f"{error.finding.message}\n{error.finding.detail}".strip()) from None
     print_lines(lines_of(explanation), Console())
-    sys.exit(0 if explanation.result.status.well else 1)
+    sys.exit(0 if explanation.result.status.acceptable else 1)

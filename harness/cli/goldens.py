@@ -11,7 +11,7 @@ import click
 from harness.catalog.listing import select
 from harness.cli._options import case_path_type, run_options, selection_options
 from harness.errors import CannotJudgeError, UsageError
-from harness.golden_commands.outcome import Outcome
+from harness.golden_commands.status import GoldenStatus
 from harness.session.options import Options
 
 _GOOD = {
@@ -132,7 +132,7 @@ def record(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> Non
     _show(cases.record(selection.root, listed(selection, keyword, tags, options), options))
 
 
-def _show(outcomes: Iterable[Outcome], dry_run: bool = False) -> None:
+def _show(outcomes: Iterable[GoldenStatus], dry_run: bool = False) -> None:
     counts: Counter[str] = Counter()
     try:
         for outcome in outcomes:  # the work happens as they are asked for
@@ -146,13 +146,15 @@ def _show(outcomes: Iterable[Outcome], dry_run: bool = False) -> None:
     except OSError as error:
         raise CannotJudgeError(f"a file cannot be written or read: {error}") from None
     tally = ", ".join(f"{count:,} {state}" for state, count in counts.items()) or "nothing to show"
-    click.echo(f"Goldens: {tally}{' (dry run: no file was touched)' * dry_run}")
+    if dry_run:
+        tally += " (dry run: no file was touched)"
+    click.echo(f"Goldens: {tally}")
     if set(counts) == {"skipped"}:
         raise CannotJudgeError("every case was skipped")
     sys.exit(0 if set(counts) <= _GOOD else 1)
 
 
-def _print(outcome: Outcome) -> None:
+def _print(outcome: GoldenStatus) -> None:
     from harness.reports.text import one_line
 
     name, state, detail = outcome

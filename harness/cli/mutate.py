@@ -45,12 +45,12 @@ def command(
     from harness.fleet.pool import Pool
     from harness.mutate import report
     from harness.mutate.baseline import survey
+    from harness.mutate.judging import judge, templates_of
     from harness.mutate.mutants import all_mutants, sample
-    from harness.mutate.trial import judge, templates_of
     from harness.paths import write_atomically
     from harness.reports.text import plural, to_json
     from harness.session.collector import listed
-    from harness.session.session import task_for
+    from harness.session.tasks import task_for
 
     options, selection = Options.parse(given), select(paths)
     mutants = all_mutants(templates_of(options.toolchain))
@@ -65,8 +65,8 @@ def command(
         click.echo("\n".join(report.opening(baseline, mutants)))
         trials = [pool.lend(partial(judge, mutant=mutant, baseline=baseline)) for mutant in chosen]
         try:
-            for mutant, trial in zip(chosen, trials, strict=True):
-                judged.append((mutant, trial.result()))
+            for mutant, judging in zip(chosen, trials, strict=True):
+                judged.append((mutant, judging.result()))
                 click.echo(report.entry(*judged[-1]))
         finally:  # Ctrl-C keeps what has been judged
             if options.report:

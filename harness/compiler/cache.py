@@ -58,6 +58,7 @@ def stored(key: str) -> str | None:
     if stale := changed(reads):
         _log.info("cache entry %.12s no longer holds: %s has changed", key, stale[0])
         return None
+    _log.info("cache entry %.12s is used", key)
     process.note_reads(reads)
     return text
 

@@ -16,6 +16,7 @@ from typing import Any
 from ptoas.mlir import ir
 
 from harness.errors import CannotJudgeError
+from harness.results import DEFAULT_ARCH
 
 _PARSER_ARCHS = {"a2": 1, "a3": 1, "a5": 2}  # mlir::pto::PTOParserTargetArch; 0 is none
 
@@ -143,7 +144,7 @@ def missing_parts() -> Iterator[MissingPartError]:
                 yield error
     for use in (module_spec, trace_again):
         try:
-            use(pto.jit(target="a5")(empty).compile())
+            use(pto.jit(target=DEFAULT_ARCH)(empty).compile())
         except MissingPartError as error:
             yield error
 

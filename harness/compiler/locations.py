@@ -25,7 +25,7 @@ from harness.compiler.source import Source, parse, specialised, walk
 _TEMPLATES = ("TileOps", "SoftOps")
 
 
-class Origin(NamedTuple):
+class SourceLines(NamedTuple):
     kernel: tuple[str, ...]  # file:line; several where the same tile op stands in several places
     template: str  # file:line, from the toolchain's folder
 
@@ -34,7 +34,7 @@ class Origin(NamedTuple):
         return " via ".join(filter(None, (lines, self.template)))
 
 
-def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, Origin]:
+def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, SourceLines]:
     """By line of `lowered.text`. `kernel` is None for a `.pto` file."""
     _ = internals.register_printer_options.value  # if it is missing, say so from this process
     if kernel is None:
@@ -86,7 +86,7 @@ def _place(op: Any) -> _Place | None:
     return _Place(tile_op, unquote(file), int(found[2]))
 
 
-def _origins(lowered: list[Any], traced: list[Any]) -> Iterator[Origin | None]:
+def _origins(lowered: list[Any], traced: list[Any]) -> Iterator[SourceLines | None]:
     def authored(op: Any) -> _Place | None:
         place = _place(op)  # an op without a location gets that of the text it was parsed from
         return place if place and place.file not in ("-", "kernel.pto") else None
@@ -104,12 +104,12 @@ def _origins(lowered: list[Any], traced: list[Any]) -> Iterator[Origin | None]:
             alike[place.tile_op, op.name].append(index)
     for index, (op, place) in enumerate(zip(lowered, places, strict=True)):
         if place is None or not place.tile_op:
-            yield place and Origin((str(place),), "")
+            yield place and SourceLines((str(place),), "")
             continue
         callers, peers = calls[place.tile_op], alike[place.tile_op, op.name]
         if len(callers) == len(peers):
             callers = [callers[peers.index(index)]]
-        yield Origin(tuple(dict.fromkeys(callers))[:4], str(place))
+        yield SourceLines(tuple(dict.fromkeys(callers))[:4], str(place))
 
 
 @contextmanager

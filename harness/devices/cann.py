@@ -21,12 +21,12 @@ _SET_ENV = "source CANN's set_env.sh, usually /usr/local/Ascend/ascend-toolkit/s
 
 
 class SetupError(CannotJudgeError):
-    def __init__(self, fault: str, mend: str) -> None:
-        super().__init__(fault, mend)
-        self.fault, self.mend = fault, mend
+    def __init__(self, fault: str, remedy: str) -> None:
+        super().__init__(fault, remedy)
+        self.fault, self.remedy = fault, remedy
 
     def __str__(self) -> str:
-        return f"{self.fault}: {self.mend}"
+        return f"{self.fault}: {self.remedy}"
 
 
 def home() -> Path:
@@ -66,7 +66,7 @@ def import_runtime() -> str:
     """In a process of its own, which sees no card. Gives the versions of torch-npu and torch."""
     _stamp("torch_npu")
     code = "import torch, torch_npu; print(f'{torch_npu.__version__} on torch {torch.__version__}')"
-    mend = f"install the torch-npu and torch that fit this CANN, and {_SET_ENV}"
+    remedy = f"install the torch-npu and torch that fit this CANN, and {_SET_ENV}"
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-c", f"{code}; import os; os._exit(0)"],
@@ -77,11 +77,11 @@ def import_runtime() -> str:
             timeout=_IMPORT_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise SetupError(f"torch_npu does not import in {_IMPORT_SECONDS} s", mend) from None
+        raise SetupError(f"torch_npu does not import in {_IMPORT_SECONDS} s", remedy) from None
     if done.returncode:
         errors = re.findall(r"^\w*Error: .*", done.stderr, re.MULTILINE)
         cause = errors[0] if errors else f"exit code {done.returncode} {done.stderr[-300:]}"
-        raise SetupError(f"torch_npu does not import ({cause.strip()})", mend)
+        raise SetupError(f"torch_npu does not import ({cause.strip()})", remedy)
     return done.stdout.splitlines()[-1]
 
 

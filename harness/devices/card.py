@@ -65,7 +65,7 @@ class Card:
             raise RuntimeError(error_codes.decode(str(error)).message) from None
 
     def _aftermath(self) -> tuple[Finding, ...]:
-        """A sync can succeed in a spoilt context. Found now, that is not the next case's fault."""
+        """A sync can succeed in a broken context. Found now, that is not the next case's fault."""
         try:
             self._add(64)
         except RuntimeError as error:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from harness.devices import cann, discovery
 from harness.errors import UsageError
+from harness.results import DEFAULT_ARCH
 
 MAX_DEVICES = 256
 _FORMS = "auto, sim:N, or NPU numbers such as 0-7 or 0,2-4"
@@ -33,6 +34,9 @@ class DeviceSpec:
         return self.kind == "sim"
 
 
+SIMULATOR = DeviceSpec(kind="sim", index=0, arch=DEFAULT_ARCH)
+
+
 @dataclass(frozen=True)
 class DeviceRequest:
     """A parsed `--device`. With neither field set, it is `auto`."""
@@ -52,7 +56,9 @@ class DeviceRequest:
             cann.require_runtime()
             return [DeviceSpec.of(npu, found) for npu in npus]
         count = self.simulated or cores()
-        return [DeviceSpec(kind="sim", index=index, arch=arch or "a5") for index in range(count)]
+        return [
+            DeviceSpec(kind="sim", index=index, arch=arch or DEFAULT_ARCH) for index in range(count)
+        ]
 
 
 def cores() -> int:

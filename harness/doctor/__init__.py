@@ -1,1 +1,1 @@
-"""Check all that a run needs, and say how to mend what is wrong."""
+"""Check all that a run needs, and say how to fix what is wrong."""

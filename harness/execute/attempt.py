@@ -9,13 +9,13 @@ from harness.catalog.case import SkipError
 from harness.catalog.launch import Launch
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError, RaisedError
-from harness.execute.bench import Bench
-from harness.execute.checked import later_launches
 from harness.execute.compiling import CompiledLaunch
+from harness.execute.context import WorkerContext
 from harness.execute.fingerprint import fingerprint
 from harness.execute.launching import Launcher
 from harness.execute.oracles import Comparison, oracle_for, refuse_needless_recording
 from harness.execute.source_lines import source_lines, with_sources
+from harness.execute.suite_run import later_launches
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Task
 from harness.execute.verdict import result_of, settle, status_of
 from harness.goldens.store import outputs_digest
@@ -27,15 +27,15 @@ T = TypeVar("T")
 class CaseAttempt:
     """Each step gives a `Result` if the case ends there."""
 
-    def __init__(self, bench: Bench, task: Task, spec: DeviceSpec) -> None:
-        self._bench, self._task, self._spec = bench, task, spec
+    def __init__(self, context: WorkerContext, task: Task, spec: DeviceSpec) -> None:
+        self._context, self._task, self._spec = context, task, spec
         self._case = task.case
         self._fields: dict[str, Any] = {}  # of the result, as they become known
-        self.launcher = Launcher(bench, task.case, spec, task.deadlines.run)
+        self.launcher = Launcher(context, task.case, spec, task.deadlines.run)
 
     def run(self, launch: Launch | None = None) -> Result:
         """All steps. Given `launch`, the case need not be listed in any file."""
-        software = self._bench.open(self._spec)
+        software = self._context.open(self._spec)
         compiled = self.compile(launch)
         if isinstance(compiled, Result):
             return compiled
@@ -73,7 +73,7 @@ class CaseAttempt:
             raise SkipError("it runs on a card only with --include-sim-only")
         if NPU_ONLY in tags and simulated:
             raise SkipError("it needs an NPU")
-        launch = launch or self._bench.launch(self._case, self._spec.arch)
+        launch = launch or self._context.launch(self._case, self._spec.arch)
         refuse_needless_recording(self._task, launch)
         compiled = self.launcher.compile(launch)
         self._fields.update(program=compiled.program.digest, tolerance=tolerance_text(launch))
@@ -81,7 +81,7 @@ class CaseAttempt:
 
     def _judge(self, compiled: CompiledLaunch, software: Mapping[str, str]) -> Result:
         case, fields = self._case, self._fields
-        oracle = oracle_for(self._bench, self._task, compiled.launch, self._spec)
+        oracle = oracle_for(self._context, self._task, compiled.launch, self._spec)
         if isinstance(oracle, Comparison):
             fields.update(golden=oracle.golden.digest, golden_origin=oracle.golden.origin)
         fields["fingerprint"] = fingerprint(case, compiled, oracle, self._spec, software)
@@ -95,9 +95,9 @@ class CaseAttempt:
 
     def _located(self, result: Result) -> Result:
         lines = {}
-        wanted = self._task.locate and not result.status.well
+        wanted = self._task.locate and not result.status.acceptable
         if wanted and self.launcher.last and any(each.ir_lines for each in result.findings):
-            lines = source_lines(self._bench, self.launcher.last)
+            lines = source_lines(self._context, self.launcher.last)
         return replace(result, findings=with_sources(result.findings, lines, self._case.place))
 
 

@@ -8,7 +8,7 @@ from harness.compiler import source
 from harness.devices.protocol import Program
 from harness.devices.spec import DeviceSpec
 from harness.execute import signature
-from harness.execute.bench import Bench
+from harness.execute.context import WorkerContext
 from harness.execute.task import Phase
 from harness.results import Kind
 
@@ -22,34 +22,34 @@ class CompiledLaunch:
 
 
 def compile_launch(
-    bench: Bench, case: CaseInfo, launch: Launch, spec: DeviceSpec
+    context: WorkerContext, case: CaseInfo, launch: Launch, spec: DeviceSpec
 ) -> CompiledLaunch:
     """Raises `CaseError` or `SkipError`."""
-    kernel, device = launch.kernel, bench.device(spec)
-    misfit = bench.blaming(case, Kind.BAD_CASE, "the launch does not fit its kernel")
+    kernel, device = launch.kernel, context.device(spec)
+    misfit = context.reporting_as(case, Kind.BAD_CASE, "the launch does not fit its kernel")
     if not (isinstance(kernel, PtoFile) or source.is_ptodsl_kernel(kernel)):
-        bench.enter(Phase.START)  # torch takes seconds to import
+        context.enter(Phase.START)  # torch takes seconds to import
         with misfit:
             if not callable(kernel):
                 raise TypeError(f"a {type(kernel).__name__} is no kernel, PtoFile or function")
             program = device.adopt(kernel)
             args = signature.bind_callable(kernel, launch.args)
         return CompiledLaunch(launch, program, args, None)
-    bench.enter(Phase.COMPILE)
-    traced = _trace(bench, case, kernel, spec.arch)
+    context.enter(Phase.COMPILE)
+    traced = _trace(context, case, kernel, spec.arch)
     with misfit:
         args = signature.bind(traced, launch.args, typed=launch.check is None)
-    with bench.blaming(case, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
+    with context.reporting_as(case, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
         return CompiledLaunch(launch, device.build(traced, kernel), args, traced)
 
 
-def _trace(bench: Bench, case: CaseInfo, kernel: object, arch: str) -> source.Source:
+def _trace(context: WorkerContext, case: CaseInfo, kernel: object, arch: str) -> source.Source:
     if not isinstance(kernel, PtoFile):
-        with bench.blaming(case, Kind.COMPILE_ERROR, "the kernel does not trace"):
+        with context.reporting_as(case, Kind.COMPILE_ERROR, "the kernel does not trace"):
             return source.trace(kernel)
-    with bench.blaming(case, Kind.BAD_CASE, "PtoFile"):
-        path = kernel.locate(bench.root, (bench.root / case.file).parent)
-    with bench.blaming(case, Kind.COMPILE_ERROR, f"cannot read {kernel.path}"):
+    with context.reporting_as(case, Kind.BAD_CASE, "PtoFile"):
+        path = kernel.locate(context.root, (context.root / case.file).parent)
+    with context.reporting_as(case, Kind.COMPILE_ERROR, f"cannot read {kernel.path}"):
         read = source.read(path, kernel.entry, kernel.mode, arch)
         if kernel.flags is None:
             return read

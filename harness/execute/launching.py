@@ -9,10 +9,10 @@ from harness.catalog.tolerance import Exact
 from harness.devices.guarded import Guarded, guard
 from harness.devices.protocol import DeviceArgument
 from harness.devices.spec import DeviceSpec
-from harness.execute.bench import Bench
-from harness.execute.checked import Step
 from harness.execute.compiling import CompiledLaunch, compile_launch
+from harness.execute.context import WorkerContext
 from harness.execute.judge import judge
+from harness.execute.suite_run import FinishedLaunch
 from harness.execute.task import Phase
 from harness.results import Finding, Kind
 
@@ -20,26 +20,28 @@ from harness.results import Finding, Kind
 class Launcher:
     """Launches the kernels of one case on one device, and keeps what the last one left."""
 
-    def __init__(self, bench: Bench, case: CaseInfo, spec: DeviceSpec, timeout: float) -> None:
-        self._bench, self._case, self._spec, self._timeout = bench, case, spec, timeout
+    def __init__(
+        self, context: WorkerContext, case: CaseInfo, spec: DeviceSpec, timeout: float
+    ) -> None:
+        self._context, self._case, self._spec, self._timeout = context, case, spec, timeout
         self.last: CompiledLaunch | None = None
         self.outputs: Mapping[str, Array] = {}  # empty if the kernel was stopped
         self.kernel_seconds: float | None = None
 
     def compile(self, launch: Launch) -> CompiledLaunch:
-        return compile_launch(self._bench, self._case, launch, self._spec)
+        return compile_launch(self._context, self._case, launch, self._spec)
 
-    def launch(self, compiled: CompiledLaunch, expected: Mapping[str, Array]) -> Step:
+    def launch(self, compiled: CompiledLaunch, expected: Mapping[str, Array]) -> FinishedLaunch:
         """`expected` only chooses a poison for each output that cannot pass for it."""
         self.last = compiled
-        self._bench.enter(Phase.CHECK)
+        self._context.enter(Phase.CHECK)
         guarded = guard_all(compiled.launch, compiled.args, expected)
-        self._bench.enter(Phase.RUN)
-        with self._bench.blaming(self._case, Kind.CRASH, "the launch failed"):
+        self._context.enter(Phase.RUN)
+        with self._context.reporting_as(self._case, Kind.CRASH, "the launch failed"):
             execution = compiled.program.launch(guarded, compiled.launch.grid, self._timeout)
-        self._bench.enter(Phase.CHECK)
+        self._context.enter(Phase.CHECK)
         self.kernel_seconds = execution.kernel_seconds
-        return Step(guarded, execution)
+        return FinishedLaunch(guarded, execution)
 
     def compare(self, compiled: CompiledLaunch, expected: Mapping[str, Array]) -> list[Finding]:
         """Launch, check every buffer, and compare the outputs that are in `expected`."""

@@ -11,11 +11,11 @@ from harness.catalog.launch import Launch
 from harness.catalog.listing import CaseInfo
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
-from harness.execute.bench import Bench
-from harness.execute.checked import Trial
 from harness.execute.compiling import CompiledLaunch
+from harness.execute.context import WorkerContext
 from harness.execute.judge import departures
 from harness.execute.launching import Launcher
+from harness.execute.suite_run import SuiteRun
 from harness.execute.task import LiveReference, Phase, Recording, Task
 from harness.goldens import store
 from harness.results import Finding, Kind, Status
@@ -59,22 +59,22 @@ class NoGolden:
 class SuiteCheck:
     """The check that a case of an existing suite brings. It may ask for further launches."""
 
-    bench: Bench
+    context: WorkerContext
     case: CaseInfo
 
     def judge(self, launcher: Launcher, compiled: CompiledLaunch) -> list[Finding]:
         assert compiled.launch.check is not None
-        trial = Trial(compiled.launch.check)
-        with self.bench.blaming(self.case, Kind.BAD_CASE, "the suite's check failed to run"):
-            while following := trial.advance(launcher.launch(compiled, {})):
+        suite_run = SuiteRun(compiled.launch.check)
+        with self.context.reporting_as(self.case, Kind.BAD_CASE, "the suite's check failed to run"):
+            while following := suite_run.advance(launcher.launch(compiled, {})):
                 compiled = launcher.compile(following)
-            findings = trial.findings()
-        launcher.outputs = trial.outputs()
+            findings = suite_run.findings()
+        launcher.outputs = suite_run.outputs()
         return findings
 
 
 @dataclass(frozen=True)
-class Recorder:
+class DraftWriter:
     """Keeps the outputs as the draft of a golden, if nothing else is wrong."""
 
     folder: Path
@@ -95,19 +95,19 @@ def refuse_needless_recording(task: Task, launch: Launch) -> None:
         raise SkipError("it has a reference or a check of its own")
 
 
-def oracle_for(bench: Bench, task: Task, launch: Launch, spec: DeviceSpec) -> Oracle:
+def oracle_for(context: WorkerContext, task: Task, launch: Launch, spec: DeviceSpec) -> Oracle:
     """Raises `CaseError` or `SkipError` if the case cannot be judged as the task asks."""
     case = task.case
     if launch.check is not None:
-        return SuiteCheck(bench, case)
-    known_output = bench.known_output(case, launch)
+        return SuiteCheck(context, case)
+    known_output = context.known_output(case, launch)
     if isinstance(task.oracle, LiveReference) and launch.reference is not None:
-        return Comparison(replace(bench.reference(case, launch), origin="live"), known_output)
-    bench.enter(Phase.CHECK)
-    found = store.look_up(bench.root, case.id, launch, spec.arch)
+        return Comparison(replace(context.reference(case, launch), origin="live"), known_output)
+    context.enter(Phase.CHECK)
+    found = store.look_up(context.root, case.id, launch, spec.arch)
     if isinstance(task.oracle, Recording):
         if store.may_record(found):
-            return Recorder(task.oracle.folder, case, spec)
+            return DraftWriter(task.oracle.folder, case, spec)
     elif found.state == "current" and found.golden is not None:
         return Comparison(found.golden, known_output)
     elif found.state == "missing" and launch.reference is None:

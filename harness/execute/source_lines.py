@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from harness.catalog.launch import PtoFile
 from harness.compiler.internals import MissingPartError
 from harness.devices.simulated import LoweredProgram
-from harness.execute.bench import Bench
 from harness.execute.compiling import CompiledLaunch
+from harness.execute.context import WorkerContext
 from harness.execute.task import Phase
 from harness.results import Finding
 
@@ -17,7 +17,7 @@ _LOCATED_BYTES = 1 << 19  # a program beyond this took long to compile once
 _log = logging.getLogger(__name__)
 
 
-def source_lines(bench: Bench, compiled: CompiledLaunch) -> dict[int, str]:
+def source_lines(context: WorkerContext, compiled: CompiledLaunch) -> dict[int, str]:
     """By line of the lowered IR, where known. It costs a second compile."""
     program, kernel = compiled.program, compiled.launch.kernel
     if compiled.source is None or not isinstance(program, LoweredProgram):
@@ -26,7 +26,7 @@ def source_lines(bench: Bench, compiled: CompiledLaunch) -> dict[int, str]:
         return {}
     from harness.compiler.locations import locate
 
-    bench.enter(Phase.COMPILE)
+    context.enter(Phase.COMPILE)
     if isinstance(kernel, PtoFile):
         kernel = None
     try:
@@ -37,7 +37,7 @@ def source_lines(bench: Bench, compiled: CompiledLaunch) -> dict[int, str]:
     except Exception:  # no verdict depends on it
         _log.info("no source lines", exc_info=True)
         return {}
-    return {line: origin.describe(bench.root) for line, origin in found.items()}
+    return {line: origin.describe(context.root) for line, origin in found.items()}
 
 
 def with_sources(

@@ -92,7 +92,7 @@ def _difference(
 
 def combine(case: CaseInfo, results: Sequence[Result]) -> Result:
     """The one result that a case's attempts add up to."""
-    bad = [result for result in results if not result.status.well]
+    bad = [result for result in results if not result.status.acceptable]
     lead = (bad or results)[0]
     if len(results) == 1:
         return lead
@@ -116,7 +116,7 @@ def harming_cards(case: CaseInfo, result: Result, cards: Sequence[str]) -> Resul
     """The result of an attempt that was shown to have taken these cards down."""
     message = f"{' and '.join(cards)} failed their canaries after this case"
     finding = Finding(kind=Kind.DEVICE_ERROR, message=message, source=case.place)
-    status = Status.CRASH if result.status.well else result.status
+    status = Status.CRASH if result.status.acceptable else result.status
     return replace(result, status=status, findings=(*result.findings, finding))
 
 

@@ -9,7 +9,7 @@ from harness.devices.guarded import Guarded
 from harness.devices.simulated import LoweredProgram
 from harness.devices.spec import DeviceSpec
 from harness.execute.attempt import CaseAttempt
-from harness.execute.bench import Bench
+from harness.execute.context import WorkerContext
 from harness.execute.launching import guard_all
 from harness.execute.oracles import Comparison, oracle_for
 from harness.execute.source_lines import source_lines
@@ -23,24 +23,24 @@ _LEAD_UP = 8  # transfers shown before each that wrote the element
 _WRITERS = 4
 
 
-def inquire(bench: Bench, task: Task, device: DeviceSpec) -> Explanation:
-    result = CaseAttempt(bench, task, device).run()
+def inquire(context: WorkerContext, task: Task, device: DeviceSpec) -> Explanation:
+    result = CaseAttempt(context, task, device).run()
     if result.status in (Status.NO_GOLDEN, Status.STALE_GOLDEN):
         task = replace(task, oracle=LiveReference())
-        result = CaseAttempt(bench, task, device).run()
+        result = CaseAttempt(context, task, device).run()
     if not result.program:
         return Explanation(result)
-    compiled = CaseAttempt(bench, task, device).compile()
+    compiled = CaseAttempt(context, task, device).compile()
     if isinstance(compiled, Result) or not isinstance(compiled.program, LoweredProgram):
         return Explanation(result)
     launch, program = compiled.launch, compiled.program
-    text, origins = program.lowered.text, source_lines(bench, compiled)
-    oracle = oracle_for(bench, task, launch, device) if result.outputs else None
+    text, origins = program.lowered.text, source_lines(context, compiled)
+    oracle = oracle_for(context, task, launch, device) if result.outputs else None
     if not isinstance(oracle, Comparison):
         return Explanation(result, text, origins)
     expected = oracle.golden.outputs
     buffers = guard_all(launch, compiled.args, expected)
-    bench.enter(Phase.RUN)
+    context.enter(Phase.RUN)
     transfers = program.simulate(buffers, launch.grid, record=True).transfers
     for buffer in buffers:
         if isinstance(buffer, Guarded) and buffer.operand.role != "in":

@@ -8,7 +8,7 @@ from harness.execute.task import Task
 from harness.results import Result
 
 if TYPE_CHECKING:
-    from harness.execute.bench import Bench
+    from harness.execute.context import WorkerContext
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Explain:
     task: Task
     device: DeviceSpec
 
-    def __call__(self, bench: "Bench") -> Explanation:
+    def __call__(self, context: "WorkerContext") -> Explanation:
         from harness.explain.inquiry import inquire
 
-        return inquire(bench, self.task, self.device)
+        return inquire(context, self.task, self.device)

@@ -1,5 +1,6 @@
 """Tasks in, results out, on whatever devices a run has."""
 
+import logging
 import os
 import threading
 import time
@@ -13,21 +14,23 @@ from harness.devices.spec import DeviceRequest, DeviceSpec
 from harness.errors import CannotJudgeError
 from harness.execute.task import Compiled, Task
 from harness.execute.verdict import not_run, only_compiled
-from harness.fleet.lane import Lane, LaneLostError, Observer
+from harness.fleet.device_handle import DeviceHandle, Observer, SupervisorLostError
 from harness.fleet.pool import Pool
+from harness.fleet.queued_task import QueuedTask
 from harness.fleet.ray_head import RayHead, private_environment
 from harness.fleet.runner import ClosedError, Runner
 from harness.fleet.scheduler import Scheduler
-from harness.fleet.supervisor import Duty, Supervisor
-from harness.fleet.ticket import Ticket
+from harness.fleet.supervisor import Supervisor, SupervisorConfig
 from harness.results import DeviceEvent, DeviceInfo, Result
 
 if TYPE_CHECKING:
-    from harness.fleet.ray_lanes import Host
+    from harness.fleet.ray_actors import Host
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class FleetConfig:
     """Where a run's devices are."""
 
     request: DeviceRequest
@@ -44,9 +47,18 @@ class Fleet:
     """
 
     def __init__(
-        self, site: Site, duty: Duty, observer: Observer, runner: Runner | None = None
+        self,
+        fleet_config: FleetConfig,
+        config: SupervisorConfig,
+        observer: Observer,
+        runner: Runner | None = None,
     ) -> None:
-        self._site, self._duty, self._observer, self._runner = site, duty, observer, runner
+        self._fleet_config, self._config, self._observer, self._runner = (
+            fleet_config,
+            config,
+            observer,
+            runner,
+        )
         self._began = time.monotonic()
         self._cleanup = ExitStack()
         self._changing = threading.RLock()
@@ -56,7 +68,11 @@ class Fleet:
         self._hosts: dict[str, Host] = {}
         self._problem = ""
         try:
-            self.specs = self._join() if site.ray_address else site.request.resolve(site.arch)
+            self.specs = (
+                self._join()
+                if fleet_config.ray_address
+                else fleet_config.request.resolve(fleet_config.arch)
+            )
         except BaseException:
             self.close()
             raise
@@ -86,6 +102,7 @@ class Fleet:
         """Start Ray now, if these devices will need it."""
         with self._changing:
             if len(self.specs) > 1 and not (self._head or self._hosts or self._closed):
+                _log.info("starting Ray for %d devices", len(self.specs))
                 self._head = RayHead(len(self.specs))
                 self._cleanup.callback(self._head.stop)
 
@@ -102,21 +119,21 @@ class Fleet:
         are `compiled` already.
         """
 
-        def admit(tickets: list[Ticket]) -> None:
+        def admit(queued_tasks: list[QueuedTask]) -> None:
             if not (self.simulated or compiled):
-                tickets = [ticket for ticket, _ in self._compile(tickets)]
-            if tickets:
-                self._started().add(tickets, seconds)
+                queued_tasks = [queued for queued, _ in self._compile(queued_tasks)]
+            if queued_tasks:
+                self._started().add(queued_tasks, seconds)
 
         return self._in_background(admit, tasks)
 
     def compile_only(self, tasks: Sequence[Task]) -> list[Future[Result]]:
         """No device is opened."""
 
-        def report(tickets: list[Ticket]) -> None:
+        def report(queued_tasks: list[QueuedTask]) -> None:
             arch = self.specs[0].arch
-            for ticket, compiled in self._compile(tickets):
-                ticket.future.set_result(only_compiled(ticket.task.case, compiled, arch))
+            for queued, compiled in self._compile(queued_tasks):
+                queued.future.set_result(only_compiled(queued.task.case, compiled, arch))
 
         return self._in_background(report, tasks)
 
@@ -133,39 +150,39 @@ class Fleet:
         self.close()
 
     def _in_background(
-        self, work: Callable[[list[Ticket]], None], tasks: Sequence[Task]
+        self, work: Callable[[list[QueuedTask]], None], tasks: Sequence[Task]
     ) -> list[Future[Result]]:
-        tickets = [Ticket(task) for task in tasks]
+        queued_tasks = [QueuedTask(task) for task in tasks]
 
         def attempt() -> None:
             try:
-                work(tickets)
+                work(queued_tasks)
             except Exception as error:
                 if not self._closed:
                     self._problem = str(error) or repr(error)
-                    for ticket in tickets:
-                        if not ticket.future.done():
-                            ticket.future.set_result(not_run(ticket.task.case, self._problem))
+                    for queued in queued_tasks:
+                        if not queued.future.done():
+                            queued.future.set_result(not_run(queued.task.case, self._problem))
 
-        if tickets:
+        if queued_tasks:
             threading.Thread(target=attempt, daemon=True).start()
-        return [ticket.future for ticket in tickets]
+        return [queued.future for queued in queued_tasks]
 
-    def _compile(self, tickets: list[Ticket]) -> Iterator[tuple[Ticket, Compiled]]:
+    def _compile(self, queued_tasks: list[QueuedTask]) -> Iterator[tuple[QueuedTask, Compiled]]:
         """On CPUs, before a card is taken. The other tickets end here."""
-        self._observer.note(f"compiling {len(tickets):,} cases for {self.specs[0].arch}")
-        tasks = [ticket.task for ticket in tickets]
+        self._observer.note(f"compiling {len(queued_tasks):,} cases for {self.specs[0].arch}")
+        tasks = [queued.task for queued in queued_tasks]
         with Pool(len(self.specs) if self.simulated else None) as pool:
             self._on_close(pool.close)
             if self._hosts:
                 answers = self._compile_on_hosts(tasks)
             else:
                 answers = pool.compile(tasks, self.specs[0])
-            for ticket, answer in zip(tickets, answers, strict=True):
+            for queued, answer in zip(queued_tasks, answers, strict=True):
                 if isinstance(answer, Compiled):
-                    yield ticket, answer
+                    yield queued, answer
                 else:
-                    ticket.future.set_result(answer)
+                    queued.future.set_result(answer)
 
     def _compile_on_hosts(self, tasks: Sequence[Task]) -> Iterable[Compiled | Result]:
         """Each host has a cache of its own."""
@@ -175,7 +192,7 @@ class Fleet:
                 threads.submit(self._hosts[name].compile, tasks, d) for name, d in devices.items()
             ]
         for job in jobs:
-            with suppress(LaneLostError):
+            with suppress(SupervisorLostError):
                 return job.result()
         raise CannotJudgeError("every host of the cluster was lost")
 
@@ -184,43 +201,46 @@ class Fleet:
             if self._closed:
                 raise ClosedError
             if self._scheduler is None:
-                lanes = self._lanes()
-                for lane in lanes:
-                    self._cleanup.callback(lane.close)
-                self._scheduler = Scheduler(lanes, self._observer, self.clock, self._site.wait)
+                handles = self._handles()
+                for handle in handles:
+                    self._cleanup.callback(handle.close)
+                self._scheduler = Scheduler(
+                    handles, self._observer, self.clock, self._fleet_config.wait
+                )
                 self._cleanup.callback(self._scheduler.close)
             return self._scheduler
 
-    def _lanes(self) -> Sequence[Lane]:
+    def _handles(self) -> Sequence[DeviceHandle]:
         if len(self.specs) == 1 and not self._hosts:
-            return [Supervisor(self.specs[0], self._duty, self._runner)]
+            return [Supervisor(self.specs[0], self._config, self._runner)]
         self._observer.note(f"starting {len(self.specs)} devices")
         if self._runner is not None:
             self._runner.close()
         self.warm_up()
         if self._head is not None:
             os.environ.update(private_environment())
-        from harness.fleet import ray_lanes
+        from harness.fleet import ray_actors
 
         if self._head is not None:
-            ray_lanes.connect(self._head.address())
-            self._cleanup.callback(ray_lanes.disconnect)
+            ray_actors.connect(self._head.address())
+            self._cleanup.callback(ray_actors.disconnect)
         return [
-            ray_lanes.RayLane(spec, self._duty, self._hosts.get(spec.host)) for spec in self.specs
+            ray_actors.ActorHandle(spec, self._config, self._hosts.get(spec.host))
+            for spec in self.specs
         ]
 
     def _join(self) -> list[DeviceSpec]:
         """The devices of every host. Hosts without NPUs are left out if any host has some."""
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-        from harness.fleet import ray_lanes
+        from harness.fleet import ray_actors
 
-        ray_lanes.connect(self._site.ray_address)
-        self._cleanup.callback(ray_lanes.disconnect)
+        ray_actors.connect(self._fleet_config.ray_address)
+        self._cleanup.callback(ray_actors.disconnect)
         specs, problems = [], []
-        for host in ray_lanes.hosts():
+        for host in ray_actors.hosts():
             self._hosts[host.name] = host
             try:
-                specs += host.devices(self._site.request, self._site.arch)
+                specs += host.devices(self._fleet_config.request, self._fleet_config.arch)
             except Exception as error:
                 problems.append(f"{host.name}: {error}")
         cards = [spec for spec in specs if not spec.simulated]

@@ -10,28 +10,28 @@ from harness.execute.task import Compiled, Phase, Task
 from harness.results import Result
 
 if TYPE_CHECKING:
-    from harness.execute.bench import Bench
+    from harness.execute.context import WorkerContext
 
 T_co = TypeVar("T_co", covariant=True)
 
 
 class Job(Protocol[T_co]):
-    def __call__(self, bench: "Bench") -> T_co: ...
+    def __call__(self, context: "WorkerContext") -> T_co: ...
 
 
 @dataclass(frozen=True)
 class ListCases:
     file: str
 
-    def __call__(self, bench: "Bench") -> list[CaseInfo]:
+    def __call__(self, context: "WorkerContext") -> list[CaseInfo]:
         from harness.catalog.loading import cases_in
 
-        return [case.info for case in cases_in(bench.root, self.file).values()]
+        return [case.info for case in cases_in(context.root, self.file).values()]
 
 
 @dataclass(frozen=True)
 class DescribeToolchain:
-    def __call__(self, bench: "Bench") -> tuple[str, str]:
+    def __call__(self, context: "WorkerContext") -> tuple[str, str]:
         return toolchain.version(), toolchain.digest()
 
 
@@ -39,7 +39,7 @@ class DescribeToolchain:
 class ListMissingParts:
     """The private parts of ptoas that the harness needs and this toolchain lacks."""
 
-    def __call__(self, bench: "Bench") -> list[str]:
+    def __call__(self, context: "WorkerContext") -> list[str]:
         from harness.compiler.internals import missing_parts
 
         return [f"{error.args[0]} (to {error.args[1]})" for error in missing_parts()]
@@ -51,10 +51,10 @@ class Probe:
 
     device: DeviceSpec
 
-    def __call__(self, bench: "Bench") -> dict[str, str]:
-        software = bench.open(self.device)
-        bench.enter(Phase.RUN)
-        bench.device(self.device).probe()
+    def __call__(self, context: "WorkerContext") -> dict[str, str]:
+        software = context.open(self.device)
+        context.enter(Phase.RUN)
+        context.device(self.device).probe()
         return software
 
 
@@ -65,10 +65,10 @@ class RunCase:
     task: Task
     device: DeviceSpec
 
-    def __call__(self, bench: "Bench") -> tuple[Result, float | None]:
+    def __call__(self, context: "WorkerContext") -> tuple[Result, float | None]:
         from harness.execute.attempt import CaseAttempt
 
-        attempt = CaseAttempt(bench, self.task, self.device)
+        attempt = CaseAttempt(context, self.task, self.device)
         return attempt.run(), attempt.launcher.kernel_seconds
 
 
@@ -79,10 +79,10 @@ class CompileCase:
     task: Task
     device: DeviceSpec
 
-    def __call__(self, bench: "Bench") -> Compiled | Result:
+    def __call__(self, context: "WorkerContext") -> Compiled | Result:
         from harness.execute.attempt import CaseAttempt, tolerance_text
 
-        compiled = CaseAttempt(bench, self.task, self.device).compile_all()
+        compiled = CaseAttempt(context, self.task, self.device).compile_all()
         if isinstance(compiled, Result):
             return compiled
         return Compiled(program=compiled.program.digest, tolerance=tolerance_text(compiled.launch))

@@ -18,7 +18,8 @@ from pathlib import Path
 from harness.compiler import toolchain
 from harness.compiler.imports import import_from_source
 from harness.execute.task import Workspace
-from harness.fleet import family
+from harness.fleet import processes
+from harness.fleet.log_relay import send_records
 from harness.fleet.messages import Fork, Preload, Reap, Reaped
 
 _KILL_PATIENCE = 15.0
@@ -61,19 +62,20 @@ def _fork(workspace: Workspace, control: Connection) -> int:
     from harness.fleet.worker import serve
 
     with socket.socket(fileno=os.dup(control.fileno())) as carrier:
-        _, (channel, output, board), _, _ = socket.recv_fds(carrier, 1, 3)
+        _, (channel, output, shared_phase), _, _ = socket.recv_fds(carrier, 1, 3)
     parent = os.getpid()
     if (pid := os.fork()) == 0:
         control.close()
         _enter(workspace)
-        serve(workspace, Connection(channel), output, board, parent)
-    for descriptor in (channel, output, board):
+        serve(workspace, Connection(channel), output, shared_phase, parent)
+    for descriptor in (channel, output, shared_phase):
         os.close(descriptor)
     return pid
 
 
 def main(control: Connection) -> None:
-    family.adopt_orphans()
+    processes.adopt_orphans()
+    send_records()
     worker = 0
     _warm_up(control.recv())
     scratch = None  # for the temporary files of workers, which are killed without warning
@@ -85,8 +87,8 @@ def main(control: Connection) -> None:
                     worker = _fork(workspace, control)
                     control.send(worker)
                 case Reap():
-                    family.kill_group(worker)
-                    codes, gone = family.kill_descendants(_KILL_PATIENCE, grace=0.05)
+                    processes.kill_group(worker)
+                    codes, gone = processes.kill_descendants(_KILL_PATIENCE, grace=0.05)
                     control.send(Reaped(codes.get(worker), gone))
                 case Preload(module):
                     with suppress(Exception):  # then the workers import it themselves
@@ -95,7 +97,7 @@ def main(control: Connection) -> None:
     except (EOFError, ConnectionError):
         pass
     finally:
-        family.kill_descendants(_KILL_PATIENCE)
+        processes.kill_descendants(_KILL_PATIENCE)
         if scratch:
             shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)  # taking the interpreter apart would only keep the runner waiting

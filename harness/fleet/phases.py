@@ -15,7 +15,7 @@ _NUMBERS = {phase: number for number, phase in enumerate(_PHASES)}
 _BYTES = 16
 
 
-class PhaseBoard:
+class SharedPhase:
     def __init__(self, descriptor: int | None = None) -> None:
         """The worker's is made from the descriptor of the runner's."""
         self.descriptor = os.memfd_create("phases") if descriptor is None else descriptor

@@ -12,8 +12,8 @@ from harness.devices.spec import DeviceSpec, cores
 from harness.errors import CannotJudgeError
 from harness.execute.task import Compiled, Deadlines, Task, Workspace
 from harness.execute.verdict import not_run
-from harness.fleet.blame import DISTURBANCES
 from harness.fleet.jobs import CompileCase, Job
+from harness.fleet.retries import DISTURBANCES
 from harness.fleet.runner import JobError, Runner
 from harness.fleet.supervisor import lost_result
 from harness.results import Result
@@ -76,6 +76,6 @@ def call_for_case(job: Job[T | Result], task: Task, runner: Runner) -> T | Resul
                 continue
             answer = lost_result(task, error)
         break
-    if isinstance(answer, Result) and not answer.status.well:
+    if isinstance(answer, Result) and not answer.status.acceptable:
         return replace(answer, output=runner.output)
     return answer

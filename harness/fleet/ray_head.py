@@ -1,6 +1,6 @@
 """A private Ray cluster: loopback only, behind a token, silent towards the outside.
 
-It lives in a keeper process, which kills all of it when the run ends, even by SIGKILL. Left to
+It lives in a process of its own, which kills all of it when the run ends, even by SIGKILL. Left to
 itself Ray lets two agents linger, and a failed start can leave its server running.
 """
 
@@ -15,7 +15,7 @@ import traceback
 from typing import NoReturn
 
 from harness.errors import CannotJudgeError
-from harness.fleet import family
+from harness.fleet import processes
 
 _READY = "address: "
 
@@ -38,7 +38,7 @@ _TOKEN = secrets.token_hex(32)  # one a process: Ray reads it only once
 
 class RayHead:
     def __init__(self, actors: int) -> None:
-        self._keeper = subprocess.Popen(
+        self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(actors)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -51,28 +51,28 @@ class RayHead:
 
     def address(self) -> str:
         """Wait until the cluster is up."""
-        assert self._keeper.stdout is not None
+        assert self._process.stdout is not None
         printed = []
-        for line in self._keeper.stdout:
+        for line in self._process.stdout:
             if line.startswith(_READY):
                 return line.removeprefix(_READY).strip()
             printed.append(line)
         raise CannotJudgeError(f"Ray does not start:\n{''.join(printed[-6:]).rstrip()}")
 
     def stop(self) -> None:
-        assert self._keeper.stdin is not None
-        self._keeper.stdin.close()
-        self._keeper.wait()
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+        self._process.wait()
 
 
 def _keep(actors: int) -> NoReturn:
-    family.adopt_orphans()
+    processes.adopt_orphans()
     # Not $TMPDIR: Ray's socket paths must stay within 107 bytes.
     folder = tempfile.mkdtemp(prefix="pto-harness-ray-", dir="/tmp")
     scratch = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="pto-harness-")  # of all we will kill
 
     def end() -> NoReturn:
-        family.kill_descendants(patience=15)
+        processes.kill_descendants(patience=15)
         for each in (folder, scratch):
             shutil.rmtree(each, ignore_errors=True)
         os._exit(0)

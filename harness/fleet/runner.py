@@ -1,5 +1,6 @@
 """Run jobs in a disposable worker, under deadlines."""
 
+import logging
 import os
 import select
 import signal
@@ -18,10 +19,10 @@ from harness.compiler import toolchain
 from harness.devices import cann
 from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Phase, Workspace
-from harness.fleet import family
+from harness.fleet import processes
 from harness.fleet.jobs import Job
 from harness.fleet.messages import Done, Fork, Preload, Raised, Reap, Reaped
-from harness.fleet.phases import PhaseBoard
+from harness.fleet.phases import SharedPhase
 from harness.results import Finding, Kind
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ _WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",  # the order of a set must not change ids or IR between workers
 }
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -88,7 +90,7 @@ class _Worker:
     workspace: Workspace
     pid: int
     channel: Connection
-    board: PhaseBoard
+    shared_phase: SharedPhase
     baseline: int = 0  # its memory after the first job
 
 
@@ -126,9 +128,13 @@ class Runner:
             self.launched, self.output = False, ""
             parent = self.warm(workspace)
             # An idle worker says nothing, so if its channel is readable it has died.
-            if (idle := self._worker) and (idle.workspace != workspace or idle.channel.poll()):
+            idle = self._worker
+            if idle is not None and (idle.workspace != workspace or idle.channel.poll()):
                 self.replace_worker()
-            worker = self._worker = self._worker or self._fork(workspace, deadlines.start)
+            if self._worker is None:
+                self._worker = self._fork(workspace, deadlines.start)
+                _log.info("started worker %d in %s", self._worker.pid, workspace.root)
+            worker = self._worker
             done = self._watch(worker, job, deadlines)
             self._tidy(self._parent or parent, worker, done)
             value: T = done.value
@@ -143,10 +149,11 @@ class Runner:
             self._parent.control.send(Reap())
             reaped = self._parent.control.recv()
         except (EOFError, OSError):  # the parent was killed, and took the worker along
-            family.kill_group(worker.pid)
+            processes.kill_group(worker.pid)
             reaped = Reaped(-signal.SIGKILL, True)
         worker.channel.close()
         self.stuck = not reaped.gone
+        _log.info("worker %d %s", worker.pid, _ending(reaped.code))
         code: int | None = reaped.code
         return code
 
@@ -177,17 +184,17 @@ class Runner:
             parent = self.warm(workspace)
             assert self._printed is not None
             ours, theirs = Pipe()
-            board = PhaseBoard()
+            shared_phase = SharedPhase()
             with theirs, suppress(EOFError, OSError):
                 if self.on_card:  # torch alone: nobody has shown that CANN survives a fork
                     parent.control.send(Preload("torch"))
                 parent.control.send(Fork(workspace))
-                descriptors = [theirs.fileno(), self._printed.sink, board.descriptor]
+                descriptors = [theirs.fileno(), self._printed.sink, shared_phase.descriptor]
                 socket.send_fds(parent.carrier, [b"."], descriptors)
                 if not self._wait(parent.control, time.monotonic() + patience):
                     raise CannotJudgeError(f"the compiler did not load within {patience:g} s")
                 parent.used = True
-                return _Worker(workspace, parent.control.recv(), ours, board)
+                return _Worker(workspace, parent.control.recv(), ours, shared_phase)
             if self._closed:
                 raise ClosedError
             code, printed = parent.process.wait(), self._printed.take().strip()
@@ -214,20 +221,20 @@ class Runner:
 
     def _watch(self, worker: _Worker, job: Job[Any], deadlines: Deadlines) -> Done:
         assert self._printed is not None
-        worker.board.begin()
+        worker.shared_phase.begin()
         try:
             worker.channel.send(job)
             self._keep_deadlines(worker, deadlines)
             message: Done | Raised = worker.channel.recv()
         except (EOFError, OSError):
-            raise self._died(worker.board.phase) from None
+            raise self._died(worker.shared_phase.phase) from None
         finally:
-            self.launched = worker.board.launched
+            self.launched = worker.shared_phase.launched
         self.output = self._printed.take()
         if isinstance(message, Raised):
             self.replace_worker()
             finding = Finding(kind=Kind.CRASH, message=message.message, detail=message.stack)
-            raise JobError(worker.board.phase, finding)
+            raise JobError(worker.shared_phase.phase, finding)
         return message
 
     def _keep_deadlines(self, worker: _Worker, deadlines: Deadlines) -> None:
@@ -235,7 +242,7 @@ class Runner:
         shortest = min(map(deadlines.of, Phase))  # no phase that is yet to begin can end sooner
         while True:
             now = time.monotonic()
-            phase, since = worker.board.read()
+            phase, since = worker.shared_phase.read()
             deadline = since + deadlines.of(phase)
             if self._wait(worker.channel, min(deadline, now + shortest)):
                 return
@@ -276,6 +283,7 @@ class Runner:
                 parent.control.send(Preload(module))
         worker.baseline = worker.baseline or done.resident
         if done.resident - worker.baseline > _ALLOWED_GROWTH[self.on_card]:
+            _log.info("worker %d has grown to %d MB", worker.pid, done.resident >> 20)
             self.replace_worker()
 
 

@@ -1,5 +1,6 @@
 """One device: hold its lock, run cases on it, and tell a bad card from a bad kernel."""
 
+import logging
 import shlex
 import socket
 import subprocess
@@ -19,18 +20,19 @@ from harness.results import DeviceInfo, Kind, Result, Status
 if TYPE_CHECKING:
     from filelock import FileLock
 
-Happening = tuple[Literal["restart", "reset"], str]
+SupervisorEvent = tuple[Literal["restart", "reset"], str]
 
 # The runtime's own op timeout should fire before we kill: a kill can leave a card stuck.
 _KILL_GRACE = 5.0
 _CANARY_SECONDS = 30.0
+_log = logging.getLogger(__name__)
 
 
 class UnusableError(Exception):
     """The device cannot be trusted with a case. The argument says why."""
 
 
-class Duty(Struct, frozen=True, kw_only=True):
+class SupervisorConfig(Struct, frozen=True, kw_only=True):
     """What every supervisor of a run is told."""
 
     workspace: Workspace  # in which the canary runs
@@ -39,8 +41,8 @@ class Duty(Struct, frozen=True, kw_only=True):
     reset_command: str = ""
 
 
-class Visit(NamedTuple):
-    """How one stay of a case on a device went."""
+class AttemptReport(NamedTuple):
+    """How one attempt of a case on a device went."""
 
     result: Result
     kernel_seconds: float | None = None
@@ -48,26 +50,26 @@ class Visit(NamedTuple):
     disturbed: bool = False  # by a kill from outside, or a worker that was unsound already
     card_failed: bool = False  # its canary afterwards, so the result says little of the case
     unusable: str = ""  # why the device must take no more cases
-    happenings: tuple[Happening, ...] = ()
+    events: tuple[SupervisorEvent, ...] = ()
 
 
-def run_task(runner: Runner, task: Task, device: DeviceSpec) -> Visit:
+def run_task(runner: Runner, task: Task, device: DeviceSpec) -> AttemptReport:
     """Whatever happens to the worker, the case gets a result."""
     deadlines = task.deadlines
     if not device.simulated:
         deadlines = replace(deadlines, run=deadlines.run + min(deadlines.run, _KILL_GRACE))
     try:
-        visit = Visit(*runner.call(task.workspace, RunCase(task, device), deadlines))
+        report = AttemptReport(*runner.call(task.workspace, RunCase(task, device), deadlines))
     except CannotJudgeError as error:
-        return Visit(not_run(task.case, str(error)))
+        return AttemptReport(not_run(task.case, str(error)))
     except JobError as error:
-        restart: Happening = ("restart", f"{task.case.id}: {error.finding.message}")
+        restart: SupervisorEvent = ("restart", f"{task.case.id}: {error.finding.message}")
         # What stops a worker from starting on a card is seldom the case.
         disturbed = error.killed or (runner.on_card and error.phase is Phase.START)
-        visit = Visit(lost_result(task, error), disturbed=disturbed, happenings=(restart,))
-    if not visit.result.status.well:
-        visit = visit._replace(result=replace(visit.result, output=runner.output))
-    return visit._replace(launched=runner.launched)
+        report = AttemptReport(lost_result(task, error), disturbed=disturbed, events=(restart,))
+    if not report.result.status.acceptable:
+        report = report._replace(result=replace(report.result, output=runner.output))
+    return report._replace(launched=runner.launched)
 
 
 def lost_result(task: Task, error: JobError) -> Result:
@@ -83,26 +85,28 @@ def lost_result(task: Task, error: JobError) -> Result:
 class Supervisor:
     """Never runs a kernel itself. Ray wraps it as an actor; a lone local device uses it as is."""
 
-    def __init__(self, device: DeviceSpec, duty: Duty, runner: Runner | None = None) -> None:
+    def __init__(
+        self, device: DeviceSpec, config: SupervisorConfig, runner: Runner | None = None
+    ) -> None:
         self.device = device
-        self._duty = duty
+        self._config = config
         self._runner = runner or Runner()
         self._runner.on_card = not device.simulated
         self._lock: FileLock | None = None
-        self._may_reset = bool(duty.reset_command)  # once a run
+        self._may_reset = bool(config.reset_command)  # once a run
 
-    def open(self) -> tuple[DeviceInfo, tuple[Happening, ...]]:
+    def open(self) -> tuple[DeviceInfo, tuple[SupervisorEvent, ...]]:
         """Raises `BusyError` if another run has the card, and `UnusableError` if it is bad."""
-        device, happenings = self.device, list[Happening]()
+        device, events = self.device, list[SupervisorEvent]()
         if not device.simulated and self._lock is None:
             from harness.devices import locks
 
-            self._lock = locks.claim(device, self._duty.holder)
+            self._lock = locks.claim(device, self._config.holder)
             self._runner.replace_worker()  # it may have loaded CANN before it was pinned
         try:
-            software = self._canary(self._duty.workspace)
+            software = self._canary(self._config.workspace)
         except UnusableError as error:
-            software = self._reset(error, self._duty.workspace, happenings)
+            software = self._reset(error, self._config.workspace, events)
         info = DeviceInfo(
             name=device.name,
             simulated=device.simulated,
@@ -110,62 +114,63 @@ class Supervisor:
             host=socket.gethostname(),
             software=software,
         )
-        return info, tuple(happenings)
+        return info, tuple(events)
 
-    def run(self, task: Task) -> Visit:
+    def run(self, task: Task) -> AttemptReport:
         if task.canary_first:
             try:
                 self._canary(task.workspace)
             except UnusableError as error:
-                untried = Visit(not_run(task.case, str(error)), disturbed=True)
-                return self._renew(task, untried._replace(happenings=(("restart", str(error)),)))
-        visit = run_task(self._runner, task, self.device)
-        troubled = visit.happenings or (visit.launched and visit.result.findings)
+                untried = AttemptReport(not_run(task.case, str(error)), disturbed=True)
+                return self._renew(task, untried._replace(events=(("restart", str(error)),)))
+        report = run_task(self._runner, task, self.device)
+        troubled = report.events or (report.launched and report.result.findings)
         if troubled and self._runner.on_card and not self._runner.stuck:
-            visit = self._after_fault(task, visit)
+            report = self._after_fault(task, report)
         if self._runner.stuck:
-            return visit._replace(card_failed=True, unusable="its worker cannot be killed")
-        return visit
+            return report._replace(card_failed=True, unusable="its worker cannot be killed")
+        return report
 
     def close(self) -> None:
         self._runner.close()
         if self._lock is not None:
             self._lock.release()
 
-    def _after_fault(self, task: Task, visit: Visit) -> Visit:
-        happenings = list(visit.happenings)
-        kinds = {finding.kind for finding in visit.result.findings}
+    def _after_fault(self, task: Task, report: AttemptReport) -> AttemptReport:
+        events = list(report.events)
+        kinds = {finding.kind for finding in report.result.findings}
         if kinds.isdisjoint((Kind.DEVICE_ERROR, Kind.TIMEOUT, Kind.CRASH)):
             try:
                 self._canary(task.workspace)
-                return visit
-            except UnusableError as error:  # perhaps only this process's context is spoilt
-                happenings.append(("restart", str(error)))
-                visit = visit._replace(disturbed=True)
-        elif not happenings:
-            happenings.append(("restart", f"{task.case.id}: {visit.result.findings[0].message}"))
-        return self._renew(task, visit._replace(happenings=tuple(happenings)))
+                return report
+            except UnusableError as error:  # perhaps only this process's context is broken
+                events.append(("restart", str(error)))
+                report = report._replace(disturbed=True)
+        elif not events:
+            events.append(("restart", f"{task.case.id}: {report.result.findings[0].message}"))
+        return self._renew(task, report._replace(events=tuple(events)))
 
-    def _renew(self, task: Task, visit: Visit) -> Visit:
+    def _renew(self, task: Task, report: AttemptReport) -> AttemptReport:
         """A new worker's canary tells whether the card itself is sound."""
-        happenings = list(visit.happenings)
+        events = list(report.events)
         self._runner.replace_worker()
         try:
             self._canary(task.workspace)
         except UnusableError as error:
-            visit = visit._replace(card_failed=visit.launched)
+            report = report._replace(card_failed=report.launched)
             try:
-                self._reset(error, task.workspace, happenings)
+                self._reset(error, task.workspace, events)
             except UnusableError as lasting:
-                visit = visit._replace(unusable=str(lasting))
-        return visit._replace(happenings=tuple(happenings))
+                report = report._replace(unusable=str(lasting))
+        return report._replace(events=tuple(events))
 
     def _canary(self, workspace: Workspace, tries: int = 3) -> dict[str, str]:
         if self._runner.stuck:
             raise UnusableError("its worker cannot be killed")
         deadlines = replace(
-            self._duty.deadlines, run=min(self._duty.deadlines.start, _CANARY_SECONDS)
+            self._config.deadlines, run=min(self._config.deadlines.start, _CANARY_SECONDS)
         )
+        _log.info("canary on %s", self.device.name)
         try:
             return self._runner.call(workspace, Probe(self.device), deadlines)
         except CannotJudgeError as error:
@@ -178,22 +183,22 @@ class Supervisor:
             raise UnusableError(f"{stage}: {cause}") from None
 
     def _reset(
-        self, cause: UnusableError, workspace: Workspace, happenings: list[Happening]
+        self, cause: UnusableError, workspace: Workspace, events: list[SupervisorEvent]
     ) -> dict[str, str]:
         """Only through the user's own command: a reset can take neighbouring cards down."""
         if not self._may_reset or self.device.simulated or self._runner.stuck:
             raise cause
         self._may_reset = False
         try:
-            command = _reset_words(self._duty.reset_command, self.device)
+            command = _reset_words(self._config.reset_command, self.device)
             quiet = subprocess.DEVNULL
-            limit = self._duty.deadlines.start
+            limit = self._config.deadlines.start
             subprocess.run(
                 command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=limit, check=True
             )
         except (OSError, LookupError, subprocess.SubprocessError) as error:
             raise UnusableError(f"{cause}; and the reset failed: {error}") from None
-        happenings.append(("reset", f"{cause}; ran {shlex.join(command)}"))
+        events.append(("reset", f"{cause}; ran {shlex.join(command)}"))
         return self._canary(workspace)
 
 

@@ -15,30 +15,35 @@ import psutil
 
 from harness.compiler import toolchain
 from harness.compiler.fork_server import fork_server
-from harness.execute.bench import Bench
+from harness.execute.context import WorkerContext
 from harness.execute.task import Workspace
-from harness.fleet import family
+from harness.fleet import processes
 from harness.fleet.messages import Done, Raised
-from harness.fleet.phases import PhaseBoard
+from harness.fleet.phases import SharedPhase
 from harness.identity.log import ReadLog
 from harness.identity.recorder import Recorder
 from harness.paths import cache_dir
 
 
 def serve(
-    workspace: Workspace, channel: Connection, output: int, board: int, parent: int
+    workspace: Workspace, channel: Connection, output: int, shared_phase: int, parent: int
 ) -> NoReturn:
     try:
         _settle_in(channel, output, parent)
         fork_server()
         if workspace.read_log is not None:
             _record_reads(workspace, ReadLog(workspace.read_log))
-        bench, process = Bench(workspace, PhaseBoard(board).enter), psutil.Process()
+        context, process = (
+            WorkerContext(workspace, SharedPhase(shared_phase).enter),
+            psutil.Process(),
+        )
         while True:
             job = channel.recv()
             os.chdir(workspace.root)
             try:
-                reply: Done | Raised = Done(job(bench), process.memory_info().rss, _slow_imports())
+                reply: Done | Raised = Done(
+                    job(context), process.memory_info().rss, _slow_imports()
+                )
             except Exception as error:
                 reply = Raised(f"{type(error).__name__}: {error}", traceback.format_exc())
             sys.stdout.flush()
@@ -53,7 +58,7 @@ def serve(
 
 def _settle_in(channel: Connection, output: int, parent: int) -> None:
     os.setpgid(0, 0)
-    family.die_with_parent(parent)
+    processes.die_with_parent(parent)
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)

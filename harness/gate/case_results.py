@@ -39,12 +39,12 @@ class CaseResults:
         return min(self.executed or self.unrun, key=_rank)
 
     @property
-    def well(self) -> bool:
-        return self.ran and self.worst.status.well
+    def acceptable(self) -> bool:
+        return self.ran and self.worst.status.acceptable
 
     @property
     def failures(self) -> list[Result]:
-        return [result for result in self.executed if not result.status.well]
+        return [result for result in self.executed if not result.status.acceptable]
 
     @property
     def ran_on(self) -> set[str]:
@@ -60,7 +60,7 @@ class CaseResults:
     def flaky(self) -> bool:
         """The simulator checks more than a card can, so the two may differ without flakiness."""
         return any(result.status is Status.FLAKY for result in self.failures) or any(
-            len({result.status.well for result in results}) > 1
+            len({result.status.acceptable for result in results}) > 1
             for results in (self.hardware, self.simulated)
         )
 
@@ -74,7 +74,7 @@ class CaseResults:
             attempt.kernel_seconds
             for result in self.hardware
             for attempt in result.attempts
-            if attempt.status.well and attempt.kernel_seconds and attempt.kernel_seconds > 0
+            if attempt.status.acceptable and attempt.kernel_seconds and attempt.kernel_seconds > 0
         ]
 
 
@@ -82,7 +82,7 @@ def ran(result: Result, run: Run) -> bool:
     """Whether the result says anything about the kernel. A compile error does."""
     if result.unchanged or result.status in (Status.SKIPPED, Status.NOT_RUN):
         return False
-    return not (run.provenance.compile_only and result.status.well)
+    return not (run.provenance.compile_only and result.status.acceptable)
 
 
 def gather(sources: Iterable[ResultsFile]) -> dict[Key, CaseResults]:
@@ -110,9 +110,9 @@ def proven_devices(run: Run) -> Iterator[DeviceInfo]:
     for result in run.cases:
         if ran(result, run) and result.status is Status.PASSED:
             names.add(result.device)
-            names.update(attempt.device for attempt in result.attempts if attempt.status.well)
+            names.update(attempt.device for attempt in result.attempts if attempt.status.acceptable)
     return (device for device in run.devices if device.name in names)
 
 
 def _rank(result: Result) -> tuple[bool, bool]:
-    return result.status.well, result.status is not Status.KNOWN
+    return result.status.acceptable, result.status is not Status.KNOWN

@@ -20,7 +20,7 @@ def assign(
         old, arch = before.get(key), key[1]
         if not results.ran:
             category, remark = _unrun(results, old)
-        elif not results.well:
+        elif not results.acceptable:
             category, remark = _failure(results, old, bool(before))
         elif old and (remark := _left_out(results, old, arch, used)):
             category = Category.MISSING
@@ -29,7 +29,7 @@ def assign(
         else:
             category, remark = _well(results, old, bool(before))
         weakenings = tuple(weakening.find(results, old)) if old else ()
-        if weakenings and category.well:
+        if weakenings and category.acceptable:
             category = Category.WEAKENED
         yield JudgedCase(
             result=results.worst, arch=arch, category=category, remark=remark, weakenings=weakenings
@@ -84,7 +84,7 @@ def _well(now: CaseResults, old: CaseResults | None, compared: bool) -> tuple[Ca
     if compared and (old is None or old.skipped):
         return Category.NEW, ""
     if old and old.ran and old.worst.status is not Status.PASSED:
-        if now.hardware or not any(not result.status.well for result in old.hardware):
+        if now.hardware or not any(not result.status.acceptable for result in old.hardware):
             return Category.FIXED, f"baseline: {causes.label(old.worst)}"
         return Category.PASSED, "failed on hardware in the baseline, and was only simulated now"
     return Category.PASSED, ""

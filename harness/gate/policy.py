@@ -18,7 +18,7 @@ from harness.results import ARCHS, Kind, Status
 
 _Words = Annotated[str, Meta(pattern=r"\S")]
 _Count = Annotated[int, Meta(ge=1)]
-_KINDS = {*Kind, *(s for s in Status if not s.well), *WeakeningKind, "missing", "slower"}
+_KINDS = {*Kind, *(s for s in Status if not s.acceptable), *WeakeningKind, "missing", "slower"}
 _KINDS.remove(Status.NOT_RUN)
 _DATE_HINT = "write the date as year-month-day, such as expires = 2030-01-31"
 

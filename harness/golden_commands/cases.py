@@ -13,16 +13,17 @@ from harness.execute.task import NONDETERMINISTIC, Recording, Workspace
 from harness.fleet.pool import Pool
 from harness.fleet.runner import JobError
 from harness.golden_commands.jobs import Action, GoldenJob
-from harness.golden_commands.outcome import Outcome
-from harness.results import Status
+from harness.golden_commands.status import GoldenStatus
+from harness.results import DEFAULT_ARCH, Status
 from harness.session.options import Options
-from harness.session.session import Unwatched, open_fleet, task_for
+from harness.session.tasks import open_fleet, task_for
+from harness.session.watcher import Unwatched
 
 
 def for_each_case(
     root: Path, cases: Sequence[CaseInfo], action: Action, options: Options
-) -> Iterator[Outcome]:
-    workspace, arch = Workspace(root, options.toolchain), options.arch or "a5"
+) -> Iterator[GoldenStatus]:
+    workspace, arch = Workspace(root, options.toolchain), options.arch or DEFAULT_ARCH
     # A worker takes as long to start as a hundred references do.
     with Pool(1 if len(cases) < 100 else None) as pool:
         jobs = [
@@ -33,10 +34,10 @@ def for_each_case(
             try:
                 yield job.result()
             except JobError as error:
-                yield Outcome(case.id, "failed", f"{case.place}: {error.finding.message}")
+                yield GoldenStatus(case.id, "failed", f"{case.place}: {error.finding.message}")
 
 
-def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[Outcome]:
+def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[GoldenStatus]:
     """Keep what a device computes, if every run of a case gives the same bytes and no finding."""
     workspace = Workspace(root, options.toolchain)
     with (
@@ -54,13 +55,13 @@ def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[
                 change = _keep(root, case, Path(drafts))
                 devices = ", ".join(dict.fromkeys(attempt.device for attempt in result.attempts))
                 agreed = f"{options.repeat} runs agreed, on {devices}"
-                yield Outcome(result.id, "recorded", "; ".join(filter(None, (agreed, change))))
-            elif result.status.well:
-                yield Outcome(result.id, "skipped", result.reason)
+                yield GoldenStatus(result.id, "recorded", "; ".join(filter(None, (agreed, change))))
+            elif result.status.acceptable:
+                yield GoldenStatus(result.id, "skipped", result.reason)
             else:
                 finding = result.findings[-1]
                 detail = "; ".join(filter(None, (finding.message, finding.hint)))
-                yield Outcome(result.id, "failed", f"{result.status}: {detail}")
+                yield GoldenStatus(result.id, "failed", f"{result.status}: {detail}")
 
 
 def _keep(root: Path, case: CaseInfo, drafts: Path) -> str:

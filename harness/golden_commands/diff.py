@@ -6,11 +6,11 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.git import GitError, git, git_bytes
-from harness.golden_commands.outcome import Outcome
+from harness.golden_commands.status import GoldenStatus
 from harness.goldens import compare, store
 
 
-def diff(root: Path, revision: str) -> Iterator[Outcome]:
+def diff(root: Path, revision: str) -> Iterator[GoldenStatus]:
     try:
         old = git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     except GitError as error:
@@ -31,12 +31,14 @@ def diff(root: Path, revision: str) -> Iterator[Outcome]:
                 continue
             except store.DamagedGoldenError as error:
                 detail = "; ".join(filter(None, (str(error), error.advice)))
-                yield Outcome(place, error.state, detail)
+                yield GoldenStatus(place, error.state, detail)
             else:
                 yield from _difference(was, now, store.arch_of(path))
 
 
-def _difference(was: store.Golden | None, now: store.Golden | None, arch: str) -> Iterator[Outcome]:
+def _difference(
+    was: store.Golden | None, now: store.Golden | None, arch: str
+) -> Iterator[GoldenStatus]:
     suffix = f" ({arch})" if arch else ""
     if was is not None and now is not None:
         changes = (
@@ -45,11 +47,13 @@ def _difference(was: store.Golden | None, now: store.Golden | None, arch: str) -
             compare.change(was.outputs, now.outputs),
         )
         if any(changes):
-            yield Outcome(now.case + suffix, "changed", "; ".join(filter(None, changes)))
+            yield GoldenStatus(now.case + suffix, "changed", "; ".join(filter(None, changes)))
     elif now is not None:
-        yield Outcome(now.case + suffix, "added", "" if now.origin == "reference" else now.origin)
+        yield GoldenStatus(
+            now.case + suffix, "added", "" if now.origin == "reference" else now.origin
+        )
     elif was is not None:
-        yield Outcome(was.case + suffix, "removed")
+        yield GoldenStatus(was.case + suffix, "removed")
 
 
 def _read_at(root: Path, blob: str) -> store.Golden:

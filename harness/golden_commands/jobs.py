@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Literal
 
 from harness.catalog.listing import CaseInfo
 from harness.errors import CaseError
-from harness.golden_commands.outcome import Outcome
+from harness.golden_commands.status import GoldenStatus
 from harness.results import ARCHS
 
 if TYPE_CHECKING:
     from harness.catalog.launch import Launch
-    from harness.execute.bench import Bench
+    from harness.execute.context import WorkerContext
     from harness.goldens.store import Found, Golden
 
 Action = Literal["status", "verify", "preview", "update"]
@@ -22,36 +22,38 @@ class GoldenJob:
     arch: str
     action: Action
 
-    def __call__(self, bench: "Bench") -> Outcome:
+    def __call__(self, context: "WorkerContext") -> GoldenStatus:
         from harness.catalog.case import SkipError
 
         try:
-            return Outcome(self.case.id, *self._state_and_detail(bench))
+            return GoldenStatus(self.case.id, *self._state_and_detail(context))
         except SkipError as skipped:
-            return Outcome(self.case.id, "skipped", str(skipped))
+            return GoldenStatus(self.case.id, "skipped", str(skipped))
         except CaseError as error:
-            return Outcome(self.case.id, "failed", f"{error} (at {error.finding.source})")
+            return GoldenStatus(self.case.id, "failed", f"{error} (at {error.finding.source})")
 
-    def _state_and_detail(self, bench: "Bench") -> tuple[str, str]:
+    def _state_and_detail(self, context: "WorkerContext") -> tuple[str, str]:
         from harness.execute.task import Phase
         from harness.goldens import compare, store
 
         if self.case.suite and not self.case.problem:
             return "skipped", "it brings its own check"
-        launch = bench.launch(self.case, self.arch)
-        bench.enter(Phase.CHECK)
-        found = store.look_up(bench.root, self.case.id, launch, self.arch)
+        launch = context.launch(self.case, self.arch)
+        context.enter(Phase.CHECK)
+        found = store.look_up(context.root, self.case.id, launch, self.arch)
         if self.action in ("preview", "update") and store.may_record(found):
-            return self._update(bench, launch, found)
+            return self._update(context, launch, found)
         if self.action == "verify" and found.state == "current" and launch.reference:
             assert found.golden is not None
-            expected = bench.reference(self.case, launch)
-            bench.enter(Phase.CHECK)
+            expected = context.reference(self.case, launch)
+            context.enter(Phase.CHECK)
             if change := compare.change(found.golden.outputs, expected.outputs):
                 return "different", change
         return _status(found)
 
-    def _update(self, bench: "Bench", launch: "Launch", found: "Found") -> tuple[str, str]:
+    def _update(
+        self, context: "WorkerContext", launch: "Launch", found: "Found"
+    ) -> tuple[str, str]:
         from harness.execute.task import Phase
         from harness.goldens import compare, placement, store
 
@@ -62,17 +64,19 @@ class GoldenJob:
             if found.state == "current":
                 return _status(found)
             return found.state, f"{found.problem}; it has no reference=, so record it again"
-        new = bench.reference(self.case, launch)
-        bench.enter(Phase.CHECK)
+        new = context.reference(self.case, launch)
+        context.enter(Phase.CHECK)
         change = compare.change(old.outputs, new.outputs) if old else ""
         if found.state == "current" and old and not old.recorded and not change:
             return "unchanged", ""
-        shared = all(self._also_right_for(bench, arch, new) for arch in ARCHS if arch != self.arch)
-        bench.enter(Phase.CHECK)
+        shared = all(
+            self._also_right_for(context, arch, new) for arch in ARCHS if arch != self.arch
+        )
+        context.enter(Phase.CHECK)
         try:
             dry_run = self.action == "preview"
             path = placement.put_computed(
-                bench.root, new, self.arch, shared=shared, dry_run=dry_run
+                context.root, new, self.arch, shared=shared, dry_run=dry_run
             )
         except placement.KeptGoldenError as error:
             return "failed", _joined(str(error), change)
@@ -90,14 +94,14 @@ class GoldenJob:
             change,
         )
 
-    def _also_right_for(self, bench: "Bench", arch: str, golden: "Golden") -> bool:
+    def _also_right_for(self, context: "WorkerContext", arch: str, golden: "Golden") -> bool:
         from harness.catalog.case import SkipError
         from harness.goldens.placement import agree
 
         if not self.case.takes_arch:
             return True
         try:
-            return agree(golden, bench.reference(self.case, bench.launch(self.case, arch)))
+            return agree(golden, context.reference(self.case, context.launch(self.case, arch)))
         except SkipError:
             return True  # it needs no golden there
         except CaseError:

@@ -9,31 +9,31 @@ from pathlib import Path
 
 from harness.catalog.listing import CaseInfo
 from harness.errors import UsageError
-from harness.golden_commands.outcome import Outcome
+from harness.golden_commands.status import GoldenStatus
 from harness.goldens import store
 
 
-def status(root: Path, cases: Sequence[CaseInfo]) -> Iterator[Outcome]:
+def status(root: Path, cases: Sequence[CaseInfo]) -> Iterator[GoldenStatus]:
     for path, golden in _unowned(root, cases):
         if isinstance(golden, store.Golden):
-            yield Outcome(str(path.relative_to(root)), "orphaned", _why_kept(golden))
+            yield GoldenStatus(str(path.relative_to(root)), "orphaned", _why_kept(golden))
 
 
-def prune(root: Path, cases: Sequence[CaseInfo], *, dry_run: bool) -> Iterator[Outcome]:
+def prune(root: Path, cases: Sequence[CaseInfo], *, dry_run: bool) -> Iterator[GoldenStatus]:
     for path, golden in _unowned(root, cases):
         name = str(path.relative_to(root))
         if why := _why_kept(golden):
-            yield Outcome(name, "kept", why)
+            yield GoldenStatus(name, "kept", why)
             continue
         if not dry_run:
             _remove(path, root)
-        yield Outcome(name, "removed")
+        yield GoldenStatus(name, "removed")
     for case in cases:
         if case.problem:
-            yield Outcome(case.id, "failed", f"{case.problem.message}; its goldens stay")
+            yield GoldenStatus(case.id, "failed", f"{case.problem.message}; its goldens stay")
 
 
-def move(root: Path, cases: Sequence[CaseInfo], old: str, new: str) -> Iterator[Outcome]:
+def move(root: Path, cases: Sequence[CaseInfo], old: str, new: str) -> Iterator[GoldenStatus]:
     """`old` and `new` are both a case file, both a function's id, or both a case's id."""
     ids = {case.id for case in cases}
     moving = [
@@ -48,13 +48,13 @@ def move(root: Path, cases: Sequence[CaseInfo], old: str, new: str) -> Iterator[
         case_id = new + golden.case.removeprefix(old)
         target = store.path_of(root, case_id, store.arch_of(path))
         if case_id not in ids:
-            yield Outcome(golden.case, "failed", f"there is no case {case_id}")
+            yield GoldenStatus(golden.case, "failed", f"there is no case {case_id}")
         elif os.path.lexists(target):
-            yield Outcome(golden.case, "failed", f"{target.relative_to(root)} exists already")
+            yield GoldenStatus(golden.case, "failed", f"{target.relative_to(root)} exists already")
         else:
             store.write(target, replace(golden, case=case_id))
             _remove(path, root)
-            yield Outcome(golden.case, "moved", f"to {case_id}")
+            yield GoldenStatus(golden.case, "moved", f"to {case_id}")
 
 
 def _unowned(root: Path, cases: Sequence[CaseInfo]) -> Iterator[tuple[Path, store.Golden | str]]:

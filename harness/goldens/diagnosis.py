@@ -88,7 +88,9 @@ def _fractal(e: Evidence) -> str:
             array.reshape(-1, height, cols // width, width).swapaxes(1, 2).ravel()
             for array in (e.actual, e.expected)
         )
-        order = f"NZ order, in columns {width} wide" + f" and {height} high" * (height < rows)
+        order = f"NZ order, in columns {width} wide"
+        if height < rows:
+            order += f" and {height} high"
         if e.fits(e.actual.ravel(), expected):
             return f"the output holds the right values in {order}"
         if e.fits(actual, e.expected.ravel()):

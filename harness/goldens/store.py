@@ -23,7 +23,7 @@ from harness.goldens.digests import inputs_digest as inputs_digest
 from harness.goldens.digests import outputs_digest as outputs_digest
 from harness.goldens.repeatable import inputs_vary
 from harness.paths import write_atomically
-from harness.results import ARCHS, Finding, Kind, Status
+from harness.results import ARCHS, DEFAULT_ARCH, Finding, Kind, Status
 
 FORMAT = 1
 VARIANTS = ("", *ARCHS)  # of a case's file: the shared one, and each architecture's own
@@ -155,7 +155,7 @@ def _stored(root: Path, case_id: str, launch: Launch, arch: str) -> Found:
     path = path_in_use(root, case_id, arch).relative_to(root)
     action = "update" if launch.reference else "record"
     advice = f"pto-harness goldens {action} {shlex.quote(case_id.partition('::')[0])}"
-    if arch != "a5":
+    if arch != DEFAULT_ARCH:
         advice += f" --arch {arch}"
     if not os.path.lexists(root / path):
         problem = "is missing" if launch.reference else "is missing, and the case has no reference="

@@ -1,4 +1,4 @@
-"""The cases with the templates as they are: which are well, and which code each one reaches."""
+"""The cases with the templates as they are: which pass, and which code each one reaches."""
 
 import random
 from collections import defaultdict
@@ -9,7 +9,7 @@ from harness.errors import CannotJudgeError
 from harness.execute.task import Task
 from harness.fleet.pool import Pool
 from harness.fleet.runner import JobError
-from harness.mutate.jobs import Answer, Cover, Survey, Surveyed
+from harness.mutate.jobs import Cover, Survey, Surveyed, TemplateAnswer
 from harness.mutate.mutants import Mutant, in_turns
 from harness.results import Status
 
@@ -18,9 +18,9 @@ _SLOW_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Baseline:
-    cases: list[Surveyed]  # those that ran and were well
+    cases: list[Surveyed]  # those that passed, or failed as known
     left_out: dict[str, str]  # the status of each other case
-    answers: dict[str, Answer]  # by request
+    answers: dict[str, TemplateAnswer]  # by request
     askers: dict[tuple[str, int], set[str]]  # the requests that run a line; line 0 is the import
 
     def requests_for(self, mutant: Mutant) -> set[str]:
@@ -56,7 +56,7 @@ def survey(pool: Pool, tasks: Sequence[Task]) -> Baseline:
             left_out[task.case.id] = case.result.status
     requests = sorted({request for case in cases for request in case.requests})
     if not requests:
-        problem = "no case that is well uses a tile template" if cases else "no case is well"
+        problem = "no passing case uses a tile template" if cases else "no case passes"
         raise CannotJudgeError(f"{problem}, even with no fault put in: see `pto-harness run`")
     answers = _cover(pool, tasks[0], requests)
     askers = defaultdict(set)
@@ -69,7 +69,7 @@ def survey(pool: Pool, tasks: Sequence[Task]) -> Baseline:
     return Baseline(cases, left_out, answers, dict(askers))
 
 
-def _cover(pool: Pool, task: Task, requests: list[str]) -> dict[str, Answer]:
+def _cover(pool: Pool, task: Task, requests: list[str]) -> dict[str, TemplateAnswer]:
     jobs = [pool.submit(task.workspace, Cover(request), task.deadlines) for request in requests]
     try:
         return {request: job.result() for request, job in zip(requests, jobs, strict=True)}

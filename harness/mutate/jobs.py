@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from harness.devices.spec import DeviceSpec
+from harness.devices.spec import SIMULATOR
 from harness.execute.task import Phase, Task
 from harness.results import Result
 
 if TYPE_CHECKING:
     from harness.devices.protocol import Device
     from harness.execute.attempt import CaseAttempt
-    from harness.execute.bench import Bench
+    from harness.execute.context import WorkerContext
 
-SIMULATOR = DeviceSpec(kind="sim", index=0, arch="a5")
 _REPLAY_SECONDS = 5.0
 
 
@@ -24,7 +23,7 @@ class Surveyed(NamedTuple):
     seconds: float  # of CPU time, in the simulator
 
 
-class Answer(NamedTuple):
+class TemplateAnswer(NamedTuple):
     digest: str
     lines: dict[str, list[int]]  # that ran for it, by file
     imported: list[str]
@@ -36,11 +35,11 @@ class Survey:
 
     task: Task
 
-    def __call__(self, bench: "Bench") -> Surveyed:
+    def __call__(self, context: "WorkerContext") -> Surveyed:
         from harness.mutate.watched import SurveyingDevice
 
         device = SurveyingDevice()
-        result = _attempt(bench, self.task, device).run()
+        result = _attempt(context, self.task, device).run()
         requests, programs = frozenset(device.requests), frozenset(device.programs)
         return Surveyed(self.task, result, requests, programs, device.seconds)
 
@@ -49,38 +48,38 @@ class Survey:
 class Cover:
     request: str
 
-    def __call__(self, bench: "Bench") -> Answer:
+    def __call__(self, context: "WorkerContext") -> TemplateAnswer:
         from harness.mutate.requests import covered, imported
 
-        return Answer(*covered(self.request), imported(self.request))
+        return TemplateAnswer(*covered(self.request), imported(self.request))
 
 
 @dataclass(frozen=True)
 class Replay:
     request: str
 
-    def __call__(self, bench: "Bench") -> str:
+    def __call__(self, context: "WorkerContext") -> str:
         from harness.mutate.requests import answer
         from harness.mutate.watched import cpu_limit
 
-        bench.enter(Phase.COMPILE)
+        context.enter(Phase.COMPILE)
         with cpu_limit(_REPLAY_SECONDS):
             return answer(self.request)
 
 
 @dataclass(frozen=True)
 class Rerun:
-    """Gives None if the case has only `programs`, which were well."""
+    """Gives None if the case has only `programs`, which it has run before."""
 
     task: Task
     programs: frozenset[str]
     seconds: float
 
-    def __call__(self, bench: "Bench") -> Result | None:
+    def __call__(self, context: "WorkerContext") -> Result | None:
         from harness.mutate.watched import LimitedDevice
 
         device = LimitedDevice(self.seconds)
-        attempt = _attempt(bench, self.task, device)
+        attempt = _attempt(context, self.task, device)
         compiled = attempt.compile()
         if isinstance(compiled, Result):
             result = compiled
@@ -88,13 +87,15 @@ class Rerun:
             return None  # only a suite's case may launch further kernels
         else:
             result = attempt.judge(compiled, software={})
-        if result.status.well and device.programs <= self.programs:
+        if result.status.acceptable and device.programs <= self.programs:
             return None
         return result
 
 
-def _attempt(bench: "Bench", task: Task, device: "Device") -> "CaseAttempt":
+def _attempt(context: "WorkerContext", task: Task, device: "Device") -> "CaseAttempt":
     from harness.execute.attempt import CaseAttempt
-    from harness.execute.bench import Bench
+    from harness.execute.context import WorkerContext
 
-    return CaseAttempt(Bench(task.workspace, bench.enter, {SIMULATOR: device}), task, SIMULATOR)
+    return CaseAttempt(
+        WorkerContext(task.workspace, context.enter, {SIMULATOR: device}), task, SIMULATOR
+    )

@@ -10,6 +10,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
+from harness.devices.spec import SIMULATOR
 from harness.errors import UsageError
 from harness.mutate.faults import FAULTS
 from harness.mutate.scope import Spot, spots
@@ -44,7 +45,7 @@ class Mutant:
 
 def all_mutants(templates: Path) -> list[Mutant]:
     texts, trees = {}, {}
-    for path in sorted((templates / "a5").rglob("*.py")):
+    for path in sorted((templates / SIMULATOR.arch).rglob("*.py")):
         file = path.relative_to(templates.parent).as_posix()
         try:
             texts[file] = decode_source(path.read_bytes())

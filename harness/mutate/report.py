@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from harness.mutate.baseline import Baseline
+from harness.mutate.judging import MutantOutcome, MutantVerdict
 from harness.mutate.mutants import Mutant
-from harness.mutate.trial import Outcome, Verdict
 from harness.reports.text import listed, one_line, plural, printable
 
-Judged = Sequence[tuple[Mutant, Verdict]]
+Judged = Sequence[tuple[Mutant, MutantVerdict]]
 
 
 def opening(baseline: Baseline, mutants: Sequence[Mutant]) -> Iterator[str]:
-    yield f"Well, and so taking part: {plural(len(baseline.cases), 'case')}"
+    yield f"Taking part, as they pass or fail as known: {plural(len(baseline.cases), 'case')}"
     if baseline.left_out:
         named = [one_line(f"{case} ({status})") for case, status in baseline.left_out.items()]
         yield f"Left out: {listed(named, 3)}"
@@ -21,23 +21,28 @@ def opening(baseline: Baseline, mutants: Sequence[Mutant]) -> Iterator[str]:
     yield f"Possible mutants whose code is executed: {_share(reached, len(mutants))}"
 
 
-def entry(mutant: Mutant, verdict: Verdict) -> str:
+def entry(mutant: Mutant, verdict: MutantVerdict) -> str:
     line = f"{verdict.outcome:<13} {mutant.file}:{mutant.start[0]} ({mutant.fault})"
     if verdict.finding:
         line += f" {verdict.case}: {verdict.finding.kind}: {verdict.finding.message}"
-    if verdict.outcome is Outcome.SURVIVED:
+    if verdict.outcome is MutantOutcome.SURVIVED:
         line += f" {plural(verdict.runs, 'case')} passed with another program"
-    missed = verdict.outcome in (Outcome.SURVIVED, Outcome.UNJUDGED)
+    missed = verdict.outcome in (MutantOutcome.SURVIVED, MutantOutcome.UNJUDGED)
     return one_line(line, 240) + (f"\n{printable(mutant.diff)}" if missed else "")
 
 
 def closing(judged: Judged, seed: int) -> Iterator[str]:
     counts = Counter(verdict.outcome for _, verdict in judged)
-    tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
+    tally = ", ".join(
+        f"{counts[outcome]:,} {outcome}" for outcome in MutantOutcome if counts[outcome]
+    )
     yield f"{plural(len(judged), 'mutant')} of seed {seed}: {tally}"
-    yield f"Reached: {_share(len(judged) - counts[Outcome.NOT_REACHED], len(judged))}"
-    changed = sum(counts[each] for each in (Outcome.CAUGHT, Outcome.SURVIVED, Outcome.UNJUDGED))
-    yield f"Caught: {_share(counts[Outcome.CAUGHT], changed)} that compile to another program"
+    yield f"Reached: {_share(len(judged) - counts[MutantOutcome.NOT_REACHED], len(judged))}"
+    changed = sum(
+        counts[each]
+        for each in (MutantOutcome.CAUGHT, MutantOutcome.SURVIVED, MutantOutcome.UNJUDGED)
+    )
+    yield f"Caught: {_share(counts[MutantOutcome.CAUGHT], changed)} that compile to another program"
 
 
 def record(
@@ -56,7 +61,7 @@ def record(
         "cases": len(baseline.cases),
         "left_out": baseline.left_out,
         "possible": len(mutants),
-        "counts": {outcome.value: counts[outcome] for outcome in Outcome},
+        "counts": {outcome.value: counts[outcome] for outcome in MutantOutcome},
         "mutants": [_described(*each) for each in judged],
         "unreached": {
             file: {function: sorted(lines) for function, lines in functions.items()}
@@ -65,7 +70,7 @@ def record(
     }
 
 
-def _described(mutant: Mutant, verdict: Verdict) -> dict[str, Any]:
+def _described(mutant: Mutant, verdict: MutantVerdict) -> dict[str, Any]:
     place = {"file": mutant.file, "line": mutant.start[0], "function": mutant.function}
     return place | {"fault": mutant.fault, "diff": mutant.diff} | verdict._asdict()
 

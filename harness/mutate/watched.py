@@ -10,6 +10,7 @@ from typing import Any
 from harness.compiler.source import Source
 from harness.devices.protocol import DeviceArgument, Execution, Program
 from harness.devices.simulated import SimulatedDevice
+from harness.devices.spec import SIMULATOR
 from harness.mutate.requests import requests_of
 
 
@@ -22,7 +23,7 @@ class SurveyingDevice(SimulatedDevice):
         self.seconds = 0.0
 
     def build(self, source: Source, kernel: Any) -> Program:
-        if (source.arch, source.backend) == ("a5", "vpto"):
+        if (source.arch, source.backend) == (SIMULATOR.arch, "vpto"):
             self.requests.update(requests_of(source))
         program = super().build(source, kernel)
         self.programs.add(program.digest)

@@ -1,5 +1,6 @@
 """The pytest front end. A project's conftest.py says `pytest_plugins = ["harness.plugin"]`."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import pytest
 
 from harness.errors import HarnessError, UsageError
 from harness.plugin import report_folder
+from harness.session import verbose
 from harness.session.options import OPTIONS, Options
 
 
@@ -19,6 +21,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
             group.addoption(option.flag, metavar=option.metavar, help=option.help)
         else:
             group.addoption(option.flag, action="store_true", default=None, help=option.help)
+    group.addoption("--harness-verbose", action="store_true", help=verbose.HELP)
     config: Any = pluginmanager.get_plugin("pytestconfig")
     config.add_cleanup(partial(report_folder.discard_if_unprepared, config))
 
@@ -43,6 +46,9 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if address := getattr(config, "workerinput", {}).get("pto_harness"):
         config.pluginmanager.register(Collection(RemoteEngine(address)))
         return
+    if config.option.harness_verbose:
+        # A copy, since pytest captures the real one while tests run.
+        verbose.show_log(os.fdopen(os.dup(2), "w", errors="backslashreplace"))
     try:
         report_folder.prepare(config)
         if not all(path.strip() for path in config.args):

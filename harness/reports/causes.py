@@ -82,7 +82,7 @@ def group(failures: Iterable[Result], everything: Iterable[Result]) -> list[Caus
 
 
 def of_run(cases: Sequence[Result]) -> list[Cause]:
-    return group((case for case in cases if not case.status.well), cases)
+    return group((case for case in cases if not case.status.acceptable), cases)
 
 
 def _smallness(result: Result) -> tuple[int, str]:

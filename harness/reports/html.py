@@ -63,7 +63,7 @@ def of_verdict(verdict: GateVerdict) -> str:
 
 
 def _tone(result: Result) -> str:
-    return result.status.value if result.status.well else "bad"
+    return result.status.value if result.status.acceptable else "bad"
 
 
 def _row(result: Result, state: str, tone: str, arch: str = "", remark: str = "") -> list[Any]:

@@ -46,14 +46,14 @@ def of_verdict(verdict: GateVerdict) -> str:
 
 def _entries(entries: Iterable[JudgedCase]) -> Iterator[Element]:
     for entry in entries:
-        case = _case(entry.result) if entry.category.well else _blank(entry.result)
+        case = _case(entry.result) if entry.category.acceptable else _blank(entry.result)
         # Servers merge the cases of all suites by class and name.
         case.set("classname", f"{one_line(entry.arch)}.{case.get('classname')}")
         if entry.waiver:
             _outcome(case, "skipped", "waived", f"{entry.category}, waived: {entry.waiver}")
         elif entry.blocks:
             why = causes.message(entry.result)
-            if entry.result.status.well or not why:
+            if entry.result.status.acceptable or not why:
                 why = entry.full_remark
             message = f"{entry.category}: {why}"
             text = f"{entry.full_remark}\n{failure_text(entry.result)}".strip()
@@ -69,7 +69,7 @@ def _blank(result: Result) -> Element:
 
 def _case(result: Result) -> Element:
     case = _blank(result)
-    if not result.status.well:
+    if not result.status.acceptable:
         tag = "failure" if result.status in (Status.FAILED, Status.FLAKY) else "error"
         message = causes.message(result) or result.status
         _outcome(case, tag, causes.label(result), message, failure_text(result))

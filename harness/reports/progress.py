@@ -103,7 +103,7 @@ class Progress(Display):
                     lane.case = "" if lane.case == result.id else lane.case
             if due := not self._live and now - self._logged >= _LOG_SECONDS:
                 self._logged = now
-        if not result.status.well and result.status is not Status.NOT_RUN:
+        if not result.status.acceptable and result.status is not Status.NOT_RUN:
             label = (one_line(causes.label(result)), "red")
             self._print_few("failures", Text.assemble(label, "  ", one_line(result.id)))
         if due:

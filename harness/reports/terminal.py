@@ -32,7 +32,7 @@ def say(text: str, style: str = "", indent: int = 0, label: str = "") -> Line:
 
 
 def style_of(status: Status) -> str:
-    if status.well:
+    if status.acceptable:
         return {Status.PASSED: "green", Status.KNOWN: "cyan"}.get(status, "dim")
     return "red"
 
@@ -65,7 +65,7 @@ def closing_lines(run: Run) -> list[str]:
 
 
 def failure_text(result: Result) -> str:
-    """All about one case that is not well, as plain text."""
+    """All about one failing case, as plain text."""
     lines = failure_lines(result, indent=0, findings=20, detail=200)
     return "\n".join(line.margin + line.text.plain for line in lines)
 

@@ -29,7 +29,7 @@ class Category(StrEnum):
     PASSED = "passed"
 
     @property
-    def well(self) -> bool:
+    def acceptable(self) -> bool:
         return self in _WELL
 
     @property
@@ -80,7 +80,7 @@ class JudgedCase(Struct, frozen=True, kw_only=True):
 
     @property
     def blocks(self) -> bool:
-        return not self.category.well and not self.waiver
+        return not self.category.acceptable and not self.waiver
 
     @property
     def full_remark(self) -> str:
@@ -139,7 +139,7 @@ class GateVerdict(Struct, frozen=True, kw_only=True):
         everything, failures = defaultdict(list), defaultdict(list)
         for entry in self.entries:
             everything[entry.arch].append(entry.result)
-            if entry.blocks and not entry.result.status.well:
+            if entry.blocks and not entry.result.status.acceptable:
                 failures[entry.category, entry.arch].append(entry.result)
         for category in (*FAILURES, Category.FLAKY):
             for arch in sorted(everything):

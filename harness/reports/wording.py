@@ -56,9 +56,9 @@ def state(result: Result, run: Run) -> str:
 
 
 def counts(run: Run) -> list[tuple[int, str, Status]]:
-    """How many cases are in each state, those that are not well first."""
+    """How many cases are in each state, failures first."""
     found = Counter((state(case, run), case.status) for case in run.cases)
-    order = sorted(Status, key=lambda status: status.well)
+    order = sorted(Status, key=lambda status: status.acceptable)
     return [(found[key], *key) for key in sorted(found, key=lambda key: order.index(key[1]))]
 
 

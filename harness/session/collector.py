@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from harness.catalog.listing import CaseInfo, Selection, matcher
 from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Workspace
-from harness.fleet.jobs import ListCases
+from harness.fleet.jobs import DescribeToolchain, ListCases
 from harness.fleet.runner import JobError, Runner
 from harness.paths import cache_dir, needing_cache, prune_cache, try_writing
 from harness.results import Kind
@@ -45,6 +45,9 @@ class Collector:
         cases = [case for file in selection.files for case in self.cases_in(file)]
         selection.check_names(cases)
         return [case for case in cases if selection.includes(case) and wanted(case)]
+
+    def describe_toolchain(self) -> tuple[str, str]:
+        return self.runner.call(self.workspace, DescribeToolchain(), self._deadlines)
 
     def close(self) -> None:
         self.runner.close()

@@ -15,10 +15,10 @@ from harness.results import Result
 
 class _Entry(NamedTuple):
     seconds: float
-    passed: str  # the fingerprint, if the last run was well
+    passed: str  # the fingerprint, if the last run did not fail
 
 
-class History:
+class RunHistory:
     def __init__(self, root: Path, device_kind: str) -> None:
         name = hashlib.sha256(os.fsencode(f"{root} {device_kind}")).hexdigest()
         self._path = cache_dir("history") / name
@@ -36,7 +36,7 @@ class History:
         entries = self._read()  # another run may have ended meanwhile
         for result in results:
             if result.attempts and not result.unchanged:
-                passed = result.fingerprint if result.status.well else ""
+                passed = result.fingerprint if result.status.acceptable else ""
                 entries[result.id] = _Entry(result.seconds, passed)
         with suppress(OSError, UnicodeEncodeError):  # it only saves time, and must cost no report
             write_atomically(self._path, msgspec.msgpack.encode(entries))

@@ -31,6 +31,7 @@ class Journal:
     def __init__(self, command: object, read_log: ReadLog, git: GitState, *, resume: bool) -> None:
         name = hashlib.sha256(repr(command).encode()).hexdigest()
         self._path = cache_dir("journals") / f"{name}.jsonl"
+        self._read_log = read_log
         self.git, lines = git, list[_Line]()
         head, texts = self._read()
         if resume:
@@ -43,16 +44,19 @@ class Journal:
         self._file = self._path.open("ab", buffering=0)
 
     def add(self, result: Result, device: DeviceInfo | None) -> None:
-        if result.status is not Status.NOT_RUN:
-            new = device if device and device.name not in self.devices else None
-            self.devices.update({new.name: new} if new else {})
-            with suppress(OSError):  # on a full disk the run goes on; --resume would redo the case
-                self._file.write(_encoded([_Line(result, new)]))
+        """`device` is given with the first result from it."""
+        if result.status is Status.NOT_RUN:
+            return
+        if device is not None:
+            self.devices[device.name] = device
+        with suppress(OSError):  # on a full disk the run goes on; --resume would redo the case
+            self._file.write(_encoded([_Line(result, device)]))
 
     def close(self, *, finished: bool) -> None:
         self._file.close()
         if finished:
             self._path.unlink(missing_ok=True)
+            self._read_log.remove()
 
     def _read(self) -> tuple[_Head | None, list[bytes]]:
         try:

@@ -1,6 +1,8 @@
 """What one run has used: its commit, its toolchain and every file that its workers read."""
 
 import uuid
+from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
 
 import harness
@@ -9,8 +11,9 @@ from harness.execute.task import Workspace
 from harness.identity.log import ReadLog, files_in
 from harness.identity.reads import Read, What, changed
 from harness.paths import cache_dir, files_below, needing_cache
+from harness.results import Provenance
 from harness.session.options import Options
-from harness.session.provenance import GitState, git_state
+from harness.session.provenance import git_state
 
 
 def software_reads(toolchain_folder: Path | None) -> list[Read]:
@@ -27,26 +30,38 @@ class RunIdentity:
     """Make it before the first worker starts."""
 
     def __init__(self, workspace: Workspace, options: Options) -> None:
-        self._root, self._report = workspace.root, options.report
-        self.git = git_state(self._root, self._report)
+        self.root, self._options = workspace.root, options
+        self.folder = Path.cwd()  # in which the command was typed
+        self.git = git_state(self.root, options.report)
+        self.compiler = "", ""  # ptoas's version and the toolchain's digest, once a worker has told
+        self._started = datetime.now(UTC).isoformat(timespec="seconds")
         with needing_cache():
             self.log = ReadLog(cache_dir("journals") / f"{uuid.uuid4().hex}.reads.jsonl")
-            self.log.add(*software_reads(workspace.toolchain), Read.now(What.PROJECT, self._root))
+            self.log.add(*software_reads(workspace.toolchain), Read.now(What.PROJECT, self.root))
             if options.ray_address:  # other hosts cannot add to the log, and get a copy of it all
                 self.log.add(*(Read.now(What.SHIPPED, file) for file in self._shipped()))
 
-    def conclude(self) -> tuple[GitState, str]:
-        """The state that the results belong to, and a problem if there is no one such state."""
+    def conclude(self) -> tuple[Provenance, str]:
+        """What the results belong to, and a problem if that changed during the run."""
         reads = self.log.reads()
-        end = git_state(self._root, self._report, files_in(reads))
-        state = self.git.followed_by(end)
+        git = self.git.followed_by(git_state(self.root, self._options.report, files_in(reads)))
         # The other reads matter only to `--resume`: no worker has seen their changes.
         stale = changed(r for r in reads if r.what in (What.FILE, What.TREE, What.WRITTEN))
-        if not stale:
-            return state, ""
-        problem = f"{stale[0]} changed during the run, so the results may not hold: run again"
-        return GitState(state.commit, dirty=bool(state.commit)), problem
+        problem = ""
+        if stale:
+            problem = f"{stale[0]} changed during the run, so the results may not hold: run again"
+        provenance = Provenance(
+            harness=metadata.version("pto-harness"),
+            started=self._started,
+            commit=git.commit,
+            dirty=git.dirty or bool(stale and git.commit),
+            compiler=self.compiler[0],
+            toolchain=self.compiler[1],
+            repeat=self._options.repeat,
+            compile_only=self._options.compile_only,
+        )
+        return provenance, problem
 
     def _shipped(self) -> list[str]:
-        report = f"{self._report}/"
-        return [file for file in files_below(self._root) if not file.startswith(report)]
+        report = f"{self._options.report}/"
+        return [file for file in files_below(self.root) if not file.startswith(report)]

@@ -1,87 +1,39 @@
 """One run: list the cases, hand them to the fleet, and keep every result."""
 
-import getpass
 import os
 import shlex
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from datetime import UTC, datetime
 from functools import partial
-from importlib import metadata
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from harness.catalog.listing import CaseInfo
-from harness.execute.task import LiveReference, StoredGolden, Task, Workspace
 from harness.execute.verdict import not_run, result_of
-from harness.fleet.fleet import Fleet, Site
-from harness.fleet.jobs import DescribeToolchain
-from harness.fleet.lane import Observer
-from harness.fleet.runner import Runner
-from harness.fleet.supervisor import Duty
-from harness.paths import needing_cache
-from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Status
+from harness.fleet.fleet import Fleet
+from harness.results import DeviceInfo, Result, Run, Status
 from harness.session.collector import Collector
-from harness.session.history import History
-from harness.session.journal import Journal
 from harness.session.options import Options
+from harness.session.records import RunRecords
 from harness.session.run_identity import RunIdentity
+from harness.session.tasks import open_fleet, task_for
+from harness.session.watcher import Unwatched, Watcher
 
 _WORTH_RAY_SECONDS = 4.0  # less work than this is done before Ray has started
 _UNKNOWN_CASE_SECONDS = 0.2
 
 
-class Watcher(Observer, Protocol):
-    def begin(self, total: int, devices: Sequence[DeviceInfo]) -> None: ...
+class _Submitted(NamedTuple):
+    case: CaseInfo
+    future: Future[Result]
 
-    def finished(self, result: Result) -> None: ...
-
-
-class Unwatched:
-    def begin(self, total: int, devices: Sequence[DeviceInfo]) -> None: ...
-    def started(self, device: str, case_id: str) -> None: ...
-    def finished(self, result: Result) -> None: ...
-    def event(self, event: DeviceEvent) -> None: ...
-    def note(self, text: str) -> None: ...
-
-
-def open_fleet(
-    options: Options, workspace: Workspace, observer: Observer, runner: Runner | None = None
-) -> Fleet:
-    site = Site(
-        request=options.device,
-        arch=options.arch,
-        ray_address=options.ray_address,
-        wait=options.wait,
-    )
-    return Fleet(site, duty_for(options, workspace), observer, runner)
-
-
-def duty_for(options: Options, workspace: Workspace) -> Duty:
-    since = datetime.now().astimezone().strftime("%F %T")
-    return Duty(
-        workspace=workspace,
-        deadlines=options.deadlines(),
-        holder=f"{_user()}, pid {os.getpid()}, in {workspace.root}, since {since}",
-        reset_command=options.reset_command,
-    )
-
-
-def task_for(
-    case: CaseInfo, workspace: Workspace, options: Options, *, locate: bool = False
-) -> Task:
-    return Task(
-        case=case,
-        workspace=workspace,
-        deadlines=options.deadlines(case.timeout),
-        repeat=options.repeat,
-        oracle=LiveReference() if options.live else StoredGolden(),
-        include_sim_only=options.include_sim_only,
-        locate=locate,
-    )
+    def result(self, why_not: str) -> Result:
+        if self.future.done():
+            return self.future.result()
+        return not_run(self.case, why_not)
 
 
 class Session:
@@ -93,20 +45,13 @@ class Session:
     def __init__(self, collector: Collector, options: Options) -> None:
         self.options = options
         self.collector = collector
-        self._root = root = collector.workspace.root
-        inside = root.is_relative_to(Path.cwd()) or Path.cwd().is_relative_to(root)
-        self._typed_root = Path(os.path.relpath(root)) if inside else root
-        self._watcher: Watcher = Unwatched()
-        self._started = datetime.now(UTC).isoformat(timespec="seconds")
-        self._cases: dict[str, CaseInfo] = {}
-        self._futures: dict[str, Future[Result]] = {}
-        self._lock = threading.RLock()
-        self._fleet: Fleet | None = None
-        self._history: History | None = None
-        self._journal: Journal | None = None
-        self._compiler = self._toolchain = ""
         self._identity = RunIdentity(collector.workspace, options)
         collector.workspace = replace(collector.workspace, read_log=self._identity.log.path)
+        self._watcher: Watcher = Unwatched()
+        self._fleet: Fleet | None = None
+        self._records: RunRecords | None = None  # from the first `submit` on
+        self._submitted: dict[str, _Submitted] = {}
+        self._lock = threading.RLock()
         self._over = False
 
     def watch(self, watcher: Watcher) -> None:
@@ -125,22 +70,20 @@ class Session:
 
     def expect_many(self) -> None:
         """Let Ray start while the cases are listed, if a whole project is likely to need it."""
-        if not self.options.compile_only and not (
-            self.options.device.auto and self.fleet.simulated
-        ):
+        if self.options.compile_only:
+            return
+        if not (self.options.device.auto and self.fleet.simulated):
             self.fleet.warm_up()
 
     def submit(self, cases: Sequence[CaseInfo]) -> list[Future[Result]]:
         """Start those that have not been. The first call should have most of the run."""
         with self._lock:
-            new = [case for case in cases if case.id not in self._cases]
-            if new and self._journal is None:
-                self._begin(new)
-            self._cases.update((case.id, case) for case in new)
-            self._futures.update((case.id, Future()) for case in new)
+            new = [case for case in cases if case.id not in self._submitted]
             if new:
-                self._dispatch(new)
-            return [self._futures[case.id] for case in cases]
+                records = self._records or self._begin(new)
+                self._submitted.update((case.id, _Submitted(case, Future())) for case in new)
+                self._dispatch(records, new)
+            return [self._submitted[case.id].future for case in cases]
 
     def finish(
         self,
@@ -159,89 +102,77 @@ class Session:
         if fleet is not None:
             fleet.close()
         self.collector.close()
-        results = tuple(
-            future.result() if future.done() else not_run(self._cases[id], stopped or problem)
-            for id, future in self._futures.items()
-        )
-        devices = {device.name: device for device in fleet.devices} if fleet else {}
-        git, edited = self._identity.conclude()
-        finished = all(result.status is not Status.NOT_RUN for result in results)
-        if finished or self._journal is None:
+        results = tuple(each.result(stopped or problem) for each in self._submitted.values())
+        provenance, edited = self._identity.conclude()
+        if self._records is None:
             self._identity.log.remove()
-        if self._journal is not None and self._history is not None:
-            devices |= {name: d for name, d in self._journal.devices.items() if name not in devices}
-            self._journal.close(finished=finished)
-            self._history.record(results)
+        else:
+            self._records.close(results)
+        provenance = replace(
+            provenance, paths=tuple(paths), keyword=keyword, tags=tags, narrowed=tuple(narrowed)
+        )
+        run = Run(
+            format=1,
+            simulated=True,
+            provenance=provenance,
+            seconds=0.0,
+            cases=results,
+            interrupted=bool(stopped),
+        )
         if fleet is not None:
             problem = problem or fleet.problem
-        provenance = Provenance(
-            harness=metadata.version("pto-harness"),
-            started=self._started,
-            commit=git.commit,
-            dirty=git.dirty,
-            compiler=self._compiler,
-            toolchain=self._toolchain,
-            arch=fleet.specs[0].arch if fleet else "",
-            paths=tuple(paths),
-            keyword=keyword,
-            tags=tags,
-            narrowed=tuple(narrowed),
-            repeat=self.options.repeat,
-            compile_only=self.options.compile_only,
-        )
-        return Run(
-            format=1,
-            simulated=fleet is None or fleet.simulated,
-            provenance=provenance,
-            seconds=fleet.clock() if fleet else 0.0,
-            cases=results,
+            run = self._with_devices(run, fleet)
+        return replace(run, problem=problem or edited or _emptiness(results, stopped))
+
+    def _with_devices(self, run: Run, fleet: Fleet) -> Run:
+        devices = {device.name: device for device in fleet.devices}
+        if self._records is not None:  # a resumed run has had others
+            for name, device in self._records.journal.devices.items():
+                devices.setdefault(name, device)
+        return replace(
+            run,
+            simulated=fleet.simulated,
+            provenance=replace(run.provenance, arch=fleet.specs[0].arch),
+            seconds=fleet.clock(),
             devices=tuple(devices.values()),
-            events=fleet.events if fleet else (),
-            interrupted=bool(stopped),
-            problem=problem or edited or _emptiness(results, stopped),
+            events=fleet.events,
         )
 
-    def _begin(self, cases: Sequence[CaseInfo]) -> None:
-        options, fleet, workspace = self.options, self.fleet, self.collector.workspace
-        kind = f"{fleet.specs[0].kind} {fleet.specs[0].arch}"
-        job = DescribeToolchain()
-        self._compiler, self._toolchain = self.collector.runner.call(
-            workspace, job, options.deadlines()
-        )
-        ids = sorted(case.id for case in cases)
-        command = (self._root, kind, options.repeating(), ids)
-        identity = self._identity
-        with needing_cache():
-            self._history = history = History(self._root, kind)
-            self._journal = Journal(command, identity.log, identity.git, resume=options.resume)
-        identity.git = self._journal.git
+    def _begin(self, cases: Sequence[CaseInfo]) -> RunRecords:
+        options, fleet = self.options, self.fleet
+        self._identity.compiler = self.collector.describe_toolchain()
+        records = self._records = RunRecords(self._identity, options, fleet.specs[0], cases)
         if fleet.simulated and not options.ray_address:
-            work = sum(history.seconds(case.id, _UNKNOWN_CASE_SECONDS) for case in cases)
-            brief = options.device.auto and work * options.repeat < _WORTH_RAY_SECONDS
-            del fleet.specs[1 if brief else len(cases) * options.repeat :]
+            work = sum(records.history.seconds(case.id, _UNKNOWN_CASE_SECONDS) for case in cases)
+            useful = len(cases) * options.repeat
+            if options.device.auto and work * options.repeat < _WORTH_RAY_SECONDS:
+                useful = 1
+            del fleet.specs[useful:]
         planned = [
             DeviceInfo(name=spec.name, simulated=spec.simulated, arch=spec.arch, host=spec.host)
             for spec in fleet.specs
         ]
         self._watcher.begin(len(cases), [] if options.compile_only else planned)
+        return records
 
-    def _dispatch(self, cases: Sequence[CaseInfo]) -> None:
-        assert self._journal is not None and self._history is not None
+    def _dispatch(self, records: RunRecords, cases: Sequence[CaseInfo]) -> None:
         tasks = []
         for case in cases:
-            if earlier := self._journal.earlier.get(case.id):
-                self._futures[case.id].set_result(earlier)
+            earlier = records.journal.earlier.get(case.id)
+            if earlier is not None:
+                self._submitted[case.id].future.set_result(earlier)
                 self._watcher.finished(earlier)
             elif case.problem is not None:
                 self._keep(case, result_of(case, Status.FAILED, case.problem))
             else:
                 task = task_for(case, self.collector.workspace, self.options, locate=True)
-                passed = self._history.passed(case.id) if self.options.changed else ""
-                tasks.append(replace(task, passed_before=passed))
+                if self.options.changed:
+                    task = replace(task, passed_before=records.history.passed(case.id))
+                tasks.append(task)
         if self.options.compile_only:
             futures = self.fleet.compile_only(tasks)
         else:
-            futures = self.fleet.submit(tasks, self._history.seconds)
+            futures = self.fleet.submit(tasks, records.history.seconds)
         for task, future in zip(tasks, futures, strict=True):
             future.add_done_callback(partial(self._arrived, task.case))
 
@@ -249,25 +180,28 @@ class Session:
         self._keep(case, future.result())
 
     def _keep(self, case: CaseInfo, result: Result) -> None:
-        assert self._journal is not None
-        if not result.status.well:
+        assert self._records is not None
+        journal = self._records.journal
+        if not result.status.acceptable:
             result = replace(result, command=self._command(case, result))
         with self._lock:
             if self._over:
                 return
             try:
-                known = result.device in self._journal.devices
-                opened = () if known else self.fleet.devices
-                self._journal.add(
-                    result, next((d for d in opened if d.name == result.device), None)
-                )
+                device = None
+                if result.device not in journal.devices:
+                    device = next((d for d in self.fleet.devices if d.name == result.device), None)
+                journal.add(result, device)
                 self._watcher.finished(result)
             finally:  # or the front end would wait for ever
-                self._futures[case.id].set_result(result)
+                self._submitted[case.id].future.set_result(result)
 
     def _command(self, case: CaseInfo, result: Result) -> str:
         """Repeats the case, from the folder that this run was started in."""
-        target = f"{self._typed_root / case.file}::{case.name}".removesuffix("::")
+        root = self.collector.workspace.root
+        if root.is_relative_to(self._identity.folder) or self._identity.folder.is_relative_to(root):
+            root = Path(os.path.relpath(root, self._identity.folder))
+        target = f"{root / case.file}::{case.name}".removesuffix("::")
         spec = next((s for s in self.fleet.specs if s.name == result.device), self.fleet.specs[0])
         device = "sim:1" if spec.simulated else str(spec.index)
         words = ["pto-harness", "run", target, "--device", device, *self.options.repeating()]
@@ -280,10 +214,3 @@ def _emptiness(results: Sequence[Result], stopped: str) -> str:
     if results and all(r.status is Status.SKIPPED and not r.program for r in results):
         return "every case was skipped"
     return ""
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return f"user {os.getuid()}"

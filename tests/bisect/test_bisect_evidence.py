@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness.bisect.difference import changed_words, compare
-from harness.bisect.evidence import Failure, Tally, runs_for_rate
+from harness.bisect.evidence import Failure, RunCounts, runs_for_rate
 from harness.bisect.search import Mark
 from harness.results import Attempt, Finding, Result, Status
 
@@ -21,8 +21,8 @@ def ran(kind="", message="", device="npu:0"):
     )
 
 
-def tally(*results, exact=False):
-    return Tally(results, exact=exact, on_cards=True)
+def counts(*results, exact=False):
+    return RunCounts(results, exact=exact, on_cards=True)
 
 
 @pytest.mark.parametrize(
@@ -38,15 +38,15 @@ def tally(*results, exact=False):
     ],
 )
 def test_only_the_failure_of_the_bad_end_is_bad(at_bad, here, mark):
-    assert Failure.of(tally(at_bad, exact=True)).mark(tally(here, exact=True)) is mark
+    assert Failure.of(counts(at_bad, exact=True)).mark(counts(here, exact=True)) is mark
 
 
 def test_a_failure_on_one_card_alone_is_no_bad_commit():
-    failure = Failure.of(tally(*[ran("mismatch")] * 8))
+    failure = Failure.of(counts(*[ran("mismatch")] * 8))
     doubtful = [ran("mismatch", device="npu:3"), ran()]
-    assert failure.mark(tally(*doubtful)) is None
-    assert failure.mark(tally(*doubtful * failure.passes_needed)) is Mark.GOOD
-    assert failure.mark(tally(*doubtful, ran("mismatch", device="npu:1"))) is Mark.BAD
+    assert failure.mark(counts(*doubtful)) is None
+    assert failure.mark(counts(*doubtful * failure.passes_needed)) is Mark.GOOD
+    assert failure.mark(counts(*doubtful, ran("mismatch", device="npu:1"))) is Mark.BAD
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])

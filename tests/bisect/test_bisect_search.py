@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from harness.bisect.search import History, Mark
+from harness.bisect.search import CommitGraph, Mark
 
 
 def line(length):
-    return History({str(n): [str(n - 1)] for n in range(1, length + 1)}, str(length))
+    return CommitGraph({str(n): [str(n - 1)] for n in range(1, length + 1)}, str(length))
 
 
 def branching(rng, size):
@@ -34,22 +34,24 @@ def lineages(parents):
 
 def between(parents, good, bad):
     lineage = lineages(parents)
-    return History({commit: parents[commit] for commit in lineage[bad] - lineage[good]}, bad)
+    return CommitGraph({commit: parents[commit] for commit in lineage[bad] - lineage[good]}, bad)
 
 
 def search(history, good, truths, width):
     """Gives each case's suspects, and the commits of each round. Both ends share the first."""
     marks = [{history.tip: Mark.BAD, good: Mark.GOOD} for _ in truths]
     rounds, room = [], max(width - 2, 0)
-    while leads := [lead for each in marks if (lead := history.lead(each)).wanted]:
-        commits = history.choose(leads, room)
+    while search_states := [
+        search_state for each in marks if (search_state := history.search_state(each)).wanted
+    ]:
+        commits = history.choose(search_states, room)
         assert len(set(commits)) == len(commits) <= room
         assert commits or not room
         for each, truth in zip(marks, truths, strict=True):
             each.update({commit: truth(commit) for commit in commits})
         rounds.append(commits)
         room = width
-    return [history.lead(each).suspects for each in marks], rounds
+    return [history.search_state(each).suspects for each in marks], rounds
 
 
 def after(culprit, skipped=()):
@@ -135,7 +137,7 @@ def test_a_branch_from_before_an_old_fix_is_not_blamed():
     side = {f"s{n}": [f"s{n - 1}" if n else "old"] for n in range(300)}
     parents = side | {"merge": ["s299", "good"], "culprit": ["merge"], "tip": ["culprit"]}
     marks = dict.fromkeys([*parents, "old"], Mark.BAD) | {"merge": Mark.GOOD}
-    found, rounds = search(History(parents, "tip"), "good", [marks.get], 1)
+    found, rounds = search(CommitGraph(parents, "tip"), "good", [marks.get], 1)
     assert found == [("culprit",)]
     assert len(rounds) < 16
 

@@ -127,11 +127,11 @@ def test_ray_contacts_no_outside_address(project, tmp_path):
 CLUSTER = """
 import os, subprocess, sys, time
 from pathlib import Path
-from harness.fleet import family, ray_head
+from harness.fleet import processes, ray_head
 os.environ.update(ray_head.private_environment())
 # Ray takes a minute to miss a node otherwise.
 os.environ.update(RAY_health_check_period_ms="500", RAY_health_check_failure_threshold="6")
-family.adopt_orphans()
+processes.adopt_orphans()
 import psutil
 from ray._private.node import Node
 from ray.cluster_utils import Cluster
@@ -154,7 +154,7 @@ try:
     go.touch()
     print("run ended with", run.wait(), flush=True)
 finally:
-    family.kill_descendants(15)
+    processes.kill_descendants(15)
     os._exit(0)
 """
 

@@ -15,7 +15,7 @@ from harness.devices.spec import DeviceSpec
 from harness.execute.task import Compiled, Deadlines, LiveReference, Task, Workspace
 from harness.fleet.jobs import ListCases
 from harness.fleet.pool import Pool
-from harness.fleet.supervisor import Duty, Supervisor, UnusableError
+from harness.fleet.supervisor import Supervisor, SupervisorConfig, UnusableError
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the stand-in needs g++")
 
@@ -85,8 +85,10 @@ class Rig:
         self.box, self.project, self.pool = Box(folder / "box", [6, 7]), Project(folder / "p"), pool
         self.project.cases(CASES)
         self.workspace = Workspace(self.project.root)
-        self.duty = Duty(workspace=self.workspace, deadlines=Deadlines(), reset_command=RESET)
-        self.supervisor = Supervisor(CARD, self.duty)
+        self.config = SupervisorConfig(
+            workspace=self.workspace, deadlines=Deadlines(), reset_command=RESET
+        )
+        self.supervisor = Supervisor(CARD, self.config)
 
     def task(self, name, seconds=60, workspace=None, file="a"):
         cases = self.pool.submit(
@@ -210,10 +212,10 @@ def test_a_worker_without_a_lock_sees_no_card(rig):
 )
 def test_a_bad_kernel_costs_its_worker_and_not_the_card(rig, name, status, kind, words):
     before = rig.worker
-    visit = rig.run(name, seconds=1 if "hang" in name else 60)
-    assert (visit.result.status, visit.card_failed, visit.disturbed) == (status, False, False)
-    assert said(visit.result)[0][0] == kind
-    assert words in said(visit.result)[0][1]
+    report = rig.run(name, seconds=1 if "hang" in name else 60)
+    assert (report.result.status, report.card_failed, report.disturbed) == (status, False, False)
+    assert said(report.result)[0][0] == kind
+    assert words in said(report.result)[0][1]
     assert not psutil.pid_exists(before)
     assert rig.run("sound").result.status == "passed"
 
@@ -243,9 +245,9 @@ def spent(rig):
 @pytest.mark.parametrize(("fault", "cause"), [("wrong", "a sum is wrong"), ("errors", "507899")])
 def test_a_bad_card_is_told_from_a_bad_kernel(spent, fault, cause):
     spent.box.spoil(7, fault)
-    visit = spent.run("sound")
-    assert visit.card_failed
-    assert cause in visit.unusable
+    report = spent.run("sound")
+    assert report.card_failed
+    assert cause in report.unusable
     with pytest.raises(UnusableError, match=cause):
         spent.supervisor.open()
 
@@ -254,17 +256,17 @@ def test_a_card_that_no_longer_opens_fails_no_case(spent):
     worker = psutil.Process(spent.worker)
     spent.box.spoil(7, "dead")
     worker.kill()
-    visit = spent.run("sound")
-    assert (visit.disturbed, visit.card_failed) == (True, False)
-    assert "it does not open" in visit.unusable
+    report = spent.run("sound")
+    assert (report.disturbed, report.card_failed) == (True, False)
+    assert "it does not open" in report.unusable
 
 
 def test_a_suspect_does_not_run_on_a_card_that_is_bad_already(spent):
     spent.box.spoil(7, "wrong")
     task = spent.task("wedges")
-    visit = spent.supervisor.run(Task(case=task.case, workspace=task.workspace, canary_first=True))
-    assert (visit.launched, visit.card_failed, visit.disturbed) == (False, False, True)
-    assert "a sum is wrong" in visit.unusable
+    report = spent.supervisor.run(Task(case=task.case, workspace=task.workspace, canary_first=True))
+    assert (report.launched, report.card_failed, report.disturbed) == (False, False, True)
+    assert "a sum is wrong" in report.unusable
 
 
 def test_the_toolchain_option_decides_what_is_built(rig, tmp_path):

@@ -108,7 +108,7 @@ def test_the_doctor_tests_each_granted_card(project, make_box):
     assert {"ok compiler", "ok simulator", "ok Ray", "ok CANN", "ok torch-npu"} <= set(lines)
     assert "canary and self-test passed (/dev/davinci5)" in lines["ok npu:1"]
     assert "507033" in lines["fault npu:2"]
-    assert "-i 3 -c 0" in lines["mend see"]
+    assert "-i 3 -c 0" in lines["fix see"]
     assert {event["card"] for event in box.events("open", "launch")} == {5}
 
 
@@ -122,9 +122,9 @@ def test_a_small_chaos_run(make_box, tmp_path):
 # An a3 host and an a5 host, each with a grant of its own.
 CLUSTER = """
 import json, os, subprocess, sys
-from harness.fleet import family, ray_head
+from harness.fleet import processes, ray_head
 os.environ.update(ray_head.private_environment())
-family.adopt_orphans()
+processes.adopt_orphans()
 from ray._private.node import Node
 from ray.cluster_utils import Cluster
 
@@ -138,7 +138,7 @@ try:
     run = [sys.executable, "-P", "-m", "harness", "run", f"--ray-address={cluster.address}"]
     subprocess.run([*run, *sys.argv[2:]])
 finally:
-    family.kill_descendants(15)
+    processes.kill_descendants(15)
     os._exit(0)
 """
 

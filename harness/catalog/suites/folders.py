@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.catalog.case import Case, broken
-from harness.catalog.launch import InOut, Launch, Operand, Out, PtoFile, Results, Verdict
+from harness.catalog.launch import CheckResult, InOut, Launch, Operand, Out, PtoFile, Results
 from harness.catalog.listing import CaseInfo
 from harness.catalog.suites import host
 from harness.catalog.suites.scripts import captured, run_script, scratch
@@ -36,7 +36,7 @@ def _first_launch(kernel: Path, info: CaseInfo, arch: str) -> Launch:
         made = filter(Path.is_file, folder.rglob("*"))
         files = {str(path.relative_to(folder)): path.read_bytes() for path in made}
     step = _Folder(kernel, info, files).advance([])
-    if isinstance(step, Verdict):
+    if isinstance(step, CheckResult):
         raise RuntimeError(f"main.cpp ends before it launches a kernel: {step.failure}")
     return step
 
@@ -45,7 +45,7 @@ class _Folder:
     def __init__(self, kernel: Path, info: CaseInfo, files: dict[str, bytes]) -> None:
         self._kernel, self._info, self._files = kernel, info, files
 
-    def advance(self, results: Results) -> Launch | Verdict:
+    def advance(self, results: Results) -> Launch | CheckResult:
         """Run main.cpp from its start, with the launches so far answered by `results`."""
         try:
             step = host.run(self._kernel.parent, self._files, results)
@@ -59,15 +59,15 @@ class _Folder:
             raise CaseError(Status.UNSUPPORTED, finding) from None
         if isinstance(step, host.Call):
             kernel = PtoFile(self._kernel, step.kernel, flags=self._flags())
-            operands = {a: _operand(a) for a in step.args if isinstance(a, host.Block)}
-            args = [operands[a] if isinstance(a, host.Block) else a for a in step.args]
+            operands = {a: _operand(a) for a in step.args if isinstance(a, host.Allocation)}
+            args = [operands[a] if isinstance(a, host.Allocation) else a for a in step.args]
             return Launch(kernel, *args, grid=step.grid, check=self.advance)
         if step.code or not results:
             failure = f"main.cpp returns {step.code}\n{step.output}".strip()
-            return Verdict(failure, "", step.read)
+            return CheckResult(failure, "", step.read)
         return self._compare(step)
 
-    def _compare(self, ending: host.Ending) -> Verdict:
+    def _compare(self, ending: host.Ending) -> CheckResult:
         with scratch(self._info.id, ending.files), captured() as printed:
             os.environ["COMPARE_STRICT"] = "1"  # as upstream's runner does; else some only warn
             try:
@@ -76,7 +76,7 @@ class _Folder:
                 print(str(error).strip())
                 code = 1
         failure = f"compare.py exits with {code}\n{printed.getvalue()}".strip() if code else None
-        return Verdict(failure, "" if code else printed.getvalue(), ending.read)
+        return CheckResult(failure, "" if code else printed.getvalue(), ending.read)
 
     def _flags(self) -> tuple[str, ...]:
         """As upstream's runner chooses them."""
@@ -86,7 +86,7 @@ class _Folder:
         return tuple((os.environ.get("PTOAS_FLAGS") or "--pto-arch a5 --pto-backend=vpto").split())
 
 
-def _operand(block: host.Block) -> Operand:
+def _operand(block: host.Allocation) -> Operand:
     if block.filled:
         return InOut(block.name, block.data)
     return Out(block.name, len(block.data), "uint8")

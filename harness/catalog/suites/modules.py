@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.catalog.arrays import Array
 from harness.catalog.case import Case, broken
-from harness.catalog.launch import InOut, Launch, Results, Verdict
+from harness.catalog.launch import CheckResult, InOut, Launch, Results
 from harness.catalog.listing import CaseInfo
 from harness.catalog.suites import layout
 from harness.catalog.suites.scripts import Imports, captured, scratch
@@ -54,7 +54,7 @@ def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str)
         raise ValueError("an array of make_case is not contiguous: return np.ascontiguousarray(x)")
     buffers = [InOut(f"arg{index}", array) for index, array in enumerate(arrays)]
 
-    def check(results: Results) -> Verdict:
+    def check(results: Results) -> CheckResult:
         tensors = [_tensor(b.data, results[0].get(place)) for place, b in enumerate(buffers)]
         failure = None
         with imports.active(), scratch(case_id, {}), captured() as output:
@@ -68,7 +68,7 @@ def _launch(case_id: str, entry: Mapping[str, Any], imports: Imports, arch: str)
             except SystemExit as stop:
                 failure = f"it exits with {stop.code}" if stop.code else None
         read = frozenset((0, place) for place, tensor in enumerate(tensors) if tensor.read)
-        return Verdict(failure, output.getvalue(), read)
+        return CheckResult(failure, output.getvalue(), read)
 
     return Launch(kernel, *buffers, *scalars, check=check)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from harness.catalog.launch import Results
 from harness.catalog.suites.host.interpreter import Interpreter
-from harness.catalog.suites.host.library import Call, ExitError, Library, PendingError
+from harness.catalog.suites.host.library import Call, ExitError, HostLibrary, PendingError
 from harness.catalog.suites.host.parsing import parse
-from harness.catalog.suites.host.values import ZERO, Block, UnreadableError
+from harness.catalog.suites.host.values import ZERO, Allocation, UnreadableError
 
-__all__ = ["Block", "Call", "Ending", "UnreadableError", "run"]
+__all__ = ["Allocation", "Call", "Ending", "UnreadableError", "run"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Ending:
 
 def run(folder: Path, files: Mapping[str, bytes], results: Results) -> Call | Ending:
     """Up to the first launch that `results` does not answer, or to the end."""
-    library = Library(dict(files), results)
+    library = HostLibrary(dict(files), results)
     program = Interpreter(library)
     for name in ("launch.cpp", "main.cpp"):
         if not (folder / name).is_file():

@@ -15,9 +15,9 @@ from harness.catalog.suites.host.values import (
     BOOL,
     INT,
     TYPES,
+    CPointer,
+    CType,
     Number,
-    Pointer,
-    Type,
     UnreadableError,
 )
 
@@ -89,13 +89,13 @@ def _float(digits: str, *, single: bool) -> Number:
     return TYPES["float"].number(Number(value, TYPES["double"]))
 
 
-def promoted(held: Type) -> Type:
+def promoted(held: CType) -> CType:
     if held.is_float and held.size < 4:  # compilers differ in the precision that they use
         raise UnreadableError(f"arithmetic in {held.name}")
     return INT if held.size < 4 else held
 
 
-def common(left: Type, right: Type) -> Type:
+def common(left: CType, right: CType) -> CType:
     """The type that both operands of an operator are converted to."""
     if floats := [held for held in (left, right) if held.is_float]:
         return promoted(max(floats, key=lambda held: held.size))
@@ -137,7 +137,7 @@ def binary(sign: str, left: Any, right: Any) -> Any:
     return _in_range(_OF_INTEGERS[sign](a, b), held)
 
 
-def _in_range(value: int, held: Type) -> Number:
+def _in_range(value: int, held: CType) -> Number:
     """An unsigned result wraps."""
     if held.range.start < 0 and value not in held.range:
         raise UnreadableError(f"an overflow of {held.name} to {value}, which C++ leaves undefined")
@@ -158,15 +158,15 @@ def _shifted(sign: str, left: Number, count: Number) -> Number:
 
 def _with_pointer(sign: str, left: Any, right: Any) -> Any:
     match sign, left, right:
-        case "+", Pointer(), Number():
+        case "+", CPointer(), Number():
             return left + (right.value or 0)
-        case "+", Number(), Pointer():
+        case "+", Number(), CPointer():
             return right + (left.value or 0)
-        case "-", Pointer(), Number():
+        case "-", CPointer(), Number():
             return left - (right.value or 0)
-        case "-", Pointer(), Pointer() if left.block is right.block:
+        case "-", CPointer(), CPointer() if left.block is right.block:
             return Number((left.offset - right.offset) // left.target.size, TYPES["ptrdiff_t"])
-        case _, Pointer(), Pointer() if left.block is right.block:
+        case _, CPointer(), CPointer() if left.block is right.block:
             return truth(_COMPARISONS[sign](left.offset, right.offset))
         case "==" | "!=", _, _:
             return truth(_COMPARISONS[sign](left, right))

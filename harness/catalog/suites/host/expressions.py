@@ -13,9 +13,9 @@ from harness.catalog.suites.host.values import (
     INT,
     TYPES,
     ZERO,
+    CPointer,
+    CType,
     Number,
-    Pointer,
-    Type,
     UnreadableError,
     allocate,
     spelled,
@@ -51,21 +51,21 @@ class Expressions:
     """A method for each kind of expression, named after its node in the grammar."""
 
     def __init__(self) -> None:
-        self.names: ChainMap[str, Pointer] = ChainMap()  # where each variable lies
+        self.names: ChainMap[str, CPointer] = ChainMap()  # where each variable lies
         self.types = dict(TYPES)
         self._evaluating = True  # not in the operand of sizeof, or in the branch that ?: leaves
 
-    def call(self, name: str, arguments: Sequence[Node], owner: Pointer | None = None) -> Any:
+    def call(self, name: str, arguments: Sequence[Node], owner: CPointer | None = None) -> Any:
         raise NotImplementedError
 
-    def result_type(self, name: str, arguments: Sequence[Node]) -> Type:
+    def result_type(self, name: str, arguments: Sequence[Node]) -> CType:
         raise NotImplementedError
 
     def value(self, node: Node) -> Any:
         method = getattr(self, f"_{node.type}", None)
         return method(node) if method else self._load(self.place(node))
 
-    def place(self, node: Node) -> Pointer:
+    def place(self, node: Node) -> CPointer:
         """Where the variable or element that `node` names lies."""
         found = None
         match node.type:
@@ -80,25 +80,25 @@ class Expressions:
                 found = self._owner(node).members().get(text(part(node, "field")))
             case "pointer_expression" if text(node)[0] == "*":
                 found = self.value(part(node, "argument"))
-        if not isinstance(found, Pointer):
+        if not isinstance(found, CPointer):
             raise unreadable(node)
         return found
 
     def declared(
         self, specifier: Node, declarator: Node | None, given: int = 0
-    ) -> tuple[str, Type]:
+    ) -> tuple[str, CType]:
         """The name and type of a declarator. `given` is the length of an array that states none."""
         name = bare(specifier)
         if specifier.type == "sized_type_specifier":
             name = spelled(name)
-        held = self.types.get(name) or Type(name)
+        held = self.types.get(name) or CType(name)
         while declarator is not None and declarator.type.endswith("declarator"):
             kind = declarator.type.removeprefix("abstract_")
             if kind == "pointer_declarator":
-                held = Type(target=held)
+                held = CType(target=held)
             elif kind == "array_declarator":
                 size = declarator.child_by_field_name("size")
-                held = Type(target=held, count=self.value(size).value if size else given)
+                held = CType(target=held, count=self.value(size).value if size else given)
             elif kind == "reference_declarator":
                 return "&" + text(declarator).lstrip("& "), held
             else:
@@ -106,21 +106,21 @@ class Expressions:
             declarator = declarator.child_by_field_name("declarator")
         return text(declarator) if declarator else "", held
 
-    def described(self, descriptor: Node) -> Type:
+    def described(self, descriptor: Node) -> CType:
         declarator = descriptor.child_by_field_name("declarator")
         return self.declared(part(descriptor, "type"), declarator)[1]
 
-    def _owner(self, member: Node) -> Pointer:
+    def _owner(self, member: Node) -> CPointer:
         get = self.value if part(member, "operator").type == "->" else self.place
-        owner: Pointer = get(part(member, "argument"))
+        owner: CPointer = get(part(member, "argument"))
         return owner
 
-    def _load(self, place: Pointer) -> Any:
+    def _load(self, place: CPointer) -> Any:
         if self._evaluating or place.target.count is not None:
             return place.load()
         return _any_value(place.target)
 
-    def _store(self, place: Pointer, value: Any) -> Any:
+    def _store(self, place: CPointer, value: Any) -> Any:
         return place.store(value) if self._evaluating else _any_value(place.target)
 
     def _unevaluated(self, get: Callable[[Node], Any], node: Node) -> Any:
@@ -244,12 +244,12 @@ class Expressions:
         return self.call(name, arguments, owner)
 
 
-def _any_value(held: Type) -> Any:
+def _any_value(held: CType) -> Any:
     if held.target is not None:
         return allocate(0, held.target)
     return held.convert(Number(None, INT))
 
 
-def completed(declared: Type, value: Any) -> Type:
+def completed(declared: CType, value: Any) -> CType:
     """With `auto` filled in from the initial value."""
     return type_of(value) if (declared.target or declared).name == "auto" else declared

@@ -17,8 +17,8 @@ from harness.catalog.suites.host.expressions import (
     text,
     unreadable,
 )
-from harness.catalog.suites.host.library import Library
-from harness.catalog.suites.host.values import ZERO, Pointer, Type, UnreadableError, allocate
+from harness.catalog.suites.host.library import HostLibrary
+from harness.catalog.suites.host.values import ZERO, CPointer, CType, UnreadableError, allocate
 
 MAX_ITERATIONS = 200_000  # of all loops together
 _LISTS = ("initializer_list", "argument_list")
@@ -40,17 +40,17 @@ class _JumpError(Exception):
 
 
 class Interpreter(Expressions):
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: HostLibrary) -> None:
         super().__init__()
         self._library = library
-        self._functions: dict[str, tuple[str, ChainMap[str, Pointer], Node]] = {}
+        self._functions: dict[str, tuple[str, ChainMap[str, CPointer], Node]] = {}
         self._file, self._iterations = "", 0
 
     def load(self, file: str, unit: Node) -> None:
         self._file, self.names = file, ChainMap()
         self._define_all(unit)
 
-    def call(self, name: str, arguments: Sequence[Node], owner: Pointer | None = None) -> Any:
+    def call(self, name: str, arguments: Sequence[Node], owner: CPointer | None = None) -> Any:
         """A method is named `Struct.method`, and `owner` is its object."""
         if name not in self._functions:
             function = self._library.function(name)
@@ -78,19 +78,19 @@ class Interpreter(Expressions):
             self._file, self.names = outer
         return None
 
-    def result_type(self, name: str, arguments: Sequence[Node]) -> Type:
+    def result_type(self, name: str, arguments: Sequence[Node]) -> CType:
         if name not in self._functions:
             return self._library.result_type(name, map(self.value, arguments))
         definition = self._functions[name][2]
         specifier = definition.child_by_field_name("type")
         if specifier is None:  # a constructor
-            return Type("void")
+            return CType("void")
         trailing = [c for c in _signature(definition).children if c.type == "trailing_return_type"]
         if trailing:
             return self.described(trailing[0].named_children[0])
         held, declarator = self.declared(specifier, None)[1], part(definition, "declarator")
         while declarator.type == "pointer_declarator":
-            held, declarator = Type(target=held), part(declarator, "declarator")
+            held, declarator = CType(target=held), part(declarator, "declarator")
         return held
 
     def run(self, node: Node) -> None:
@@ -139,14 +139,14 @@ class Interpreter(Expressions):
                 raise unreadable(member)
             for declarator in member.children_by_field_name("declarator"):
                 members.append(self.declared(part(member, "type"), declarator))
-        self.types[name] = Type(name, members=tuple(members))
+        self.types[name] = CType(name, members=tuple(members))
 
-    def _parameter(self, parameter: Node, argument: Node) -> tuple[str, Pointer]:
+    def _parameter(self, parameter: Node, argument: Node) -> tuple[str, CPointer]:
         declarator = parameter.child_by_field_name("declarator")
         name, held = self.declared(part(parameter, "type"), declarator)
         if name.startswith("&") and (held.members or not text(parameter).startswith("const")):
             return name[1:], self.place(argument)
-        held = Type(target=held.target) if held.target else held  # an array comes as a pointer
+        held = CType(target=held.target) if held.target else held  # an array comes as a pointer
         return name.lstrip("&"), _variable(held, self.value(argument))
 
     @contextmanager
@@ -167,7 +167,7 @@ class Interpreter(Expressions):
             elif "(" not in text(declarator).partition("[")[0]:  # else a prototype
                 self._declare(node, declarator, node.child_by_field_name("value"))
 
-    def _declare(self, declaration: Node, declarator: Node, initial: Node | None) -> Pointer:
+    def _declare(self, declaration: Node, declarator: Node, initial: Node | None) -> CPointer:
         given = _elements(initial)
         name, held = self.declared(part(declaration, "type"), declarator, len(given))
         if name.startswith("&"):
@@ -180,7 +180,7 @@ class Interpreter(Expressions):
         self.names[name.lstrip("&")] = place
         return place
 
-    def _initialise(self, place: Pointer, initial: Node | None) -> None:
+    def _initialise(self, place: CPointer, initial: Node | None) -> None:
         held, given = place.target, _elements(initial)
         if held.count is None and not held.members:
             if given:
@@ -322,14 +322,14 @@ def _elements(initial: Node | None) -> list[Node]:
     return initial.named_children if initial.type in _LISTS else [initial]
 
 
-def _variable(declared: Type, value: Any) -> Pointer:
+def _variable(declared: CType, value: Any) -> CPointer:
     held = completed(declared, value)
     place = allocate(held.size, held)
     place.store(value)
     return place
 
 
-def _referred(declared: Type, place: Pointer) -> Pointer:
+def _referred(declared: CType, place: CPointer) -> CPointer:
     """A reference to a number of another type refers to a converted copy."""
     if declared.dtype is not None and declared.dtype != place.target.dtype:
         return _variable(declared, place.load())

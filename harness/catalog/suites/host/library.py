@@ -17,10 +17,10 @@ from harness.catalog.suites.host.values import (
     BOOL,
     INT,
     TYPES,
-    Block,
+    Allocation,
+    CPointer,
+    CType,
     Number,
-    Pointer,
-    Type,
     UnreadableError,
     allocate,
     text_of,
@@ -34,7 +34,7 @@ _IDLE = re.compile(
     r"acl(Init|Finalize|GetRecentErrMsg)|getenv|free|fclose|fflush"
     r"|aclrt((Set|Reset|Synchronize)Device|(Create|Destroy|Synchronize)Stream|Free|FreeHost)"
 )
-_ADDRESS = Type(target=Type("void"))
+_ADDRESS = CType(target=CType("void"))
 # All others give an int.
 _RESULTS = {"ReadFile": BOOL, "WriteFile": BOOL, "fwrite": TYPES["size_t"]} | dict.fromkeys(
     ("malloc", "memcpy", "memset", "fopen", "getenv", "aclGetRecentErrMsg"), _ADDRESS
@@ -47,7 +47,7 @@ _BITS = {"hh": 8, "h": 16, None: 32}  # by the length of a conversion; the other
 class Call:
     kernel: str
     grid: int
-    args: tuple[Block | int | float, ...]
+    args: tuple[Allocation | int | float, ...]
 
 
 class PendingError(Exception):
@@ -61,7 +61,7 @@ class ExitError(Exception):
     """The argument is the exit code."""
 
 
-class Library:
+class HostLibrary:
     """Files live in `files`, so the program touches no disk."""
 
     def __init__(self, files: dict[str, bytes], results: Results) -> None:
@@ -98,9 +98,9 @@ class Library:
             raise UnreadableError(f"a call of {name}")
         return partial(self._call, name)
 
-    def result_type(self, name: str, arguments: Iterator[Any]) -> Type:
+    def result_type(self, name: str, arguments: Iterator[Any]) -> CType:
         self.function(name)
-        held: Type = next(arguments).type if name in ("min", "max") else _RESULTS.get(name, INT)
+        held: CType = next(arguments).type if name in ("min", "max") else _RESULTS.get(name, INT)
         return held
 
     def _call(self, name: str, *arguments: Any) -> Any:
@@ -115,7 +115,7 @@ class Library:
         call = Call(kernel, grid, tuple(map(_launch_argument, given)))
         if (number := len(self._launched)) == MAX_LAUNCHES:
             raise UnreadableError(f"more than {MAX_LAUNCHES} launches")
-        blocks = dict.fromkeys(arg for arg in call.args if isinstance(arg, Block))
+        blocks = dict.fromkeys(arg for arg in call.args if isinstance(arg, Allocation))
         names: set[str] = set()
         for block in blocks:
             if not block.name or block.name in names:
@@ -126,16 +126,16 @@ class Library:
         self._launched.append(call)
         for place, after in self._results[number].items():
             written = call.args[place]
-            assert isinstance(written, Block)
+            assert isinstance(written, Allocation)
             written.data[:], written.filled = after, True
 
-    def _copy_within(self, to: Pointer, room: int, source: Pointer, size: int, *_: object) -> int:
+    def _copy_within(self, to: CPointer, room: int, source: CPointer, size: int, *_: object) -> int:
         if size > room:
             return _REFUSED
         self._copy(to, source, size)
         return 0
 
-    def _copy(self, to: Pointer, source: Pointer, size: int) -> Pointer:
+    def _copy(self, to: CPointer, source: CPointer, size: int) -> CPointer:
         # A copy of memory that nothing has filled fills nothing.
         filled = to.block.filled or source.block.filled
         to.write(source.span(size))
@@ -144,7 +144,7 @@ class Library:
             self.read |= {(number, i) for i, arg in enumerate(call.args) if arg is source.block}
         return to
 
-    def _read_file(self, path: Pointer | str, size: Pointer, to: Pointer, room: int) -> bool:
+    def _read_file(self, path: CPointer | str, size: CPointer, to: CPointer, room: int) -> bool:
         """Like the one in upstream's test_common.h, it leaves the file's length in `size`."""
         data = self.files.get(name := _file_name(path), b"")
         if not 0 < len(data) <= room:
@@ -155,17 +155,17 @@ class Library:
         size.store(Number(len(data), TYPES["size_t"]))
         return True
 
-    def _write_file(self, path: Pointer | str, source: Pointer, size: int) -> bool:
+    def _write_file(self, path: CPointer | str, source: CPointer, size: int) -> bool:
         self.files[_file_name(path)] = source.span(size).tobytes()
         return True
 
-    def _open(self, path: Pointer | str, mode: str) -> str:
+    def _open(self, path: CPointer | str, mode: str) -> str:
         if mode not in ("w", "wb"):
             raise UnreadableError(f"fopen with mode {mode}")
         self.files[name := _file_name(path)] = b""
         return name
 
-    def _append(self, source: Pointer, size: int, count: int, name: str) -> int:
+    def _append(self, source: CPointer, size: int, count: int, name: str) -> int:
         self.files[name] += source.span(size * count).tobytes()
         return count
 
@@ -175,15 +175,15 @@ class Library:
         return len(text.encode())
 
 
-def _launch_argument(value: Any) -> Block | int | float:
-    if not isinstance(value, Pointer):
+def _launch_argument(value: Any) -> Allocation | int | float:
+    if not isinstance(value, CPointer):
         return value if isinstance(value, float) else int(value)
     if not value.block.on_device or value.offset:
         raise UnreadableError("a kernel argument that is not the start of a device allocation")
     return value.block
 
 
-def _allocate(place: Pointer, size: int, *, on_device: bool = False) -> int:
+def _allocate(place: CPointer, size: int, *, on_device: bool = False) -> int:
     if size == 0:
         return _REFUSED
     fresh = place.block.pointers[place.offset] = allocate(size, fill=_FRESH)
@@ -191,14 +191,14 @@ def _allocate(place: Pointer, size: int, *, on_device: bool = False) -> int:
     return 0
 
 
-def _set_within(to: Pointer, room: int, byte: int, size: int) -> int:
+def _set_within(to: CPointer, room: int, byte: int, size: int) -> int:
     if size > room:
         return _REFUSED
     to.write(np.full_like(to.span(size), byte & 0xFF))
     return 0
 
 
-def _set(to: Pointer, byte: int, size: int) -> Pointer:
+def _set(to: CPointer, byte: int, size: int) -> CPointer:
     _set_within(to, size, byte, size)
     return to
 
@@ -210,7 +210,7 @@ def _extreme(order: str, first: Number, second: Number) -> Number:
     return second if binary(order, second, first) else first
 
 
-def _fill(to: Pointer, count: Number, value: Number) -> None:
+def _fill(to: CPointer, count: Number, value: Number) -> None:
     if count.value > 0:
         to.store(value)
         to.span(count.value * to.target.size)
@@ -229,20 +229,20 @@ def _format(pattern: str, *values: Any) -> str:
             bits = _BITS.get(length, 64)
             lowest = -(1 << bits - 1) if letter in "di" else 0
             value = (value - lowest) % (1 << bits) + lowest
-        elif isinstance(value, Pointer):
+        elif isinstance(value, CPointer):
             value = text_of(value)
         return str((flags + letter.replace("p", "s")) % value)
 
     return _CONVERSION.sub(convert, pattern)
 
 
-def _format_into(to: Pointer, room: int, pattern: str, *values: Any) -> int:
+def _format_into(to: CPointer, room: int, pattern: str, *values: Any) -> int:
     text = _format(pattern, *values).encode()
     to.write(text[: room - 1] + b"\0")
     return len(text)
 
 
-def _file_name(path: Pointer | str) -> str:
+def _file_name(path: CPointer | str) -> str:
     name = os.path.normpath(text_of(path))
     if name.startswith(("/", "..")):
         raise UnreadableError(f"the file {name}, which is outside the working folder")

@@ -11,7 +11,7 @@ from harness.catalog.suites.host.values import UnreadableError
 
 LAUNCH = "__launch__"  # `k<<<grid, ...>>>(args)` becomes `__launch__("k", grid, ..., args)`
 
-_BUILT_IN = 'test_common.h"'  # `Library` has its functions
+_BUILT_IN = 'test_common.h"'  # `HostLibrary` has its functions
 _parser = Parser(Language(tree_sitter_cpp.language()))
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/", re.DOTALL)

@@ -35,14 +35,14 @@ class UnreadableError(Exception):
 
 
 @dataclass(frozen=True)
-class Type:
+class CType:
     """A number, a pointer, an array, a struct, or a type of which only the name is known."""
 
     name: str = ""
     dtype: DType | None = None
-    target: "Type | None" = None
+    target: "CType | None" = None
     count: int | None = None  # of an array
-    members: tuple[tuple[str, "Type"], ...] = ()  # of a struct
+    members: tuple[tuple[str, "CType"], ...] = ()  # of a struct
 
     @cached_property
     def size(self) -> int:
@@ -87,8 +87,8 @@ class Type:
     def convert(self, value: Any) -> Any:
         if self.dtype is not None:
             return self.number(value)
-        if self.target is not None and isinstance(value, Pointer):
-            return Pointer(value.block, value.offset, self.target)
+        if self.target is not None and isinstance(value, CPointer):
+            return CPointer(value.block, value.offset, self.target)
         if self.target is None and self.name not in ("void", "auto"):
             raise UnreadableError(f"a value of type {self.name}")
         return value
@@ -113,7 +113,7 @@ class Type:
 @dataclass(frozen=True, slots=True)
 class Number:
     value: Any  # an int or a float; None in an operand of which only the type counts
-    type: Type
+    type: CType
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -124,12 +124,12 @@ def _round_up(size: int, unit: int) -> int:
 
 
 TYPES = {
-    name: Type(name, np.dtype(dtype))
+    name: CType(name, np.dtype(dtype))
     for dtype, names in _NUMBERS.items()
     for name in names.split(", ")
-} | {name: Type(target=Type("void")) for name in ("aclrtStream", "aclrtContext", "string")}
+} | {name: CType(target=CType("void")) for name in ("aclrtStream", "aclrtContext", "string")}
 # As a compiler on this host has it.
-TYPES["char"] = Type("char", np.dtype("uint8" if platform.machine() == "aarch64" else "int8"))
+TYPES["char"] = CType("char", np.dtype("uint8" if platform.machine() == "aarch64" else "int8"))
 BOOL, BYTE, INT = TYPES["bool"], TYPES["uint8_t"], TYPES["int"]
 ZERO = Number(0, INT)
 
@@ -146,7 +146,7 @@ def spelled(words: str) -> str:
 
 
 @dataclass(eq=False)
-class Block:
+class Allocation:
     """A variable or an allocation."""
 
     data: Array
@@ -157,20 +157,20 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Pointer:
-    block: Block
+class CPointer:
+    block: Allocation
     offset: int
-    target: Type
+    target: CType
 
-    def __add__(self, count: int) -> "Pointer":
-        return Pointer(self.block, self.offset + count * self.target.size, self.target)
+    def __add__(self, count: int) -> "CPointer":
+        return CPointer(self.block, self.offset + count * self.target.size, self.target)
 
-    def __sub__(self, count: int) -> "Pointer":
+    def __sub__(self, count: int) -> "CPointer":
         return self + -count
 
-    def members(self) -> dict[str, "Pointer"]:
+    def members(self) -> dict[str, "CPointer"]:
         placed = zip(self.target.members, self.target.offsets, strict=True)
-        return {name: Pointer(self.block, self.offset + at, held) for (name, held), at in placed}
+        return {name: CPointer(self.block, self.offset + at, held) for (name, held), at in placed}
 
     def span(self, size: int) -> Array:
         if not 0 <= self.offset <= self.offset + size <= len(self.block.data):
@@ -185,7 +185,7 @@ class Pointer:
     def load(self) -> Any:
         held = self.target
         if held.count is not None and held.target is not None:
-            return Pointer(self.block, self.offset, held.target)
+            return CPointer(self.block, self.offset, held.target)
         if held.members:
             raise UnreadableError(f"a copy of a whole {held.name}")
         raw = self.span(held.size)
@@ -207,21 +207,21 @@ class Pointer:
         return value
 
 
-def allocate(size: int, target: Type = BYTE, *, fill: int = 0) -> Pointer:
+def allocate(size: int, target: CType = BYTE, *, fill: int = 0) -> CPointer:
     if not 0 <= size <= MAX_BYTES:
         raise UnreadableError(f"an allocation of {size:,} bytes; the limit is {MAX_BYTES:,}")
-    return Pointer(Block(np.full(size, fill, np.uint8)), 0, target)
+    return CPointer(Allocation(np.full(size, fill, np.uint8)), 0, target)
 
 
-def type_of(value: Any) -> Type:
+def type_of(value: Any) -> CType:
     """For `auto`."""
-    if isinstance(value, Pointer | str):
-        return Type(target=value.target if isinstance(value, Pointer) else BYTE)
-    held: Type = value.type
+    if isinstance(value, CPointer | str):
+        return CType(target=value.target if isinstance(value, CPointer) else BYTE)
+    held: CType = value.type
     return held
 
 
-def text_of(value: Pointer | str) -> str:
+def text_of(value: CPointer | str) -> str:
     if isinstance(value, str):
         return value
     return value.block.data[value.offset :].tobytes().partition(b"\0")[0].decode(errors="replace")

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.bisect.build import UnfitError
+from harness.bisect.build import SkipCommitError
 from harness.bisect.checkouts import remove
 from harness.bisect.repository import Repository
 from harness.compiler.toolchain import PACKAGES, packages_in
@@ -15,12 +15,12 @@ from harness.git import GitError
 from harness.identity.reads import Read, What
 from harness.reports.text import listed
 
-_YARDSTICK = ("cases", "goldens")
+_FROM_WORKING_TREE = ("cases", "goldens")
 _KERNELS = "*.pto"  # these follow the history even under cases/
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
+class BisectTarget:
     """A relative path leads from the top of each checkout. An absolute one stays as it is."""
 
     repository: Repository
@@ -41,31 +41,35 @@ class Subject:
     def reads(self) -> list[Read]:
         """What is taken from the working tree. Workers add the files that they read in place."""
         if self.own_history:
-            return [Read.now(What.TREE, self.home / name) for name in _YARDSTICK]
+            return [Read.now(What.TREE, self.home / name) for name in _FROM_WORKING_TREE]
         return [Read.now(What.PROJECT, self.home)]
 
-    def snapshot(self, yardstick: Path) -> None:
+    def snapshot(self, snapshot: Path) -> None:
         """So that the user can go on working, and switch branches, during a long bisect."""
         left_out = shutil.ignore_patterns(_KERNELS, "__pycache__")
-        for name in _YARDSTICK if self.own_history else ():
+        for name in _FROM_WORKING_TREE if self.own_history else ():
             if (self.home / name).is_dir():
                 shutil.copytree(
                     self.home / name,
-                    yardstick / name,
+                    snapshot / name,
                     ignore=left_out,
                     ignore_dangling_symlinks=True,
                 )
 
-    def workspace(self, checkout: Path, yardstick: Path) -> Workspace:
+    def workspace(self, checkout: Path, snapshot: Path) -> Workspace:
         root, toolchain = checkout / self.project, self.toolchain and checkout / self.toolchain
         if self.own_history:
             if not (root.is_dir() and root.resolve().is_relative_to(checkout)):
-                raise UnfitError(f"it has no folder {self.project}")
-            _lay_over(root, yardstick)
+                raise SkipCommitError(f"it has no folder {self.project}")
+            _lay_over(root, snapshot)
         if toolchain is not None and not packages(toolchain):
             if any((toolchain / name).is_dir() for name in PACKAGES):
-                raise UnfitError(f"a package in its folder {self.toolchain} has no __init__.py")
-            raise UnfitError(f"it has none of {', '.join(PACKAGES)} in the folder {self.toolchain}")
+                raise SkipCommitError(
+                    f"a package in its folder {self.toolchain} has no __init__.py"
+                )
+            raise SkipCommitError(
+                f"it has none of {', '.join(PACKAGES)} in the folder {self.toolchain}"
+            )
         return Workspace(root, toolchain)
 
     def check(self, bad: str) -> None:
@@ -89,7 +93,7 @@ class Subject:
             )
 
 
-def subject_of(home: Path, repo: str | None, toolchain: str | None) -> Subject:
+def target_of(home: Path, repo: str | None, toolchain: str | None) -> BisectTarget:
     """From the project's folder, --repo and --toolchain."""
     folder = home if repo is None else Path(repo).expanduser()
     try:
@@ -98,13 +102,13 @@ def subject_of(home: Path, repo: str | None, toolchain: str | None) -> Subject:
         hint = "; --repo names another repository, such as the compiler's" if repo is None else ""
         raise UsageError(f"cannot bisect {folder}: {error}{hint}") from None
     if repo is not None and toolchain is None and _holds(repository, home):
-        return subject_of(home, None, None)
+        return target_of(home, None, None)
     if toolchain is None:
         place = None if repo is None else repository.inside
     else:
         place = _toolchain(repository, Path(toolchain).expanduser(), varies=repo is not None)
     project = repository.inside if repo is None else home
-    return Subject(repository=repository, home=home, project=project, toolchain=place)
+    return BisectTarget(repository=repository, home=home, project=project, toolchain=place)
 
 
 def packages(toolchain: Path | None) -> set[str]:
@@ -136,15 +140,15 @@ def _toolchain(repository: Repository, given: Path, *, varies: bool) -> Path:
     return folder
 
 
-def _lay_over(root: Path, yardstick: Path) -> None:
+def _lay_over(root: Path, snapshot: Path) -> None:
     kernels = {
         file: file.read_bytes() for file in (root / "cases").rglob(_KERNELS) if file.is_file()
     }
-    for name in _YARDSTICK:
+    for name in _FROM_WORKING_TREE:
         remove(root / name)
     # Copied, not linked: a case file may find its kernels by its own resolved path.
-    shutil.copytree(yardstick / "cases", root / "cases")
-    (root / "goldens").symlink_to(yardstick / "goldens")
+    shutil.copytree(snapshot / "cases", root / "cases")
+    (root / "goldens").symlink_to(snapshot / "goldens")
     for file, text in kernels.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(text)

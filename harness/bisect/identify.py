@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from harness.bisect.notebook import Sighting
+from harness.bisect.verdict_log import CaseAtCommit
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.task import Phase, Task
@@ -20,13 +20,13 @@ from harness.results import Result, Status
 
 if TYPE_CHECKING:
     from harness.compiler.source import Source
-    from harness.execute.bench import Bench
+    from harness.execute.context import WorkerContext
 
 
-def examine(runner: Runner, commit: str, task: Task, device: DeviceSpec) -> Sighting:
+def identify(runner: Runner, commit: str, task: Task, device: DeviceSpec) -> CaseAtCommit:
     """Raises `CannotJudgeError` if the commit's compiler does not load."""
     case = task.case
-    alone = Sighting(commit=commit, case=case.id, sample=f"{case.id} {commit}", exact=False)
+    alone = CaseAtCommit(commit=commit, case=case.id, sample=f"{case.id} {commit}", exact=False)
     if not case.name:
         return replace(alone, exact=True, early=_importing(runner, task))
     answer = call_for_case(_Identify(task, device), task, runner)
@@ -68,22 +68,22 @@ class _Identify:
     task: Task
     device: DeviceSpec
 
-    def __call__(self, bench: "Bench") -> _Identified | Result:
+    def __call__(self, context: "WorkerContext") -> _Identified | Result:
         from harness.catalog.case import SkipError
         from harness.execute.attempt import CaseAttempt
         from harness.execute.fingerprint import fingerprint
         from harness.execute.oracles import oracle_for
 
         task, device = self.task, self.device
-        compiled = CaseAttempt(bench, task, device).compile_all()
+        compiled = CaseAttempt(context, task, device).compile_all()
         if isinstance(compiled, Result):
             return compiled
         digest = listing = ""
         with suppress(CaseError, SkipError):  # the run will say so
-            oracle = oracle_for(bench, task, compiled.launch, device)
+            oracle = oracle_for(context, task, compiled.launch, device)
             digest = fingerprint(task.case, compiled, oracle, device, software={})
         if compiled.source is not None:
-            bench.enter(Phase.COMPILE)
+            context.enter(Phase.COMPILE)
             with suppress(CaseError):  # a card's build takes another way through the compiler
                 listing = _write_listing(compiled.source)
         return _Identified(compiled.program.digest, digest, listing)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Outcome(NamedTuple):
+class GoldenStatus(NamedTuple):
     name: str  # a case id, or the path of a file that belongs to none
     state: str
     detail: str = ""

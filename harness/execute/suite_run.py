@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.catalog.arrays import Array, bits
-from harness.catalog.launch import Launch, Operand, PtoFile, Results, Verdict
+from harness.catalog.launch import CheckResult, Launch, Operand, PtoFile, Results
 from harness.devices.guarded import Guarded
 from harness.devices.protocol import DeviceArgument, Execution
 from harness.execute import judge
@@ -32,7 +32,7 @@ Place = tuple[int, int]  # the number of a launch, and of one of its arguments
 
 
 @dataclass(frozen=True)
-class Step:
+class FinishedLaunch:
     """One launch that has run."""
 
     args: list[DeviceArgument]
@@ -44,16 +44,16 @@ class Step:
         return {place: arg for place, arg in firsts.items() if isinstance(arg, Guarded)}
 
 
-class Trial:
+class SuiteRun:
     """The launches of one case, and what its check makes of them."""
 
-    def __init__(self, check: Callable[[Results], Launch | Verdict]) -> None:
+    def __init__(self, check: Callable[[Results], Launch | CheckResult]) -> None:
         self._check = check
-        self._steps: list[Step] = []
+        self._steps: list[FinishedLaunch] = []
         self._buffers: dict[Place, Guarded] = {}
-        self._verdict: Verdict | None = None  # stays None if a launch does not complete
+        self._verdict: CheckResult | None = None  # stays None if a launch does not complete
 
-    def advance(self, step: Step) -> Launch | None:
+    def advance(self, step: FinishedLaunch) -> Launch | None:
         """Take in a launch, and give the next one if there is any."""
         self._buffers |= {(len(self._steps), i): buffer for i, buffer in step.buffers.items()}
         self._steps.append(step)
@@ -77,7 +77,7 @@ class Trial:
             return [*found, self._rejection(self._verdict.failure)]
         everything = {place: np.ones(b.data.nbytes, bool) for place, b in self._buffers.items()}
         if not self._matters(everything):
-            return [*found, _toothless(self._verdict)]
+            return [*found, _proves_nothing(self._verdict)]
         if not found and not any(buffer.changed().any() for buffer in self._buffers.values()):
             return [_NO_EFFECT]
         return found
@@ -147,11 +147,11 @@ class Trial:
                     answer = self._ask(altered)
             except BaseException:  # however a check says no
                 return True
-            if not isinstance(answer, Verdict) or answer.failure is not None:
+            if not isinstance(answer, CheckResult) or answer.failure is not None:
                 return True
         return False
 
-    def _ask(self, altered: Mapping[Place, Array]) -> Launch | Verdict:
+    def _ask(self, altered: Mapping[Place, Array]) -> Launch | CheckResult:
         results: list[dict[int, Array]] = [{} for _ in self._steps]
         for place, buffer in self._buffers.items():
             results[place[0]][place[1]] = altered.get(place, _raw(buffer))
@@ -188,7 +188,7 @@ def _raw(buffer: Guarded) -> Array:
     return buffer.data.reshape(-1).view(np.uint8)
 
 
-def _toothless(verdict: Verdict) -> Finding:
+def _proves_nothing(verdict: CheckResult) -> Finding:
     return Finding(
         kind=Kind.BAD_CASE,
         message="the suite's check also passes when every output is garbage, so it proves nothing",

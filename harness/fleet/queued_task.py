@@ -12,7 +12,7 @@ from harness.results import Attempt, Result
 
 
 @dataclass(eq=False)
-class Ticket:
+class QueuedTask:
     task: Task
     future: Future[Result] = field(default_factory=Future)
     wanted: int = 1  # attempts still to start

@@ -4,22 +4,22 @@ from typing import Protocol
 
 from harness.devices.spec import DeviceSpec
 from harness.execute.task import Task
-from harness.fleet.supervisor import Happening, Visit
+from harness.fleet.supervisor import AttemptReport, SupervisorEvent
 from harness.results import DeviceEvent, DeviceInfo
 
 
-class LaneLostError(Exception):
+class SupervisorLostError(Exception):
     """The supervisor died. `open` starts another on the same device."""
 
 
-class Lane(Protocol):
+class DeviceHandle(Protocol):
     """A `Supervisor`, or a Ray actor around one."""
 
     device: DeviceSpec
 
-    def open(self) -> tuple[DeviceInfo, tuple[Happening, ...]]: ...
+    def open(self) -> tuple[DeviceInfo, tuple[SupervisorEvent, ...]]: ...
 
-    def run(self, task: Task) -> Visit: ...
+    def run(self, task: Task) -> AttemptReport: ...
 
     def close(self) -> None:
         """May be called from another thread, during `open` or `run`."""

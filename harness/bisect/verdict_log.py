@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
+from harness.bisect.evidence import RunCounts
 from harness.identity.log import ReadLog
 from harness.identity.reads import Read, changed
 from harness.paths import cache_dir, write_atomically
@@ -15,42 +16,47 @@ from harness.reports.text import to_json
 from harness.results import Kind, Result
 
 
-class Sighting(msgspec.Struct, frozen=True, kw_only=True, tag=True):
+class CaseAtCommit(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     """What a commit makes of a case."""
 
     commit: str
     case: str
-    sample: str  # the same for commits that must end the same: same program, same launch
+    sample: str  # its fingerprint, if it has one: commits that share it must end the same
     exact: bool  # one run settles it
     listing: str = ""  # names its lowered IR
     early: Result | None = None  # the outcome, if it never gets as far as a device
 
 
-class Ran(msgspec.Struct, frozen=True, tag=True):
+class SampleRun(msgspec.Struct, frozen=True, tag=True):
     sample: str
     result: Result
 
 
-class Unfit(msgspec.Struct, frozen=True, tag=True):
+class SkippedCommit(msgspec.Struct, frozen=True, tag=True):
     commit: str
     why: str
     log: str = ""
 
 
-Entry = Sighting | Ran | Unfit
+Entry = CaseAtCommit | SampleRun | SkippedCommit
 
 
-class Notebook:
+class VerdictLog:
     """Thread-safe for writing. Entries are only ever added, so reading needs no lock."""
 
-    def __init__(self, setting: object, reads: Sequence[Read], *, fresh: bool) -> None:
+    def __init__(
+        self, setting: object, reads: Sequence[Read], *, fresh: bool, on_cards: bool
+    ) -> None:
         name = hashlib.sha256(ascii(setting).encode()).hexdigest()
-        self._path = cache_dir("bisect/notebooks") / f"{name}.jsonl"
+        self._path = cache_dir("bisect/verdicts") / f"{name}.jsonl"
+        self._on_cards = on_cards
         self._lock = threading.Lock()
         self._entries: list[Entry] = []
-        self.sightings: dict[str, dict[str, Sighting]] = defaultdict(dict)  # by case and commit
+        self._counts: dict[tuple[str, bool, int], RunCounts] = {}
+        # By case, then by commit.
+        self.identified: dict[str, dict[str, CaseAtCommit]] = defaultdict(dict)
         self.runs: dict[str, list[Result]] = defaultdict(list)  # by sample
-        self.unfit: dict[str, Unfit] = {}
+        self.skipped: dict[str, SkippedCommit] = {}
         # What the verdicts depend on besides the commits, which are checked out in the cache.
         self.read_log = ReadLog(self._path.with_suffix(".reads.jsonl"))
         earlier = self.read_log.reads()
@@ -68,6 +74,14 @@ class Notebook:
             file.write(_line(entry))
             self._learn(entry)
 
+    def counts(self, found: CaseAtCommit) -> RunCounts:
+        """Commits that share a sample get the same object, until it has run again."""
+        results = [found.early] if found.early else list(self.runs[found.sample])
+        key = (found.sample, found.exact, len(results))
+        if key not in self._counts:
+            self._counts[key] = RunCounts(results, exact=found.exact, on_cards=self._on_cards)
+        return self._counts[key]
+
     def conclude(self) -> None:
         """Forget what the machine may have caused. The next bisect tries that again."""
         with self._lock:
@@ -76,12 +90,12 @@ class Notebook:
     def _learn(self, entry: Entry) -> None:
         self._entries.append(entry)
         match entry:
-            case Sighting():
-                self.sightings[entry.case][entry.commit] = entry
-            case Ran():
+            case CaseAtCommit():
+                self.identified[entry.case][entry.commit] = entry
+            case SampleRun():
                 self.runs[entry.sample].append(entry.result)
-            case Unfit():
-                self.unfit[entry.commit] = entry
+            case SkippedCommit():
+                self.skipped[entry.commit] = entry
 
 
 def _line(entry: Entry) -> bytes:
@@ -89,6 +103,6 @@ def _line(entry: Entry) -> bytes:
 
 
 def _lasts(entry: Entry) -> bool:
-    if isinstance(entry, Ran):
+    if isinstance(entry, SampleRun):
         return not any(each.kind in (Kind.TIMEOUT, Kind.CRASH) for each in entry.result.findings)
-    return isinstance(entry, Sighting) and entry.early is None
+    return isinstance(entry, CaseAtCommit) and entry.early is None

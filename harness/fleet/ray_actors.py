@@ -20,12 +20,13 @@ from harness.devices.spec import DeviceRequest, DeviceSpec
 from harness.errors import CannotJudgeError
 from harness.execute.task import Compiled, Phase, Task, Workspace
 from harness.fleet import shipping
-from harness.fleet.lane import LaneLostError
+from harness.fleet.device_handle import SupervisorLostError
+from harness.fleet.log_relay import send_records
 from harness.fleet.pool import Pool
-from harness.fleet.supervisor import Duty, Happening, Supervisor, Visit
+from harness.fleet.supervisor import AttemptReport, Supervisor, SupervisorConfig, SupervisorEvent
 from harness.results import DeviceInfo, Result
 
-_PULSE_SECONDS = 3.0
+_POLL_SECONDS = 3.0
 _own_node: list[tuple[str, int]] = []  # where the Ray node of this process listens
 
 
@@ -100,32 +101,40 @@ def _compile(tasks: Sequence[Task], device: DeviceSpec) -> list[Compiled | Resul
         return list(pool.compile(tasks, device))
 
 
-_Actor = ray.remote(num_cpus=0)(Supervisor)
+class _LoggingSupervisor(Supervisor):
+    def __init__(self, device: DeviceSpec, config: SupervisorConfig) -> None:
+        send_records()
+        super().__init__(device, config)
 
 
-class RayLane:
+_Actor = ray.remote(num_cpus=0)(_LoggingSupervisor)
+
+
+class ActorHandle:
     """Ray neither restarts the actor nor picks its card: it could come back on another one."""
 
-    def __init__(self, device: DeviceSpec, duty: Duty, host: Host | None = None) -> None:
+    def __init__(
+        self, device: DeviceSpec, config: SupervisorConfig, host: Host | None = None
+    ) -> None:
         self.device = device
-        self._duty, self._host = duty, host
+        self._config, self._host = config, host
         self._actor: Any = None
         self._closed = False
 
-    def open(self) -> tuple[DeviceInfo, tuple[Happening, ...]]:
+    def open(self) -> tuple[DeviceInfo, tuple[SupervisorEvent, ...]]:
         if self._actor is None and not self._closed:
-            duty, placement = self._duty, None
+            config, placement = self._config, None
             if self._host is not None:
-                duty = replace(duty, workspace=self._host.copy_of(duty.workspace))
+                config = replace(config, workspace=self._host.copy_of(config.workspace))
                 placement = self._host.placement
-            self._actor = _Actor.options(scheduling_strategy=placement).remote(self.device, duty)
-        opened: tuple[DeviceInfo, tuple[Happening, ...]] = self._call("open", (), 0)
+            self._actor = _Actor.options(scheduling_strategy=placement).remote(self.device, config)
+        opened: tuple[DeviceInfo, tuple[SupervisorEvent, ...]] = self._call("open", (), 0)
         return opened
 
-    def run(self, task: Task) -> Visit:
+    def run(self, task: Task) -> AttemptReport:
         task = self._host.moved(task) if self._host else task
-        visit: Visit = self._call("run", (task,), sum(map(task.deadlines.of, Phase)))
-        return visit
+        report: AttemptReport = self._call("run", (task,), sum(map(task.deadlines.of, Phase)))
+        return report
 
     def close(self) -> None:
         self._closed = True
@@ -133,12 +142,12 @@ class RayLane:
 
     def _call(self, method: str, args: tuple[object, ...], seconds: float) -> Any:
         if (actor := self._actor) is None:
-            raise LaneLostError("its actor is gone")
+            raise SupervisorLostError("its actor is gone")
         # The actor keeps the real deadlines. This one is for an actor that has itself frozen.
-        limit = seconds + 4 * self._duty.deadlines.start
+        limit = seconds + 4 * self._config.deadlines.start
         try:
             return _get(getattr(actor, method).remote(*args), limit)
-        except LaneLostError:
+        except SupervisorLostError:
             self._kill()
             raise
 
@@ -153,21 +162,21 @@ def _get(reference: Any, limit: float) -> Any:
     deadline = time.monotonic() + limit
     while time.monotonic() < deadline:
         try:
-            return ray.get(reference, timeout=_PULSE_SECONDS)
+            return ray.get(reference, timeout=_POLL_SECONDS)
         except RayTaskError as error:
             raise error.cause from None
         except GetTimeoutError:
             _check_own_node()
         except RayError as error:
-            raise LaneLostError(
+            raise SupervisorLostError(
                 f"Ray lost the actor or its host ({type(error).__name__})"
             ) from None
-    raise LaneLostError(f"no answer from Ray in {limit:g} s")
+    raise SupervisorLostError(f"no answer from Ray in {limit:g} s")
 
 
 def _check_own_node() -> None:
     """Without it Ray fails no call: it just never answers."""
     with socket.socket() as probe:
-        probe.settimeout(_PULSE_SECONDS)
+        probe.settimeout(_POLL_SECONDS)
         if probe.connect_ex(_own_node[0]) == errno.ECONNREFUSED:
-            raise LaneLostError("Ray has died on this host; --resume finishes the run")
+            raise SupervisorLostError("Ray has died on this host; --resume finishes the run")

@@ -9,13 +9,13 @@ import subprocess
 import sys
 import threading
 
-from harness.fleet import family
+from harness.fleet import processes
 
 _KILL_PATIENCE = 15.0
 
 
 def main(command: str) -> int:
-    family.adopt_orphans()
+    processes.adopt_orphans()
     os.nice(10)  # the box is shared, and a case must not time out for want of a core
     shell = subprocess.Popen(command, shell=True, stdin=subprocess.DEVNULL, process_group=0)
     ended, tell = os.pipe()
@@ -27,7 +27,7 @@ def main(command: str) -> int:
     threading.Thread(target=wait, daemon=True).start()
     select.select([sys.stdin, ended], [], [])
     code = shell.returncode
-    family.kill_descendants(_KILL_PATIENCE)
+    processes.kill_descendants(_KILL_PATIENCE)
     return 1 if code is None else code if code >= 0 else 128 - code
 
 

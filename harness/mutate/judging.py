@@ -23,7 +23,7 @@ _LEAST_SECONDS = 3.0
 _SLOWDOWN = 20
 
 
-class Outcome(StrEnum):
+class MutantOutcome(StrEnum):
     CAUGHT = "caught"
     SURVIVED = "survived"
     UNJUDGED = "unjudged"  # the simulator could not run the changed program
@@ -32,8 +32,8 @@ class Outcome(StrEnum):
     NOT_REACHED = "not-reached"
 
 
-class Verdict(NamedTuple):
-    outcome: Outcome
+class MutantVerdict(NamedTuple):
+    outcome: MutantOutcome
     case: str = ""
     finding: Finding | None = None
     runs: int = 0  # cases that had another program
@@ -44,9 +44,9 @@ def templates_of(folder: Path | None) -> Path:
     return folder / "TileOps" if folder and replaced else toolchain.package_dir("TileOps")
 
 
-def judge(runner: Runner, mutant: Mutant, baseline: Baseline) -> Verdict:
+def judge(runner: Runner, mutant: Mutant, baseline: Baseline) -> MutantVerdict:
     if not (requests := baseline.requests_for(mutant)):
-        return Verdict(Outcome.NOT_REACHED)
+        return MutantVerdict(MutantOutcome.NOT_REACHED)
     cases = baseline.cases_for(requests)
     with _mutated(mutant, cases[0].task.workspace) as workspace:
         task = replace(cases[0].task, workspace=workspace)
@@ -57,23 +57,25 @@ def judge(runner: Runner, mutant: Mutant, baseline: Baseline) -> Verdict:
             return digest != baseline.answers[request].digest
 
         # All of a file's top level runs on import, so there only an effect shows that it is used.
-        verdict = Verdict(Outcome.UNCHANGED if mutant.function else Outcome.NOT_REACHED)
+        verdict = MutantVerdict(
+            MutantOutcome.UNCHANGED if mutant.function else MutantOutcome.NOT_REACHED
+        )
         for case in cases:
             verdict = _next(verdict, runner, workspace, case, requests, differs)
-            if verdict.outcome in (Outcome.CAUGHT, Outcome.COMPILE_ERROR):
+            if verdict.outcome in (MutantOutcome.CAUGHT, MutantOutcome.COMPILE_ERROR):
                 break
         runner.replace_worker()
     return verdict
 
 
 def _next(
-    so_far: Verdict,
+    so_far: MutantVerdict,
     runner: Runner,
     workspace: Workspace,
     case: Surveyed,
     requests: set[str],
     differs: Callable[[str], bool],
-) -> Verdict:
+) -> MutantVerdict:
     """The verdict after one more case."""
     task = replace(case.task, workspace=workspace)
     seconds = _LEAST_SECONDS + _SLOWDOWN * case.seconds
@@ -85,35 +87,37 @@ def _next(
         outcome, finding = _of_lost(error)
     else:
         if result is None:
-            return so_far if so_far.runs else Verdict(Outcome.UNCHANGED)
+            return so_far if so_far.runs else MutantVerdict(MutantOutcome.UNCHANGED)
         outcome, finding = _of_result(result)
-    if outcome is Outcome.SURVIVED:
-        kept = so_far if so_far.outcome is Outcome.UNJUDGED else Verdict(outcome)
+    if outcome is MutantOutcome.SURVIVED:
+        kept = so_far if so_far.outcome is MutantOutcome.UNJUDGED else MutantVerdict(outcome)
         return kept._replace(runs=so_far.runs + 1)
-    return Verdict(outcome, task.case.id, finding, so_far.runs + 1)
+    return MutantVerdict(outcome, task.case.id, finding, so_far.runs + 1)
 
 
-def _of_result(result: Result) -> tuple[Outcome, Finding | None]:
-    if result.status.well:
-        return Outcome.SURVIVED, None
+def _of_result(result: Result) -> tuple[MutantOutcome, Finding | None]:
+    if result.status.acceptable:
+        return MutantOutcome.SURVIVED, None
     outcomes = {
-        Status.FAILED: Outcome.CAUGHT,
-        Status.HANG: Outcome.CAUGHT,
-        Status.COMPILE_ERROR: Outcome.COMPILE_ERROR,
+        Status.FAILED: MutantOutcome.CAUGHT,
+        Status.HANG: MutantOutcome.CAUGHT,
+        Status.COMPILE_ERROR: MutantOutcome.COMPILE_ERROR,
     }
     broken = any(finding.kind == Kind.BAD_CASE for finding in result.findings)
-    outcome = Outcome.UNJUDGED if broken else outcomes.get(result.status, Outcome.UNJUDGED)
+    outcome = (
+        MutantOutcome.UNJUDGED if broken else outcomes.get(result.status, MutantOutcome.UNJUDGED)
+    )
     return outcome, result.findings[0]
 
 
-def _of_lost(error: JobError) -> tuple[Outcome, Finding | None]:
+def _of_lost(error: JobError) -> tuple[MutantOutcome, Finding | None]:
     endless = "SIGPROF" in error.finding.message
     finding = error.finding
     if endless:
         finding = Finding(kind=Kind.TIMEOUT, message=f"no end in the {error.phase} phase")
     if error.phase is Phase.COMPILE and not error.killed:
-        return Outcome.COMPILE_ERROR, finding
-    return Outcome.CAUGHT if endless else Outcome.UNJUDGED, finding
+        return MutantOutcome.COMPILE_ERROR, finding
+    return MutantOutcome.CAUGHT if endless else MutantOutcome.UNJUDGED, finding
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a worker keeps between jobs, and the steps that its jobs are made of."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,8 +21,10 @@ from harness.goldens import reference
 from harness.goldens.store import Golden
 from harness.results import Finding, Kind, Status
 
+_log = logging.getLogger(__name__)
 
-class Bench:
+
+class WorkerContext:
     def __init__(
         self,
         workspace: Workspace,
@@ -30,10 +33,15 @@ class Bench:
     ) -> None:
         """`devices` are used in place of the usual ones."""
         self.root = workspace.root
-        self.enter = enter  # tells the supervisor which deadline holds
+        self._set_phase = enter
         self._devices: dict[DeviceSpec, Device] = dict(devices or {})
         self._software: dict[DeviceSpec, dict[str, str]] = {}
         self._card: object = None
+
+    def enter(self, phase: Phase) -> None:
+        """Tells the supervisor which deadline holds."""
+        _log.info("%s phase", phase)
+        self._set_phase(phase)
 
     def device(self, spec: DeviceSpec) -> Device:
         if spec not in self._devices:
@@ -64,12 +72,12 @@ class Bench:
         if case.info.problem is not None:
             raise CaseError(Status.FAILED, case.info.problem)
         self.enter(Phase.SETUP)
-        with self.blaming(info, Kind.BAD_CASE, "the case function failed"):
+        with self.reporting_as(info, Kind.BAD_CASE, "the case function failed"):
             return case.make(arch)
 
     def reference(self, info: CaseInfo, launch: Launch) -> Golden:
         self.enter(Phase.SETUP)
-        with self.blaming(info, Kind.BAD_CASE, "no expected output"):
+        with self.reporting_as(info, Kind.BAD_CASE, "no expected output"):
             return reference.compute(info.id, launch)
 
     def known_output(self, info: CaseInfo, launch: Launch) -> dict[str, Array]:
@@ -77,11 +85,11 @@ class Bench:
         if info.known is None or launch.known_output is None:
             return {}
         self.enter(Phase.SETUP)
-        with self.blaming(info, Kind.BAD_CASE, "known_output failed"):
+        with self.reporting_as(info, Kind.BAD_CASE, "known_output failed"):
             return reference.outputs_of(launch.known_output, launch)
 
     @contextmanager
-    def blaming(self, info: CaseInfo, kind: Kind, context: str) -> Iterator[None]:
+    def reporting_as(self, info: CaseInfo, kind: Kind, context: str) -> Iterator[None]:
         """Whatever the project's code raises becomes a finding that names the place."""
         try:
             yield
@@ -94,7 +102,7 @@ class Bench:
             if is_skip(error):
                 raise SkipError(str(error)) from None
             kind = Kind.CRASH if isinstance(error, MemoryError) else kind
-            finding = loading.blame(error, self.root, kind, context, info.place)
+            finding = loading.finding_from(error, self.root, kind, context, info.place)
             raise RaisedError(status_of([finding]), finding) from None
 
 

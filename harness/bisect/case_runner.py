@@ -1,0 +1,168 @@
+"""Compile cases at a commit, and run those whose program no device has seen yet."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from harness.bisect.build import SkipCommitError
+from harness.bisect.evidence import RunCounts
+from harness.bisect.identify import identify
+from harness.bisect.stop import StopSignal
+from harness.bisect.verdict_log import SampleRun, VerdictLog
+from harness.bisect.workspaces import NotNeededError
+from harness.catalog.listing import CaseInfo
+from harness.devices.spec import cores
+from harness.errors import CannotJudgeError
+from harness.execute.task import NONDETERMINISTIC, Task, Workspace
+from harness.fleet.fleet import Fleet
+from harness.fleet.pool import Pool
+from harness.fleet.runner import Runner
+from harness.results import Result, Status
+from harness.session.options import Options
+from harness.session.tasks import task_for
+
+T = TypeVar("T")
+RunsLacking = Callable[[CaseInfo, RunCounts], int]
+
+_CASES_PER_WORKER = 25  # a worker is slow to change commits, so a few cases are not worth sharing
+
+
+class CaseRunner:
+    """Many threads use it at once, one for each commit. All that it learns goes to the log."""
+
+    def __init__(self, options: Options, fleet: Fleet, log: VerdictLog, stop: StopSignal) -> None:
+        self.options = options
+        self._fleet, self._log, self._stop = fleet, log, stop
+        self._pool = Pool()
+        self._lock = threading.RLock()
+        self._running: dict[str, Future[None]] = {}  # by sample
+        self._fleet_is_sized = False
+        self.launches = 0
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stop.set()
+        self._pool.close()
+
+    def on_cpu(self, use: Callable[[Runner], T]) -> T:
+        return self._stop.result_of(self._pool.lend(use))
+
+    def identify(
+        self,
+        commit: str,
+        workspace: Workspace,
+        cases: Sequence[CaseInfo],
+        needed: Callable[[], bool],
+    ) -> None:
+        """Log what the commit makes of each case. Raises `SkipCommitError` or `NotNeededError`."""
+        # A card cannot compile, so its binary must be in the cache whatever the log knows.
+        if self._fleet.simulated:
+            cases = [case for case in cases if commit not in self._log.identified.get(case.id, ())]
+        tasks = [self._task(case, workspace) for case in cases]
+
+        def identify_some(first: int, runner: Runner) -> None:
+            if first == 0 and not needed():
+                raise NotNeededError
+            for task in tasks[first : first + _CASES_PER_WORKER]:
+                self._identify(runner, commit, task)
+
+        starts = range(0, len(tasks), _CASES_PER_WORKER)
+        jobs = [self._pool.lend(partial(identify_some, first)) for first in starts]
+        try:
+            for job in jobs:  # none may be left in the checkout, which goes when we raise
+                self._stop.wait(job)
+            for job in jobs:
+                job.result()
+        except CannotJudgeError as error:
+            why, _, output = str(error).partition("\n")
+            raise SkipCommitError(why.removesuffix(":"), output) from None
+
+    def run(
+        self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo], lacking: RunsLacking
+    ) -> None:
+        """Until no case lacks runs. A program that another commit has under way is waited for."""
+        while waits := self._start(commit, workspace, cases, lacking):
+            for future in waits:
+                self._stop.result_of(future)
+
+    def _identify(self, runner: Runner, commit: str, task: Task) -> None:
+        found = identify(runner, commit, task, self._fleet.specs[0])
+        if found.early is not None:
+            if found.early.status is Status.NOT_RUN:
+                raise CannotJudgeError(found.early.findings[0].message)
+            found = replace(found, early=_without_paths(found.early, task.workspace))
+        self._stop.check()
+        self._log.add(found)
+
+    def _start(
+        self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo], lacking: RunsLacking
+    ) -> list[Future[None]]:
+        waits, tasks = [], {}
+        with self._lock:
+            self._size_fleet(commit, cases)
+            for case in cases:
+                found = self._log.identified[case.id][commit]
+                runs = 0 if found.early else lacking(case, self._log.counts(found))
+                if not runs:
+                    continue
+                if found.sample not in self._running:
+                    self._running[found.sample] = Future()
+                    tasks[found.sample] = self._repeated(self._task(case, workspace), runs)
+                waits.append(self._running[found.sample])
+        futures = self._fleet.submit(list(tasks.values()), compiled=True)
+        for sample, future in zip(tasks, futures, strict=True):
+            future.add_done_callback(partial(self._arrived, sample, workspace))
+        return waits
+
+    def _task(self, case: CaseInfo, workspace: Workspace) -> Task:
+        return task_for(case, replace(workspace, read_log=self._log.read_log.path), self.options)
+
+    def _repeated(self, task: Task, runs: int) -> Task:
+        case = task.case
+        if runs > 1 and self.options.repeat == 1:  # our own repeats must not make it flaky
+            case = replace(case, tags=(*case.tags, NONDETERMINISTIC))
+        return replace(task, case=case, repeat=runs)
+
+    def _size_fleet(self, commit: str, cases: Sequence[CaseInfo]) -> None:
+        """A simulated program only ever waits for a core, and each device is slow to start."""
+        exact = all(self._log.identified[case.id][commit].exact for case in cases)
+        if not self._fleet_is_sized and exact and self._fleet.simulated:
+            del self._fleet.specs[cores() :]
+        self._fleet_is_sized = True
+
+    def _arrived(self, sample: str, workspace: Workspace, future: Future[Result]) -> None:
+        result = _without_paths(future.result(), workspace)
+        with self._lock:
+            if self._stop.is_set:  # its checkout may have been removed while it ran
+                return
+            waited = self._running.pop(sample)
+            try:
+                if result.status is Status.NOT_RUN:  # that tells of the devices, not of the commit
+                    raise CannotJudgeError(self._fleet.problem or result.findings[0].message)
+                self.launches += len(result.attempts)
+                self._log.add(SampleRun(sample, result))
+                waited.set_result(None)
+            except Exception as error:
+                waited.set_exception(error)
+
+
+def _without_paths(result: Result, workspace: Workspace) -> Result:
+    """The path of the checkout differs by commit, and will be gone."""
+
+    def plain(text: str) -> str:
+        for folder in filter(None, (workspace.toolchain, workspace.root)):
+            text = text.replace(f"{folder}{os.sep}", "")
+        return text
+
+    findings = tuple(
+        replace(
+            each, message=plain(each.message), detail=plain(each.detail), source=plain(each.source)
+        )
+        for each in result.findings
+    )
+    return replace(result, findings=findings, output=plain(result.output))
