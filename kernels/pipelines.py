@@ -92,7 +92,7 @@ def double_buffered(arch: str, without: str = "") -> Any:
 
     primed = 1 if without == "priming" else 2
 
-    @jit(arch, mode="explicit", kernel_kind="vector")
+    @jit(arch, mode="explicit")
     def double_buffered(x: floats, y: floats, trips: pto.i32):
         both_slots(pto.set_flag, primed)
         for index in range(0, trips, 2):

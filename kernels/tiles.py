@@ -32,8 +32,10 @@ LAYOUTS = {
 }
 
 
-def jit(arch: str, **options: Any) -> Callable[[Any], Any]:
-    return pto.jit(target=arch, backend="vpto" if arch == "a5" else "emitc", **options)
+def jit(arch: str, kernel_kind: str = "vector", **options: Any) -> Callable[[Any], Any]:
+    """Without a kind, PTODSL would build the kernel for the mixed core."""
+    backend = "vpto" if arch == "a5" else "emitc"
+    return pto.jit(target=arch, backend=backend, kernel_kind=kernel_kind, **options)
 
 
 def gm(dtype: str) -> Any:
