@@ -106,6 +106,7 @@ class Result(Struct, frozen=True, kw_only=True):
     outputs: str = ""  # digest of what the kernel wrote
     fingerprint: str = ""  # digest of everything that decides the verdict
     unchanged: bool = False  # left out by --changed: skipped, and never counted as run
+    level: str = ""  # at which the simulator ran its kernel: "micro" or "tile"
 
     @property
     def family(self) -> str:

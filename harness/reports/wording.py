@@ -81,11 +81,20 @@ def evidence(run: Run) -> str:
     if run.provenance.compile_only:
         return f"Compile only, for {run.provenance.arch or 'the default target'}: no kernel ran."
     if is_simulated(run):
-        return f"Simulated, not a hardware result: {fleet(run.devices) or 'no device started'}."
+        devices = fleet(run.devices) or "no device started"
+        return f"Simulated, not a hardware result: {devices}{_levels(run)}."
     if not run.devices:
         return "No device was used."
     hosts = sorted({device.host for device in run.devices})
     return f"On hardware: {fleet(run.devices)} of {listed(hosts)}."
+
+
+def _levels(run: Run) -> str:
+    """As in ", at the tile level"."""
+    found = Counter(one_line(case.level, 20) for case in run.cases if case.level).most_common()
+    if len(found) == 1:
+        return f", at the {found[0][0]} level"
+    return "".join(f", {plural(count, 'case')} at the {level} level" for level, count in found)
 
 
 def notes(run: Run) -> list[str]:
