@@ -48,7 +48,7 @@ class Argument(Struct, frozen=True):
     bits: int
 
 
-class Check(Struct, frozen=True, kw_only=True):
+class ExtentCheck(Struct, frozen=True, kw_only=True):
     op: str
     line: int  # in the source's text
     axis: int
@@ -65,30 +65,32 @@ class _Variant(Struct, frozen=True, kw_only=True):
 
 
 class _Analysis(Struct, frozen=True, kw_only=True):
-    checks: tuple[Check, ...]
+    checks: tuple[ExtentCheck, ...]
     variants: tuple[_Variant, ...] = ()  # the quickest first
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    checks: tuple[Check, ...] = ()
-    program: str = ""  # a lowered variant, with the ops of sim/ops/shape_checks.py
+class ShapePlan:
+    checks: tuple[ExtentCheck, ...] = ()
+    program: str = ""  # a lowered variant, with the ops of sim/ops/common/shape_checks.py
     uses_memory: bool = False
     problem: str = ""  # why there is no program, though a check needs one
 
 
 @lru_cache(maxsize=64)
-def plan_for(source: Source) -> Plan:
+def plan_for(source: Source) -> ShapePlan:
     if not any(word in source.text for word in _WORDS):
-        return Plan()
+        return ShapePlan()
     analysis, problem = _stored_analysis(source), ""
     for variant in analysis.variants:
         try:
             program = _with_own_ops(lower(replace(source, text=variant.text)).text)
-            return Plan(checks=analysis.checks, program=program, uses_memory=variant.uses_memory)
+            return ShapePlan(
+                checks=analysis.checks, program=program, uses_memory=variant.uses_memory
+            )
         except CaseError as error:  # ptoas may refuse a part of a kernel that it takes whole
             problem = error.finding.message
-    return Plan(checks=analysis.checks, problem=problem)
+    return ShapePlan(checks=analysis.checks, problem=problem)
 
 
 def _stored_analysis(source: Source) -> _Analysis:
@@ -105,7 +107,7 @@ def _stored_analysis(source: Source) -> _Analysis:
 
 def _analyse(source: Source) -> _Analysis:
     module = parse(source.text, source.arch)
-    checks: list[Check] = []
+    checks: list[ExtentCheck] = []
     reports = []
     uses = [(_line(use.op), use) for use in doubtful_uses(module.operation)]
     for line, use in sorted(uses, key=itemgetter(0)):
@@ -113,7 +115,7 @@ def _analyse(source: Source) -> _Analysis:
         if not numbers:
             reports.append(_insert_report(use, len(checks)))
         checks.append(
-            Check(op=use.op.name, line=line, axis=use.axis, shape=use.shape, numbers=numbers)
+            ExtentCheck(op=use.op.name, line=line, axis=use.axis, shape=use.shape, numbers=numbers)
         )
     if not reports:
         return _Analysis(checks=tuple(checks))
@@ -127,7 +129,9 @@ def _analyse(source: Source) -> _Analysis:
 def _line(op: Any) -> int:
     """The bindings give a location only as text. Zero unless it is in the parsed text."""
     file, _, place = str(op.location).partition(":")
-    return int(place.partition(":")[0]) if file == 'loc("-"' else 0
+    if file == 'loc("-"':
+        return int(place.partition(":")[0])
+    return 0
 
 
 def _known_at_launch(use: Use, entry: str) -> tuple[int | Argument, ...]:
@@ -228,7 +232,7 @@ def _is_scalar(op: Any) -> bool:
 
 
 def _with_own_ops(lowered: str) -> str:
-    """Puts in the ops of sim/ops/shape_checks.py."""
+    """Puts in the ops of sim/ops/common/shape_checks.py."""
     # They belong to no dialect, which only a context of its own may allow.
     with make_context() as context:
         context.enable_multithreading(False)

@@ -88,20 +88,26 @@ def parameters(function: Any) -> list[Any]:
 
 def maker(value: Any) -> Any:
     """The op whose result this is. None for the argument of a block."""
-    return value.owner.operation if ir.OpResult.isinstance(value) else None
+    if ir.OpResult.isinstance(value):
+        return value.owner.operation
+    return None
 
 
 def uncast(number: Number) -> Number:
     """Sees through constants, and through casts that keep the value."""
-    if isinstance(number, int) or (op := maker(number)) is None:
+    if isinstance(number, int):
+        return number
+    op = maker(number)
+    if op is None:
         return number
     if op.name in ("arith.constant", "pto.constant"):
         # An unsigned constant that reads as negative is left to the running kernel.
         value = op.attributes["value"].value
-        return value if value >= 0 else number
-    if _is_signed(op, "arith.index_cast", "pto.index_cast") and ir.IndexType.isinstance(
-        number.type
-    ):
+        if value >= 0:
+            return value
+        return number
+    is_index = ir.IndexType.isinstance(number.type)
+    if is_index and _is_signed(op, "arith.index_cast", "pto.index_cast"):
         return uncast(op.operands[0])
     return number
 

@@ -1,5 +1,6 @@
-"""The simulated a5 core as a device."""
+"""The simulator as a device."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +9,7 @@ from typing import Any
 
 from harness import sim
 from harness.compiler.lowering import Lowered, lower
-from harness.compiler.shape_checks import Plan, plan_for
+from harness.compiler.shape_checks import ShapePlan, plan_for
 from harness.compiler.source import Source
 from harness.devices.guarded import Guarded
 from harness.devices.protocol import DeviceArgument, Execution, Program
@@ -20,10 +21,11 @@ from harness.results import Finding, Kind, Status
 
 class SimulatedDevice:
     def build(self, source: Source, kernel: Any) -> Program:
-        if source.arch == "a5" and source.backend == "vpto":
-            return LoweredProgram(lower(source), source, plan_for(source))
+        target = sim.TARGETS.get(source.arch)
+        if target and source.backend in target.backends:
+            return LoweredProgram(lower(source), source, target, plan_for(source))
         # ptoas must still accept it, which is all that --compile-only asks.
-        return _OutOfReach(lower(source, source.backend).digest, source)
+        return _UnsupportedProgram(lower(source, source.backend).digest, source)
 
     def adopt(self, function: Callable[..., Any]) -> Program:
         try:
@@ -51,20 +53,25 @@ _translated = lru_cache(maxsize=64)(sim.load)
 class LoweredProgram:
     lowered: Lowered
     source: Source
-    shape_checks: Plan
+    target: sim.Target
+    shape_checks: ShapePlan
 
     @property
     def digest(self) -> str:
         return self.lowered.digest
 
     def simulate(
-        self, args: Sequence[DeviceArgument], grid: int, *, record: bool = False
+        self, args: Sequence[DeviceArgument], grid: int, listener: sim.Listener | None = None
     ) -> sim.Outcome:
-        program = _translated(self.lowered.text, self.lowered.entry)
-        return sim.run(program, _arguments(args), grid=grid, record=record)
+        program = _translated(self.lowered.text, self.lowered.entry, self.target)
+        return sim.run(
+            program, _arguments(args), grid=grid, batching=_batching(), listener=listener
+        )
 
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
-        shapes = ShapeCheck(self.shape_checks, self.source, _arguments(args))
+        shapes = ShapeCheck(
+            self.shape_checks, self.source, self.target, _arguments(args), batching=_batching()
+        )
         outcome = self.simulate(args, grid)
         return Execution(
             findings=shapes.findings(grid, outcome),
@@ -73,6 +80,10 @@ class LoweredProgram:
             undefined=outcome.undefined,
             overrun=outcome.overrun,
         )
+
+
+def _batching() -> bool:
+    return os.environ.get("PTO_HARNESS_NO_BATCH", "") in ("", "0")
 
 
 def _arguments(args: Sequence[DeviceArgument]) -> list[sim.Buffer | int | float]:
@@ -85,14 +96,19 @@ def _arguments(args: Sequence[DeviceArgument]) -> list[sim.Buffer | int | float]
 
 
 @dataclass(frozen=True)
-class _OutOfReach:
+class _UnsupportedProgram:
     digest: str
     source: Source
 
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+        supported = " or ".join(
+            f"target {target.name} with backend {backend}"
+            for target in sim.TARGETS.values()
+            for backend in target.backends
+        )
         finding = Finding(
             kind=Kind.UNSUPPORTED,
-            message=f"the simulator runs target a5 with backend vpto; {self.source.entry} has "
+            message=f"the simulator runs {supported}; {self.source.entry} has "
             f"target {self.source.arch} with backend {self.source.backend}",
             hint="run it on an NPU, or pass --compile-only",
             source=self.source.place,

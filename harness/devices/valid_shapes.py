@@ -8,13 +8,13 @@ from itertools import count
 import numpy as np
 
 from harness import sim
-from harness.compiler.shape_checks import Argument, Check, Plan
+from harness.compiler.shape_checks import Argument, ExtentCheck, ShapePlan
 from harness.compiler.source import Source
 from harness.results import Finding, Kind
-from harness.sim.core import Core
-from harness.sim.faults import CannotBatchError
-from harness.sim.ops.shape_checks import listener
-from harness.sim.values import Scalar, signed
+from harness.sim.machine.core import Core
+from harness.sim.machine.faults import CannotBatchError
+from harness.sim.machine.values import Scalar, signed
+from harness.sim.ops.common.shape_checks import on_extent
 
 # A kernel that was stopped may have been in a loop that is far too long to follow to its end.
 _REPORTS_AFTER_A_STOP = 100_000
@@ -29,10 +29,18 @@ class ShapeCheck:
     """Make it before the launch, while the buffers hold what the kernel starts with."""
 
     def __init__(
-        self, plan: Plan, source: Source, args: Sequence[sim.Buffer | int | float]
+        self,
+        plan: ShapePlan,
+        source: Source,
+        target: sim.Target,
+        args: Sequence[sim.Buffer | int | float],
+        *,
+        batching: bool,
     ) -> None:
         self._plan = plan
         self._source = source
+        self._target = target
+        self._batching = batching
         self._args = list(args)
         if plan.program:
             copies = {arg: self._copy(arg) for arg in args if isinstance(arg, sim.Buffer)}
@@ -42,7 +50,8 @@ class ShapeCheck:
         """Those of the launch, after the first shape that is too large, which may cause them."""
         if any(each.kind == Kind.DEVICE_ERROR for each in launched.findings):
             return launched.findings  # such as the kernel's own assertion that the shape fits
-        if not (found := self._first_fault(grid, launched.completed)):
+        found = self._first_fault(grid, launched.completed)
+        if not found:
             return launched.findings
         # The kernel is at fault even if the simulator lacks one of its ops.
         return found + tuple(each for each in launched.findings if each.kind != Kind.UNSUPPORTED)
@@ -78,23 +87,23 @@ class ShapeCheck:
             if _exceeds(check, numbers):
                 if core.batch:  # its values are guesses until it has ended
                     raise CannotBatchError
-                raise _FinishedError(self._finding(check, numbers, core.name))
+                raise _FinishedError(self._finding(check, numbers, core.id.name))
             if not completed and next(reports) > _REPORTS_AFTER_A_STOP:
                 raise _FinishedError
 
-        token = listener.set(on_report)
+        token = on_extent.set(on_report)
         try:
-            program = _translated(self._plan.program, self._source.entry)
-            outcome = sim.run(program, self._args, grid=grid)
+            program = _translated(self._plan.program, self._source.entry, self._target)
+            outcome = sim.run(program, self._args, grid=grid, batching=self._batching)
         except _FinishedError as finished:
             return finished.args
         finally:
-            listener.reset(token)
+            on_extent.reset(token)
         if completed and not outcome.completed:
             return (self._unchecked(outcome.findings[0].message),)
         return ()
 
-    def _finding(self, check: Check, numbers: Sequence[int], core: str = "") -> Finding:
+    def _finding(self, check: ExtentCheck, numbers: Sequence[int], core: str = "") -> Finding:
         valid, *offsets = numbers
         extent = check.shape[check.axis]
         tile = f"a tile of {'x'.join(map(str, check.shape))}"
@@ -126,7 +135,7 @@ class ShapeCheck:
         )
 
 
-def _exceeds(check: Check, numbers: Sequence[Scalar]) -> bool:
+def _exceeds(check: ExtentCheck, numbers: Sequence[Scalar]) -> bool:
     valid, *offsets = numbers
     start = sum(offsets)
     outside = (start < 0) | (start + valid > check.shape[check.axis])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from harness.explain.job import Explanation
+from harness.explain.explanation import Explanation
 from harness.reports.terminal import Line, failure_text, say
 from harness.reports.text import one_line, printable
 

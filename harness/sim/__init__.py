@@ -1,8 +1,22 @@
-"""The simulated core: runs what ptoas lowers for a5, and checks every access."""
+"""The simulator: runs what ptoas lowers on a model of the core, and checks every access."""
 
 from harness.sim.execution import Outcome, run
-from harness.sim.memory import Buffer
-from harness.sim.program import Program, load
-from harness.sim.state import Region, Transfer
+from harness.sim.machine.listener import Listener, Region
+from harness.sim.machine.memory import Buffer
+from harness.sim.machine.pipes import Pipe
+from harness.sim.machine.target import Target
+from harness.sim.program.loading import LoadedProgram, load
+from harness.sim.targets import TARGETS
 
-__all__ = ["Buffer", "Outcome", "Program", "Region", "Transfer", "load", "run"]
+__all__ = [
+    "TARGETS",
+    "Buffer",
+    "Listener",
+    "LoadedProgram",
+    "Outcome",
+    "Pipe",
+    "Region",
+    "Target",
+    "load",
+    "run",
+]

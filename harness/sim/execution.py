@@ -1,111 +1,116 @@
 """Runs a program on a grid of blocks, and gathers what it finds."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from harness.results import Finding, Kind
-from harness.sim import leftovers
-from harness.sim.batch.loops import run_blocks
-from harness.sim.batch.plan import FEWEST_BLOCKS
-from harness.sim.core import Core
-from harness.sim.faults import FaultError, UnsupportedError
-from harness.sim.findings import Findings, finding
-from harness.sim.memory import UNWRITTEN, Buffer, Memory
-from harness.sim.pipes import Pipe, Post, Wait
-from harness.sim.places import Spill, elements, place, tile_shape
-from harness.sim.program import Program, lacks
-from harness.sim.races import Races, Suspects
-from harness.sim.state import BUFFER_SPACING, Cluster, Launch, Transfer
-from harness.sim.translate import Mode
+from harness.results import Finding
+from harness.sim.ir import Op
+from harness.sim.machine import leftovers
+from harness.sim.machine.batch.loops import run_blocks
+from harness.sim.machine.batch.plan import FEWEST_BLOCKS
+from harness.sim.machine.core import Core, CoreId
+from harness.sim.machine.deadlocks import deadlock
+from harness.sim.machine.findings import Findings
+from harness.sim.machine.listener import Listener
+from harness.sim.machine.memory import UNWRITTEN, Buffer, Memory, Pointer
+from harness.sim.machine.places import Spill, elements, place, tile_shape
+from harness.sim.machine.races import Races, Suspects
+from harness.sim.machine.state import BUFFER_SPACING, Batching, Cluster, LaunchState
+from harness.sim.machine.turns import RunningCore, StoppedError, take_turns
+from harness.sim.machine.values import Array, signed
+from harness.sim.program.loading import LoadedProgram
+from harness.sim.program.translate import CodeMode
 from harness.sim.types import Type
-from harness.sim.values import Array, Pointer, signed
 
 Argument = Buffer | int | float
-Running = dict[Core, Generator[Pipe, None, Any] | None]  # None once its scalar pipe has ended
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     findings: tuple[Finding, ...]
     completed: bool  # False if a fault stopped the run, so the outputs mean nothing
-    transfers: tuple[Transfer, ...] = ()
     tiles: dict[str, tuple[int, int]] = field(default_factory=dict)  # the usual store of each
-    batched: int = 0  # loop iterations and blocks that ran on the fast path
+    batched: int = 0  # loop iterations and blocks that ran in batches
     undefined: dict[str, Array] = field(default_factory=dict)  # marks bytes, in outputs with any
     overrun: Spill | None = None  # of the store past a buffer that ended the run
 
 
-class _StoppedError(Exception):
-    """The finding that says why is already recorded."""
-
-
 def run(
-    program: Program,
+    program: LoadedProgram,
     args: Sequence[Argument],
     *,
     grid: int = 1,
-    fast: bool = True,
-    record: bool = False,
+    batching: bool = True,
+    listener: Listener | None = None,
 ) -> Outcome:
-    """`fast=False` runs every iteration by itself. `record` keeps a log of the transfers."""
+    """`batching=False` runs every iteration by itself."""
     if program.unsupported:
-        return Outcome(program.unsupported, completed=False)
+        return Outcome(findings=program.unsupported, completed=False)
     buffers = list(dict.fromkeys(each for each in args if isinstance(each, Buffer)))
     initial = {each: each.data.copy() for each in buffers if each.role != "in"}
+    findings = Findings()
     plans: dict[object, Any] = {}  # a second run need not learn them again
 
-    def attempt(findings: Findings, marked: Suspects) -> tuple[Launch, bool]:
-        memories = [Memory.of(each, (i + 1) * BUFFER_SPACING) for i, each in enumerate(buffers)]
-        races = Races(findings, marked)
-        launch = Launch(grid, fast, memories, findings, races, [] if record else None, plans)
-        with np.errstate(all="ignore"):
-            return launch, _launch(program, launch, args)
+    def new_launch(marked: Suspects, listener: Listener | None) -> LaunchState:
+        return LaunchState(
+            target=program.target,
+            grid=grid,
+            buffers=[Memory.of(each, (i + 1) * BUFFER_SPACING) for i, each in enumerate(buffers)],
+            findings=findings,
+            races=Races(program.target, findings, marked),
+            batching=Batching(batching, plans),
+            listener=listener,
+        )
 
-    launch, completed = attempt(Findings(), {})
-    if launch.races.suspects:
-        for buffer, data in initial.items():
-            buffer.data[...] = data
-        attempt(launch.findings, launch.races.suspects)
+    with np.errstate(all="ignore"):
+        launch = new_launch({}, listener)
+        completed = _run_grid(program, launch, args)
+        if launch.races.suspects:
+            # A second run makes the suspected bytes undefined, to see whether they reach anything.
+            for buffer, data in initial.items():
+                buffer.data[...] = data
+            _run_grid(program, new_launch(launch.races.suspects, None), args)
     # The commonest store shape comes last, and so it stays.
     stores = reversed(launch.stores.most_common())
-    tiles = {memory.name: tile_shape(memory, layout) for (memory, layout), _ in stores}
-    transfers = tuple(launch.transfers or ())
     outputs = [memory for memory in launch.buffers if memory.buffer in initial]
-    undefined = {m.name: m.undef != 0 for m in outputs if not m.defined(0, m.size)}
     return Outcome(
-        launch.findings.all(),
-        completed,
-        transfers,
-        tiles,
-        launch.batched,
-        undefined,
-        launch.overrun,
+        findings=findings.all(),
+        completed=completed,
+        tiles={memory.name: tile_shape(memory, layout) for (memory, layout), _ in stores},
+        batched=launch.batching.count,
+        undefined={m.name: m.undef != 0 for m in outputs if not m.defined(0, m.size)},
+        overrun=launch.overrun,
     )
 
 
-def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:
+def _run_grid(program: LoadedProgram, launch: LaunchState, args: Sequence[Argument]) -> bool:
+    """Tells whether the kernel ran to its end."""
     parameters = program.entries[0].regions[0][0].arguments
     if len(args) != len(parameters):
         raise TypeError(f"the kernel takes {len(parameters)} arguments, not {len(args)}")
     values = [_argument(launch, a, p.type) for a, p in zip(args, parameters, strict=True)]
-    running: Running = {}
+    mode = CodeMode(watched=launch.listener is not None)
+    waiting: list[RunningCore] = []  # for cores of later blocks
     try:
         blocks = range(launch.grid)
         while blocks:
-            cores = _cores(program, launch, blocks[0])
-            code = {core: program.body(core.entry, Mode())(core, *values) for core in cores}
-            running |= _advance(launch, code)
+            started = [
+                RunningCore(core, program.body(entry, mode)(core, *values))
+                for core, entry in _cores(program, launch, blocks[0])
+            ]
+            waiting += take_turns(launch, started)
             blocks = blocks[1:]
-            if launch.fast and len(cores) == 1 and not running:
-                blocks = _batch_blocks(program, cores[0], values, blocks)
-        if running := _advance(launch, running):
-            launch.findings.fatal = _deadlock(running)
-            return False
-    except _StoppedError:
+            if launch.batching.enabled and len(started) == 1 and not waiting:
+                blocks = _batch_blocks(program, mode, started[0].core, values, blocks)
+        waiting = take_turns(launch, waiting)
+    except StoppedError:
+        return False
+    if waiting:
+        launch.findings.fatal = deadlock([each.core for each in waiting])
         return False
     leftovers.check_semaphores(launch)
     for memory in launch.buffers:
@@ -113,7 +118,7 @@ def _launch(program: Program, launch: Launch, args: Sequence[Argument]) -> bool:
     return True
 
 
-def _argument(launch: Launch, argument: Argument, expected: Type) -> Any:
+def _argument(launch: LaunchState, argument: Argument, expected: Type) -> Any:
     if isinstance(argument, Buffer) != (expected.kind == "ptr"):
         raise TypeError(f"{type(argument).__name__} given for a parameter of type {expected.text}")
     if isinstance(argument, Buffer):
@@ -123,90 +128,49 @@ def _argument(launch: Launch, argument: Argument, expected: Type) -> Any:
     return expected.dtype.type(argument)
 
 
-def _cores(program: Program, launch: Launch, block: int) -> list[Core]:
+def _cores(program: LoadedProgram, launch: LaunchState, block: int) -> list[tuple[Core, Op]]:
+    """The cores of a block, each with the function that it runs."""
     mixed = len(program.entries) > 1
-    cluster = Cluster(launch, block, vector_cores=2 if mixed else 1)
+    cluster = Cluster(launch, vector_cores=launch.target.vector_cores_per_cube if mixed else 1)
     cores = []
     for entry in program.entries:
-        for subblock in range(cluster.vector_cores if entry.core_kind == "vector" else 1):
-            names = [f"vector core {subblock}" if entry.core_kind == "vector" else "the cube core"]
-            names = names * mixed + [f"block {block}"] * (launch.grid > 1)
-            cores.append(Core(cluster, entry, subblock, " of ".join(names)))
+        kind = entry.core_kind
+        roles = ["the cube core"]
+        if kind == "vector":
+            roles = [f"vector core {subblock}" for subblock in range(cluster.vector_cores)]
+        for subblock, role in enumerate(roles):
+            # A name says only what tells the core from the others.
+            parts = []
+            if mixed:
+                parts.append(role)
+            if launch.grid > 1:
+                parts.append(f"block {block}")
+            core = Core(cluster, CoreId(block, kind, subblock, " of ".join(parts)), entry)
+            cores.append((core, entry))
     return cores
 
 
-def _batch_blocks(program: Program, last: Core, values: list[Any], blocks: range) -> range:
-    """Runs blocks in batches for as long as that works, and gives those that are left."""
+def _batch_blocks(
+    program: LoadedProgram, mode: CodeMode, last: Core, values: list[Any], blocks: range
+) -> range:
+    """Runs blocks of one core in batches for as long as that works. Gives those that are left."""
 
     def start(block: int) -> Core:
-        return _cores(program, last.launch, block)[0]
+        [(core, _)] = _cores(program, last.launch, block)
+        return core
 
-    body = partial(program.body, last.entry, Mode(batch=True))
+    body = partial(program.body, program.entries[0], mode._replace(batch=True))
+    # If a loop inside the block runs in wider batches than the blocks could, that is quicker.
     while len(blocks) >= max(last.widest_batch, FEWEST_BLOCKS):
-        if not (done := run_blocks(start, body, values, blocks)):
+        done = run_blocks(start, body, values, blocks)
+        if not done:
             break
         blocks = blocks[done:]
     return blocks
 
 
-def _advance(launch: Launch, cores: Running) -> Running:
-    """Runs cores in turn until none can go on, and gives those that still wait."""
-    while ready := [core for core, code in cores.items() if code and not _stalled(core)]:
-        for core in ready:
-            cores[core] = _turn(launch, core, cores[core])
-    waiting = {core for core in cores if any(pipe.queue for pipe in core.pipes.values())}
-    for cluster in {core.cluster for core in cores} - {core.cluster for core in waiting}:
-        launch.races.forget(cluster.memories.values())
-    for core in cores:
-        if core not in waiting:
-            leftovers.check_core(core)
-            launch.races.caches.forget(core.scalar)
-    return {core: code for core, code in cores.items() if core in waiting}
-
-
-def _stalled(core: Core) -> bool:
-    return bool(core.awaited and core.awaited.queue)
-
-
-def _turn(launch: Launch, core: Core, code: Any) -> Any:
-    try:
-        core.awaited = next(code, None)
-        core.check_races()
-    except FaultError as fault:
-        op = fault.op or core.op
-        message = f"{op} {fault.message}" + (f", on {core.name}" if core.name else "")
-        launch.findings.fatal = finding(fault.kind, message, fault.hint, fault.buffer, op)
-        raise _StoppedError from None
-    except UnsupportedError as error:
-        launch.findings.fatal = lacks(f"{core.op.name} {error}", core.op)
-        raise _StoppedError from None
-    return code if core.awaited else None
-
-
-def _deadlock(cores: Running) -> Finding:
-    pipes = [pipe for core in cores for pipe in core.pipes.values() if pipe.queue]
-    waits = {pipe: pipe.queue[0] for pipe in pipes if isinstance(pipe.queue[0], Wait)}
-    posts = [pipe.queue[0] for pipe in pipes if isinstance(pipe.queue[0], Post)]
-    if posts and all(wait.signal.surplus >= 0 for wait in waits.values()):
-        return _set_twice(posts[0], waits)
-    # A wait whose signal was never issued is the cause; the others are stuck behind it.
-    order = sorted(waits, key=lambda pipe: waits[pipe].signal.surplus >= 0)[:4]
-    lines = [f"{pipe} waits at {waits[pipe].op} for {waits[pipe].signal.name}" for pipe in order]
-    first = waits[order[0]].signal
-    lines[0] += ", which is never set" if first.surplus < 0 else ", whose set is stuck too"
-    hint = "each wait needs one set of its own, on every path and for every trip count"
-    return finding(Kind.DEADLOCK, "; ".join(lines), hint, "", *(waits[p].op for p in order))
-
-
-def _set_twice(post: Post, waits: dict[Pipe, Wait]) -> Finding:
-    assert post.op is not None
-    lines = [f"{post.op} sets {post.signal.name} again while an earlier set is still pending"]
-    lines += [f"{pipe} waits at {wait.op} for {wait.signal.name}" for pipe, wait in waits.items()]
-    hint = "a flag holds one set: let the wait for it run first, or use another event id"
-    return finding(Kind.DEADLOCK, "; ".join(lines[:4]), hint, "", post.op)
-
-
-def _check_defined(launch: Launch, memory: Memory) -> None:
+def _check_defined(launch: LaunchState, memory: Memory) -> None:
+    """Reports undefined bytes that the kernel stored in an output, once for each origin."""
     assert memory.buffer is not None
     if memory.buffer.role == "in" or memory.undef.max(initial=0) <= UNWRITTEN:
         return
@@ -216,6 +180,6 @@ def _check_defined(launch: Launch, memory: Memory) -> None:
         found = memory.undef == int(origin)
         count = int(np.count_nonzero(found.reshape(-1, memory.buffer.data.itemsize).any(axis=1)))
         first, end = int(found.argmax()), memory.size - int(found[::-1].argmax())
-        what, store = place(memory, first, end), launch.races.writer(memory, first)
-        what = f"what {store} stores in {elements(count)}, {what},"
+        store = launch.races.writer(memory, first)
+        what = f"what {store} stores in {elements(count)}, {place(memory, first, end)},"
         launch.findings.reached(int(origin), store, what, memory.name)

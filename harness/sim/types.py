@@ -7,7 +7,7 @@ from typing import Any, Literal
 import ml_dtypes
 import numpy as np
 
-from harness.sim.faults import UnsupportedError
+from harness.sim.unsupported import UnsupportedError
 
 DType = np.dtype[Any]
 
@@ -29,6 +29,7 @@ ENCODED: dict[str, DType] = {
     "hif8x2": np.dtype(np.uint16),
     "bf16x2": np.dtype(np.uint32),
 }
+SPACES = ("gm", "ub", "l1", "l0a", "l0b", "l0c", "bt", "fb")  # that a pointer can name
 UNSIGNED: dict[int, DType] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
@@ -39,12 +40,13 @@ class Type:
     element: str = ""  # of a scalar, register or pointer: "f32", "i8", "ui16", "index", "hif8"
     bits: int = 0  # of one element; of a mask, its granularity
     lanes: int = 0  # of a vreg, a mask or a builtin vector
-    space: str = ""  # of a pointer: "gm", "ub", "l1", "l0a", "l0b", "l0c", "bt", "fb"
+    space: str = ""  # of a pointer
 
     @cached_property
     def dtype(self) -> DType:
         """How one element is stored. Signless integers count as signed."""
-        if stored := FLOATS.get(self.element) or ENCODED.get(self.element):
+        stored = FLOATS.get(self.element) or ENCODED.get(self.element)
+        if stored:
             return stored
         if self.is_integer and self.size in UNSIGNED:
             return np.dtype(f"{'u' if self.element[0] == 'u' else 'i'}{self.size}")

@@ -2,9 +2,9 @@
 
 from contextlib import contextmanager, nullcontext
 
-from support import module
+from support import load, module
 
-from harness import sim
+from harness.sim.targets import A5
 
 GM, UB = "!pto.ptr<i32, gm>", "!pto.ptr<i32, ub>"
 VREG, MASK = "!pto.vreg<64xi32>", "!pto.mask<b32>"
@@ -23,8 +23,8 @@ class Kernel:
         parameters = ", ".join(f"%{name}: {GM}" for name in self.parameters)
         return module(parameters, "\n".join(self.lines), self.kind)
 
-    def load(self):
-        return sim.load(self.text(), "kernel")
+    def load(self, target=A5):
+        return load(self.text(), target=target)
 
     def line(self, text):
         self.lines.append(text)

@@ -1,6 +1,6 @@
 """Writes kernels of vector micro-ops, and states what they should leave in their registers.
 
-A kernel runs once for each of ROUNDS rows of data, so that the fast path takes part too.
+A kernel runs once for each of ROUNDS rows of data, so that batches take part too.
 """
 
 from typing import NamedTuple
@@ -139,7 +139,7 @@ class Scope:
 
     def check(self):
         for fast in (False, True):
-            outcome, results = self.run(fast=fast)
+            outcome, results = self.run(batching=fast)
             assert outcome.findings == ()
             for actual, expected in zip(results, self.outputs.values(), strict=True):
                 assert_same(actual, expected)

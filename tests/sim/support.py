@@ -10,6 +10,12 @@ from harness import sim
 from harness.compiler import source
 from harness.compiler.lowering import lower
 from harness.sim import Buffer
+from harness.sim.targets import A5
+
+
+def load(text, entry="kernel", target=A5):
+    """`text` is lowered already."""
+    return sim.load(text, entry, target)
 
 
 @cache
@@ -22,7 +28,7 @@ def program(kernel):
             lowered = lower(source.read(path, None, None, "a5"))
     else:
         lowered = lower(source.trace(kernel))
-    return sim.load(lowered.text, lowered.entry)
+    return load(lowered.text, lowered.entry)
 
 
 def module(parameters, body, kind="vector"):
@@ -49,7 +55,7 @@ def run(kernel, *args, **options):
         Buffer(f"x{index}", np.ascontiguousarray(arg), "in") if isinstance(arg, np.ndarray) else arg
         for index, arg in enumerate(args)
     ]
-    loaded = kernel if isinstance(kernel, sim.Program) else program(kernel)
+    loaded = kernel if isinstance(kernel, sim.LoadedProgram) else program(kernel)
     return sim.run(loaded, args, **options)
 
 
@@ -58,6 +64,23 @@ def run_clean(kernel, *args, **options):
     assert outcome.findings == (), outcome.findings
     assert outcome.completed
     return outcome
+
+
+class EventLog(sim.Listener):
+    """All that a listener hears, in order."""
+
+    def __init__(self):
+        self.events = []
+
+    def on_op(self, pipe, op):
+        self.events.append((str(pipe), op.name, op.line))
+
+    def on_accesses(self, pipe, regions):
+        if pipe.name != "S":  # whose accesses come in groups of any size
+            self.events += [(str(pipe), each.mode, str(each)) for each in regions]
+
+    def on_sync(self, pipe, op, operands):
+        self.events.append((str(pipe), op.name, operands))
 
 
 def kinds(outcome):

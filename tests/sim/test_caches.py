@@ -43,7 +43,7 @@ def observe(program, **options):
 
 
 def check(k, words, grid=1):
-    (fast, _), (plain, _) = (observe(k.load(), grid=grid, fast=fast) for fast in (True, False))
+    (fast, _), (plain, _) = (observe(k.load(), grid=grid, batching=fast) for fast in (True, False))
     assert fast.findings == plain.findings
     assert [(f.kind, words in f.message) for f in fast.findings] == [("race", True)] * bool(words)
     return fast
@@ -142,7 +142,7 @@ def test_batches_change_nothing():
             write(k, rng.choice(["", "barrier", "dcci_all, barrier"]))
         program = k.load()
         (fast, values), (plain, plain_values) = (
-            observe(program, grid=grid, fast=fast) for fast in (True, False)
+            observe(program, grid=grid, batching=fast) for fast in (True, False)
         )
         assert (fast.findings, values) == (plain.findings, plain_values), number
         outcomes.append(fast)

@@ -33,7 +33,7 @@ def test_state_that_some_blocks_leave(state, first_to_forget):
     enter(k)
     with k.when("slt", k.value("pto.get_block_idx"), first_to_forget):
         leave(k)
-    fast, plain = (run(k.text(), X, grid=30, fast=fast) for fast in (True, False))
+    fast, plain = (run(k.text(), X, grid=30, batching=fast) for fast in (True, False))
     assert (fast.findings, fast.completed, fast.batched > 0) == (plain.findings, True, True)
     assert len(fast.findings) == (first_to_forget < 30)
     for finding in fast.findings:

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from micro import GM, Kernel
-from support import kinds, module, out, run, run_clean
+from support import kinds, load, module, out, run, run_clean
 
-from harness import sim
 from harness.sim import Buffer
 from harness.sim.table import table
 
@@ -17,7 +16,7 @@ def result_of(body, n):
     store = f"\n%at = arith.constant 0 : index\npto.store %r, %y[%at] : {GM}, index, i32"
     constants = "".join(f"%c{i} = arith.constant {i} : i32\n" for i in range(3))
     y = out(1, "i4")
-    run_clean(sim.load(module(f"%y: {GM}, %n: i32", constants + body + store), "kernel"), y, n)
+    run_clean(load(module(f"%y: {GM}, %n: i32", constants + body + store)), y, n)
     return y.data[0]
 
 
@@ -66,9 +65,9 @@ def test_a_call_into_another_unit():
       }}
     }}"""
     y = out(1, "i4")
-    run_clean(sim.load(text, "kernel"), y, 7)
+    run_clean(load(text), y, 7)
     assert y.data[0] == 7
-    (finding,) = run(sim.load(text.replace("func @put", "func @other"), "kernel"), y, 7).findings
+    (finding,) = run(load(text.replace("func @put", "func @other")), y, 7).findings
     assert "@put, which has no body" in finding.message
 
 
@@ -108,7 +107,7 @@ def test_every_op_that_is_lacking_is_named():
     ],
 )
 def test_programs_that_cannot_run(text, words):
-    (finding,) = run(sim.load(text, "kernel")).findings
+    (finding,) = run(load(text)).findings
     assert (finding.kind, words in finding.message) == ("unsupported", True)
 
 

@@ -3,6 +3,7 @@ import pytest
 from micro import Kernel
 from support import kinds, out, run, run_clean
 
+from harness.explain.transfers import TransferLog
 from harness.sim import Buffer
 
 X = np.arange(1, 4097, dtype=np.int32)
@@ -276,8 +277,9 @@ def test_the_log_of_transfers_and_the_tile_shape():
     k.copy_in("x", 8, 0, 8, rows=3, strides=(16, 8))
     k.barrier()
     k.copy_out(0, "y", 4, 8, rows=3, strides=(32, 8))
-    outcome = run_clean(k.load(), X, out((3, 32), "i4"), record=True)
-    load, store = outcome.transfers
+    log = TransferLog()
+    outcome = run_clean(k.load(), X, out((3, 32), "i4"), listener=log)
+    load, store = log.transfers
     assert (load.op, str(load.sources[0])) == (
         "pto.copy_gm_to_ubuf",
         "x0 + 32: 3 (stride 64) x 32 bytes",

@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 from ptodsl import pto
-from support import kinds, module, out, run, run_clean
-
-from harness import sim
+from support import kinds, load, module, out, run, run_clean
 
 COUNT = 64
 
@@ -24,13 +22,13 @@ def elementwise(body, source, result):
       pto.store %r, %z[%i] : {pointers[2]}, index, {result}
     }}"""
     parameters = ", ".join(f"%{n}: {p}" for n, p in zip("xyz", pointers, strict=True))
-    return sim.load(module(parameters, text), "kernel")
+    return load(module(parameters, text))
 
 
 def check(program, a, b, expected):
     for fast in (False, True):
         z = out(COUNT, expected.dtype)
-        outcome = run_clean(program, a, b, z, fast=fast)
+        outcome = run_clean(program, a, b, z, batching=fast)
         np.testing.assert_array_equal(z.data, expected)
         assert bool(outcome.batched) == fast
 

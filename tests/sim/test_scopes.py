@@ -9,12 +9,12 @@ from support import kinds, out, run, run_clean
 
 X = np.arange(1, 257, dtype=np.int32)
 CONTESTED, RESULT, OTHER = 0, 64, 128
-FAMILIES = {
+WIDE_BARRIERS = {
     "VV_ALL": ["VST_VLD", "VLD_VST", "VST_VST"],
     "VS_ALL": ["VST_LD", "VLD_ST", "VST_ST"],
     "SV_ALL": ["ST_VLD", "LD_VST", "ST_VST"],
 }
-PAIRS = {pair: family for family, pairs in FAMILIES.items() for pair in pairs}
+PAIRS = {pair: wide for wide, pairs in WIDE_BARRIERS.items() for pair in pairs}
 
 
 def load(k, at):
@@ -58,7 +58,7 @@ def scoped(body, stored=(0, 128), trips=1):
 
 
 def found(k):
-    fast, plain = (run(k.load(), X, out(20 * 128, "i4"), fast=fast) for fast in (True, False))
+    fast, plain = (run(k.load(), X, out(20 * 128, "i4"), batching=fast) for fast in (True, False))
     assert fast.findings == plain.findings
     return fast
 
@@ -77,7 +77,7 @@ def two(pair, between):
 
 @pytest.mark.parametrize("pair", PAIRS)
 def test_each_pair_needs_its_own_barrier(pair):
-    for between in (None, *PAIRS, *FAMILIES):
+    for between in (None, *PAIRS, *WIDE_BARRIERS):
         outcome = found(scoped(two(pair, between), trips=1 if between else 20))
         assert kinds(outcome) == ([] if between in (pair, PAIRS[pair]) else ["race"]), between
         assert all(f"mem_bar {pair} " in finding.hint for finding in outcome.findings)
@@ -88,7 +88,7 @@ def test_contested_bytes_that_nothing_uses_do_not_count(pair):
     assert kinds(found(scoped(two(pair, None), stored=(OTHER, 64)))) == []
 
 
-@pytest.mark.parametrize("pair", FAMILIES["VV_ALL"])
+@pytest.mark.parametrize("pair", WIDE_BARRIERS["VV_ALL"])
 def test_ptoas_adds_what_is_missing(pair):
     run_clean(scoped(two(pair, None)).text(), X, out(128, "i4"))
 

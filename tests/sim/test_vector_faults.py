@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from ptodsl import pto
 from registers import ALIGN, ROUNDS, Scope, mask, vreg
-from support import kinds, out, run
+from support import kinds, load, out, run
 from tile_kernels import check_tiles, run_tiles
 from tile_programs import Program, values
 
-from harness import sim
 from harness.compiler import source
 from harness.compiler.lowering import lower
 
@@ -82,7 +81,7 @@ def test_integer_division_is_illegal_unless_ptoas_expands_it(k, tmp_path):
     path = tmp_path / "kernel.pto"
     path.write_text(k.text().replace("pto.vdiv", "pto.vmax"))
     lowered = lower(source.read(path, None, None, "a5"))
-    outcome, _ = k.run(sim.load(lowered.text.replace("pto.vmax", "pto.vdiv"), lowered.entry))
+    outcome, _ = k.run(load(lowered.text.replace("pto.vmax", "pto.vdiv"), lowered.entry))
     [finding] = outcome.findings
     assert finding.kind == "illegal-op"
     assert "no i32 form" in finding.message

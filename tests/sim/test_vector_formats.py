@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness.sim.ops.vector import formats
+from harness.sim.ops.common import formats
 
 FORMATS = {
     "f16": (formats.F16, np.float16),

@@ -1,6 +1,6 @@
 """Kernels that load tiles, apply a body to them and store the results.
 
-They do so ROUNDS times, on copies of the data, so that the fast path takes part too.
+They do so ROUNDS times, on copies of the data, so that batches take part too.
 """
 
 import numpy as np

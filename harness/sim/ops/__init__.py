@@ -1,1 +1,1 @@
-"""The ops, by family. Each module registers its own; docs/simulator-internals.md says how."""
+"""What each op does. docs/simulator-internals.md says how to add one."""

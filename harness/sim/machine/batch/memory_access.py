@@ -1,0 +1,153 @@
+"""Memory as a batch sees it. Local stores go to private copies, and stores to GM are held back."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.sim.machine.accesses import Accessor, Mode
+from harness.sim.machine.batch.private import PrivateMemory, Window, common
+from harness.sim.machine.faults import CannotBatchError, DivergedError
+from harness.sim.machine.findings import CARRIED
+from harness.sim.machine.layout import Layout, Shape, extent, strided
+from harness.sim.machine.memory import Memory, Pointer
+from harness.sim.machine.memory_access import Atomic, MemoryAccess
+from harness.sim.machine.pipes import Clock
+from harness.sim.machine.reporter import Reporter
+from harness.sim.machine.state import LaunchState
+from harness.sim.machine.values import Array, Data, uniform
+from harness.sim.machine.work import CurrentWork
+from harness.sim.types import UNSIGNED, DType
+
+
+class GlobalAccess(NamedTuple):
+    """An access to a buffer that the kernel may write."""
+
+    addresses: Array
+    layout: Layout
+    strides: Shape
+    stored: Data | None  # None for a read
+    accessor: Accessor
+    stamp: int  # this and the clock know only of the syncs inside the iteration
+    clock: Clock
+
+
+class BatchMemoryAccess(MemoryAccess):
+    def __init__(
+        self,
+        launch: LaunchState,
+        work: CurrentWork,
+        reporter: Reporter,
+        batch: int,
+        carried: dict[str, Array],
+    ) -> None:
+        super().__init__(launch, work, reporter)
+        self.batch = batch
+        self.carried = carried  # by the name of a memory, as `PrivateMemory` takes it
+        self.private: dict[Memory, PrivateMemory] = {}
+        self.in_gm: dict[Memory, list[GlobalAccess]] = defaultdict(list)
+
+    def follow(self, first_run: "BatchMemoryAccess") -> None:
+        """Starts each iteration with what the one before it left in `first_run`."""
+        for memory, private in first_run.private.items():
+            self._private(memory).follow(private)
+
+    def uses_carried(self) -> bool:
+        """Whether any result depends on what an earlier iteration left in local memory."""
+        stored = (access.stored for accesses in self.in_gm.values() for access in accesses)
+        shadows = (data.origins for data in stored if data and data.undef is not None)
+        reached_gm = any(np.any(origins == CARRIED) for origins in shadows)
+        return reached_gm or any(private.uses_carried() for private in self.private.values())
+
+    def _agreed(self, lanes: Array) -> Array:
+        return common(lanes, 1)
+
+    def _load(
+        self, pointer: Pointer, layout: Layout, dtype: DType, shape: Shape, strides: Shape
+    ) -> Data:
+        if pointer.memory.space == "gm":
+            self._note_in_gm(pointer, layout, strides, None)
+            return _load_global(pointer, extent(layout), dtype, shape, strides)
+        address, end = self._reach(pointer, layout, "reads")
+        window = Window(address, end, UNSIGNED[dtype.itemsize], shape, strides)
+        return self._private(pointer.memory).load(window, dtype)
+
+    def _store(
+        self, pointer: Pointer, layout: Layout, data: Data, strides: Shape, atomic: Atomic | None
+    ) -> None:
+        if atomic or (layout.counts and layout.overlaps_itself()):
+            raise CannotBatchError
+        if pointer.memory.space != "gm":
+            bits, shape = UNSIGNED[data.values.itemsize], data.values.shape[-len(strides) :]
+            window = Window(*self._reach(pointer, layout, "writes"), bits, shape, strides)
+            self._private(pointer.memory).store(window, data)
+        else:
+            self._note_in_gm(pointer, layout, strides, data)
+
+    def _load_each(self, pointer: Pointer, layout: Layout, dtype: DType, mode: Mode) -> Data:
+        window = self._scattered(pointer, layout, mode)
+        return self._private(pointer.memory).load(window, dtype)
+
+    def _store_each(self, pointer: Pointer, layout: Layout, data: Data, mode: Mode) -> None:
+        window = self._scattered(pointer, layout, mode)
+        self._private(pointer.memory).store(window, data)
+
+    def _scattered(self, pointer: Pointer, layout: Layout, mode: Mode) -> Window:
+        if pointer.memory.space == "gm" or mode == "updates":
+            raise CannotBatchError
+        address, end = self._reach(pointer, layout, mode)
+        offsets = layout.offsets()
+        return Window(address, end, UNSIGNED[layout.size], offsets.shape, (), address + offsets)
+
+    def _reach(self, pointer: Pointer, layout: Layout, mode: Mode) -> tuple[int, int]:
+        address = uniform(pointer.address)
+        self._touch(pointer.memory, address, layout, mode)
+        return address, address + extent(layout)[1]
+
+    def _private(self, memory: Memory) -> PrivateMemory:
+        if memory not in self.private:
+            spare = self._launch.batching.spare.pop(memory.space, np.empty(0, np.uint8))
+            self.private[memory] = PrivateMemory(
+                memory, self.batch, self.carried.get(memory.name), spare
+            )
+        return self.private[memory]
+
+    def _note_in_gm(
+        self, pointer: Pointer, layout: Layout, strides: Shape, stored: Data | None
+    ) -> None:
+        memory, (low, high) = pointer.memory, extent(layout)
+        addresses = np.broadcast_to(pointer.address, self.batch)
+        outside = (addresses < -low) | (addresses > memory.size - high)
+        if outside.any():  # plain execution reports it, after the iterations before it
+            raise DivergedError(int(outside.argmax()))
+        assert memory.buffer is not None
+        work = self._work
+        accessor = Accessor(work.pipe, work.op, "writes" if stored else "reads")
+        work.touched[work.op, memory, accessor.mode, layout].append(addresses)
+        if memory.buffer.role != "in":
+            when = work.pipe.stamp + 1, dict(work.pipe.clock)
+            self.in_gm[memory].append(
+                GlobalAccess(addresses, layout, strides, stored, accessor, *when)
+            )
+        elif stored:
+            raise CannotBatchError
+
+
+def _load_global(
+    pointer: Pointer, bounds: tuple[int, int], dtype: DType, shape: Shape, strides: Shape
+) -> Data:
+    memory, bits, starts = pointer.memory, UNSIGNED[dtype.itemsize], pointer.address + bounds[0]
+    first, last = int(np.min(starts)), int(np.max(starts))
+    if first == last:
+        return memory.load(first - bounds[0], dtype, shape, strides)
+    values = sliding(memory.data, bits, shape, strides)[starts].view(dtype)
+    if memory.defined(first, last + bounds[1] - bounds[0]):
+        return Data(values)
+    undef = sliding(memory.undef, bits, shape, strides)[starts]
+    return Data(values, undef if undef.any() else None)
+
+
+def sliding(raw: Array, bits: DType, shape: Shape, strides: Shape) -> Array:
+    """Item N is the array whose lowest byte is byte N."""
+    low, high = extent(strided(shape, strides, bits.itemsize))
+    return np.ndarray((len(raw) - (high - low) + 1, *shape), bits, raw, -low, (1, *strides))

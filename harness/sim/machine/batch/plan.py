@@ -1,0 +1,110 @@
+"""When to try a batch and how large, learnt from the attempts so far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from harness.sim.machine.batch.core import BatchCore
+from harness.sim.machine.faults import CannotBatchError, DivergedError, FaultError
+from harness.sim.machine.values import Array
+from harness.sim.unsupported import UnsupportedError
+
+FEWEST = 8  # iterations that make a batch worth its overhead
+FEWEST_BLOCKS = 4  # a block is more work, and uneven shares cut the grid into short stretches
+_LEAST, _PROBE, _MOST = 16, 64, 1024  # widths
+_BUDGET = 16 << 20  # bytes of private memory; the last batch of a loop may take twice that
+# An op may also trip over the batch axis. If the fault is real, plain execution meets it again.
+_ERRORS_IN_A_BATCH = (
+    FaultError,
+    UnsupportedError,
+    ArithmeticError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
+
+
+class UnmarkedCarryError(CannotBatchError):
+    """The plan has learnt more of what the loop writes, so another attempt may do."""
+
+
+@dataclass
+class BatchPlan:
+    longest_period: int
+    fewest: int  # items that make a batch worth trying
+    period: int = 1  # iterations in one item of the batch: 2 for double buffering
+    width: int = _LEAST
+    pause: int = 0  # iterations to run plainly before the next attempt
+    failures: int = 0
+    carried: dict[str, Array] = field(default_factory=dict)  # by name, so all blocks share it
+    guessed: bool | None = None  # whether `carried` may hold too much; None before the guess
+
+    def guess(self, written: dict[str, Array]) -> None:
+        """What one plain iteration wrote spares the first batch a run that would find it out."""
+        self.carried, self.guessed = written, True
+        size = sum(int(marks.nonzero()[0][-1]) for marks in written.values())
+        self.width = _fitting(size, _PROBE)
+
+    def due(self, remaining: int) -> bool:
+        self.pause -= 1
+        return self.pause < 0 and remaining >= self.fewest * self.period
+
+    def attempt(self, remaining: int, run: Callable[[int], BatchCore]) -> BatchCore | None:
+        """`run(width)` runs a batch up to the point of no return, or raises."""
+        width = remaining // self.period
+        if width > 2 * self.width:
+            width = self.width
+        while width >= self.fewest:
+            try:
+                batch = run(width)
+            except UnmarkedCarryError:
+                continue
+            except DivergedError as error:
+                width = min(error.agreeing, width - 1)
+                if width < self.fewest and self.period < self.longest_period:
+                    self.period, self.carried = self.period + 1, {}
+                    return None
+            except (CannotBatchError, *_ERRORS_IN_A_BATCH):
+                if not self.guessed:
+                    break
+                self.carried, self.guessed = {}, False
+            else:
+                self._widen(batch)
+                return batch
+        self.failures += 1
+        self.period, self.width, self.carried = 1, _LEAST, {}
+        self.pause = 4**self.failures  # so failed attempts cost a vanishing share
+        return None
+
+    def _widen(self, batch: BatchCore) -> None:
+        size = sum(private.rows.shape[1] for private in batch.memory.private.values())
+        self.width = _fitting(size, _MOST)
+        batch.launch.batching.count += batch.batch * self.period
+        for memory, private in batch.memory.private.items():
+            batch.launch.batching.spare[memory.space] = private.spare
+
+    def independent(self, run: Callable[[BatchCore | None], BatchCore]) -> BatchCore:
+        """Runs a batch whose results do not depend on anything that it lacks.
+
+        A loop that prefetches takes two runs: the first makes the tiles that the second hands on.
+        """
+        batch = run(None)
+        unmarked = [
+            private for private in batch.memory.private.values() if private.has_unmarked_carry()
+        ]
+        for private in unmarked:
+            known = self.carried.get(private.memory.name, False)
+            self.carried[private.memory.name] = known | (private.written != 0)
+        if unmarked:
+            raise UnmarkedCarryError
+        if not batch.memory.uses_carried():
+            return batch
+        if any(private.passed_on().any() for private in batch.memory.private.values()):
+            batch = run(batch)
+            if not batch.memory.uses_carried():
+                return batch
+        raise CannotBatchError
+
+
+def _fitting(size: int, most: int) -> int:
+    """The width for items of so many bytes."""
+    return min(max(_BUDGET // (size + 1), _LEAST), most)

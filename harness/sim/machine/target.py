@@ -1,0 +1,38 @@
+"""All that the machine and the translator know about an architecture. targets.py has the values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from harness.sim.definitions import OpTable
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Target:
+    name: str  # as in --arch
+    backends: tuple[str, ...]  # the back ends of ptoas whose programs `ops` covers
+    ops: OpTable
+
+    # Memory
+    memory_kib: Mapping[str, int]  # the size of each local memory
+    block_bytes: int  # local addresses are aligned to it, and a burst into UB is rounded up to it
+    cache_line_bytes: int  # of the scalar unit's data cache
+
+    # Pipes, by name
+    pipes: Mapping[str, tuple[str, ...]]  # by kind of core; "" if the program does not say
+    store_pipes: frozenset[str]  # they write tiles to GM
+    # A pipe starts its ops in order. On these pipes, an op may still touch memory before an
+    # earlier op has finished, unless a barrier is between the two.
+    unordered_in_gm: frozenset[str]
+    unordered_in_local_memory: frozenset[str]
+    # These read whole vectors or fractals, past their data, and drop the rest later.
+    over_reading_pipes: frozenset[str]
+
+    # Limits
+    flag_id_bits: int  # for each directed pair of pipes
+    buffer_id_bits: int  # of get_buf and rls_buf
+    semaphore_id_bits: int  # between cores
+    semaphore_most_sets: int  # that a semaphore can hold
+    cube_cores: int  # of the largest card
+    vector_cores_per_cube: int
+
+    initial_ctrl: int  # the CTRL register when a kernel starts

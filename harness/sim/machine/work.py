@@ -1,0 +1,25 @@
+"""What a core is doing now."""
+
+from collections import defaultdict
+
+from harness.sim.ir import Op
+from harness.sim.machine.accesses import Touched
+from harness.sim.machine.pipes import Pipe
+from harness.sim.machine.scopes import Scope
+
+
+class CurrentWork:
+    """The parts of a core share it, so that none of them has to know the core."""
+
+    __slots__ = ("op", "pipe", "scope", "touched")
+
+    def __init__(self, op: Op, pipe: Pipe) -> None:
+        self.op = op
+        self.pipe = pipe
+        self.scope: Scope | None = None  # the vector scope that the op is in
+        self.touched: Touched = defaultdict(list)  # not yet checked for races
+
+    def take_touched(self) -> Touched:
+        touched = self.touched
+        self.touched = defaultdict(list)
+        return touched

@@ -1,0 +1,1 @@
+"""The ops that every target has: scalars, pointers and synchronisation."""

@@ -1,0 +1,319 @@
+"""Turns the IR into Python functions: a line for each op, with Python's own control flow.
+
+A region is written once for each `CodeMode` in which it runs. The code of the scalar pipe is a
+generator, which yields while that pipe waits. A vector scope and a batch never wait.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from harness.sim.definitions import Definition, Run
+from harness.sim.ir import Block, Op, Value
+from harness.sim.machine import runtime
+from harness.sim.machine.batch.loops import Loop
+from harness.sim.machine.target import Target
+from harness.sim.unsupported import UnsupportedError
+
+_SCOPES = ("pto.vecscope", "pto.strict_vecscope")
+_SECTIONS = {"pto.section.cube": "cube", "pto.section.vector": "vector"}
+_LOADS = ("pto.load", "pto.ld_dev", "pto.struct_get", "llvm.load")  # where `Undefined` starts
+_SCALARS = ("int", "float", "encoded")
+
+
+class CodeMode(NamedTuple):
+    vector: bool = False  # inside a vector scope
+    batch: bool = False  # many iterations at once
+    watched: bool = False  # it tells the listener of each op; other code has no line for that
+
+    @property
+    def waits(self) -> bool:
+        return not (self.vector or self.batch)
+
+
+class Translation:
+    """The code of one program. Batch code is written when it is first needed."""
+
+    def __init__(self, module: Op, target: Target) -> None:
+        self.target = target
+        self.lacking: dict[str, list[Op]] = {}
+        self.names: dict[str, Any] = {name: getattr(runtime, name) for name in runtime.__all__}
+        self.constants: set[Value] = set()
+        self.maybe_undefined: set[Value] = set()  # scalars that may be `Undefined`
+        self.loads = any(op.name in _LOADS for op in module.walk())
+        self._built: dict[Op, tuple[Definition, str] | None] = {}
+        self._functions: dict[tuple[Op, CodeMode], str] = {}
+        self._pending: list[str] = []
+
+    def compiled(self, op: Op, mode: CodeMode) -> Run:
+        name = self.function(op, mode)
+        source, self._pending = "\n".join(self._pending), []
+        if source and not self.lacking:
+            exec(compile(source, "<simulated kernel>", "exec"), self.names)
+        run: Run = self.names.get(name, runtime.cannot_batch)
+        return run
+
+    def function(self, op: Op, mode: CodeMode) -> str:
+        """Names a function for the region of `op`: `(core, *arguments, *captures)`."""
+        if (op, mode) not in self._functions:
+            name = self._functions[op, mode] = f"region{len(self._functions)}"
+            text = _Writer(self, mode).function(name, op)
+            self._pending.append(text)
+        return self._functions[op, mode]
+
+    def name(self, thing: object) -> str:
+        name = f"x{id(thing)}"
+        self.names[name] = thing
+        return name
+
+    def build(self, op: Op, name: str) -> tuple[Definition, str] | None:
+        if op not in self._built:
+            self._built[op] = None
+            with self.noting_unsupported(op):
+                definition = self.target.ops.find(name)
+                if definition is None:
+                    raise UnsupportedError(_why_missing(op))
+                self._built[op] = definition, self.name(definition.build(op))
+        return self._built[op]
+
+    @contextmanager
+    def noting_unsupported(self, op: Op) -> Iterator[None]:
+        try:
+            yield
+        except UnsupportedError as error:
+            self.lacking.setdefault(f"{op.name} {error}".strip(), []).append(op)
+
+
+def _why_missing(op: Op) -> str:
+    tiles = any("tile_buf" in each.text for each in (*op.operands, *op.results))
+    if tiles:
+        return "(a tile op that ptoas left unlowered)"
+    return ""
+
+
+def _name(value: Value) -> str:
+    return f"v{value.number}"
+
+
+def _tuple(names: Iterable[str]) -> str:
+    return "".join(f"{name}, " for name in names)
+
+
+def _names(values: Iterable[Value]) -> str:
+    return _tuple(map(_name, values))
+
+
+class _Writer:
+    """Writes one Python function."""
+
+    def __init__(self, translation: Translation, mode: CodeMode) -> None:
+        self.program = translation
+        self.mode = mode
+        self.lines: list[str] = []
+        self.depth = 0
+
+    def function(self, name: str, op: Op) -> str:
+        arguments = op.regions[0][0].arguments
+        first = 1 if op.name == "scf.for" else 0  # the index of a loop is always defined
+        self.may_be_undefined(arguments[first:])
+        with self.nested(f"def {name}(core, {_names(arguments)}{self.captures(op)})"):
+            self.line("work = core.work")
+            self.line(f"return ({_names(self.region(op.regions[0]))})")
+            if self.mode.waits:
+                self.line("yield")
+        return "\n".join(self.lines)
+
+    def line(self, text: str) -> None:
+        self.lines.append(" " * self.depth + text)
+
+    @contextmanager
+    def nested(self, head: str) -> Iterator[None]:
+        self.line(f"{head}:")
+        self.depth += 1
+        self.line("pass")
+        yield
+        self.depth -= 1
+
+    def assign(self, targets: list[Value], sources: list[Value]) -> None:
+        if targets:
+            self.line(f"{_names(targets)}= {_names(sources)}")
+            self.may_be_undefined(targets)
+
+    def may_be_undefined(self, values: list[Value]) -> None:
+        if self.program.loads:
+            self.program.maybe_undefined.update(v for v in values if v.type.kind in _SCALARS)
+
+    def captures(self, op: Op) -> str:
+        return _names(value for value in op.captures if value not in self.program.constants)
+
+    def plain(self, op: Op, value: Value, use: str = "an operand") -> str:
+        """A scalar as a plain number: defined, and the same in the whole batch."""
+        text = self.defined(op, value, use)
+        may_vary = value.type.kind in _SCALARS and value not in self.program.constants
+        if self.mode.batch and may_vary:
+            return f"uniform({text})"
+        return text
+
+    def defined(self, op: Op, value: Value, use: str) -> str:
+        if value not in self.program.maybe_undefined:
+            return _name(value)
+        return f"defined(core, {self.program.name(op)}, {use!r}, {_name(value)})"
+
+    def region(self, blocks: list[Block]) -> list[Value]:
+        """Writes a region, and gives the values that it ends with."""
+        for op in blocks[0].ops:  # a branch to any other block is an op that is lacking
+            if op.name in _ENDS:
+                return op.inputs
+            with self.program.noting_unsupported(op):
+                _CONTROL.get(op.name, _Writer.simple)(self, op)
+        return []
+
+    def constant(self, op: Op) -> None:
+        built = self.program.build(op, op.name)
+        if built:
+            self.program.names[_name(op.outputs[0])] = self.program.names[built[1]](None)
+            self.program.constants.add(op.outputs[0])
+
+    def simple(self, op: Op, name: str = "") -> None:
+        built = self.program.build(op, name or op.name)
+        if built is None:
+            return
+        definition, run = built
+        if self.mode.batch and not definition.batch:
+            self.line("cannot_batch()")
+        inputs = op.inputs + op.captures if op.regions else op.inputs
+        all_defined = self.program.maybe_undefined.isdisjoint(inputs)
+        takes_undefined = definition.role == "scalar" and not all_defined
+        use = "the address" if any(each.kind == "ptr" for each in op.operands) else "an operand"
+        varying = range(len(inputs)) if definition.varying == "all" else definition.varying
+        operands = _tuple(
+            _name(value) if index in varying else self.plain(op, value, use)
+            for index, value in enumerate(inputs)
+        )
+        if takes_undefined or definition.role == "load":
+            self.may_be_undefined(op.outputs)
+        if definition.role == "sync":
+            self.line(f"{self.targets(op)}core.sync({self.program.name(op)}, {run}, {operands})")
+            self.stall("core.pipes.scalar")
+        elif not self.runs_here(definition.pipe):
+            self.issue(op, definition.pipe, run, operands)
+        else:
+            if self.mode.watched:
+                self.line(f"core.announce(work.pipe, {self.program.name(op)})")
+            call = f"{run}(core, {operands})"
+            if takes_undefined:
+                call = f"on_undefined({run}, core, {operands})"
+            self.line(f"work.op = {self.program.name(op)}; {self.targets(op)}{call}")
+
+    def runs_here(self, pipe: str) -> bool:
+        """Whether an op of this pipe is called at once, and not issued."""
+        return pipe in ("", "S") or (pipe == "V" and self.mode.vector)
+
+    def targets(self, op: Op) -> str:
+        if op.outputs:
+            return f"{_names(op.outputs).removesuffix(', ')} = "
+        return ""
+
+    def stall(self, pipe: str) -> None:
+        if self.mode.waits:
+            self.line(f"while {pipe}.queue: yield {pipe}")
+
+    def issue(self, op: Op, pipe: str, run: str, operands: str) -> None:
+        name = self.program.name(op)
+        if op.outputs:
+            self.line(f"work.op = {name}")
+            self.stall(f"core.pipes[{pipe!r}]")
+        self.line(f"{self.targets(op)}core.issue({pipe!r}, {name}, {run}, {operands})")
+
+    def scope(self, op: Op) -> None:
+        if self.mode.vector:
+            self.assign(op.regions[0][0].arguments, op.inputs)
+            self.inline(op)
+        elif op.outputs:
+            raise UnsupportedError("with results")
+        else:
+            run = self.program.function(op, self.mode._replace(vector=True))
+            self.issue(op, "V", run, _names(op.inputs) + self.captures(op))
+
+    def inline(self, op: Op) -> None:
+        self.assign(op.outputs, self.region(op.regions[0]))
+
+    def section(self, op: Op) -> None:
+        with self.nested(f"if core.id.kind in ('', {_SECTIONS[op.name]!r})"):
+            self.inline(op)
+
+    def call(self, op: Op) -> None:
+        if "pto.simt_entry" in op.callee.attributes:
+            self.simple(op, "simt.call")
+            return
+        call = f"{self.program.function(op.callee, self.mode)}(core, {_names(op.inputs)})"
+        if self.mode.waits:
+            call = f"yield from {call}"
+        self.line(f"({_names(op.outputs)}) = {call}")
+        self.may_be_undefined(op.outputs)
+
+    def bridge(self, op: Op) -> None:
+        """A call into C++ that ptoas generates."""
+        self.simple(op, f"pto.bridge.{op.attributes['entry']}")
+
+    def branch(self, op: Op) -> None:
+        test = self.plain(op, op.inputs[0], "the condition")
+        heads, regions = [f"if {test}", "else"], op.regions
+        if op.name == "scf.index_switch":  # its default region comes first
+            cases = [f"elif {test} == {case}" for case in op.attributes["cases"]]
+            heads, regions = ["if False", *cases, "else"], [[], *regions[1:], regions[0]]
+        for head, region in zip(heads, regions, strict=True):
+            with self.nested(head):
+                if region:
+                    self.assign(op.outputs, self.region(region))
+
+    def for_loop(self, op: Op) -> None:
+        bounds = _tuple(self.defined(op, value, "a bound") for value in op.inputs[:3])
+        self.line(f"work.op = {self.program.name(op)}")
+        if self.mode.waits:
+            self.scalar_pipe_loop(op, f"steps({bounds})")
+            return
+        index, *carried = op.regions[0][0].arguments
+        self.assign(carried, op.inputs[3:])
+        steps = "batch_steps" if self.mode.batch else "steps"
+        with self.nested(f"for {_name(index)} in {steps}({bounds})"):
+            self.assign(carried, self.region(op.regions[0]))
+        self.assign(op.outputs, carried)
+
+    def scalar_pipe_loop(self, op: Op, steps: str) -> None:
+        """Hands a loop of the scalar pipe to `Loop`, which may run it in batches."""
+        program, batch_mode = self.program, self.mode._replace(batch=True)
+        loop = program.name(Loop(op, lambda: program.compiled(op, batch_mode)))
+        body = program.function(op, self.mode)
+        values = f"({_names(op.inputs[3:])}), ({self.captures(op)})"
+        self.line(
+            f"({_names(op.outputs)}) = yield from {loop}.run(core, {body}, {steps}, {values})"
+        )
+        self.may_be_undefined(op.outputs)
+
+    def while_loop(self, op: Op) -> None:
+        before, after = op.regions
+        self.assign(before[0].arguments, op.inputs)
+        with self.nested("while True"):
+            condition, *values = self.region(before)
+            self.line(f"if not {self.plain(op, condition, 'the condition')}: break")
+            self.assign(after[0].arguments, values)
+            self.assign(before[0].arguments, self.region(after))
+        self.assign(op.outputs, values)
+
+
+_ENDS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
+_CONTROL = {
+    "arith.constant": _Writer.constant,
+    "func.call": _Writer.call,
+    "pto.bridge.call": _Writer.bridge,
+    "pto.bridge.object.create": _Writer.bridge,
+    "scf.execute_region": _Writer.inline,
+    "scf.for": _Writer.for_loop,
+    "scf.if": _Writer.branch,
+    "scf.index_switch": _Writer.branch,
+    "scf.while": _Writer.while_loop,
+    **dict.fromkeys(_SCOPES, _Writer.scope),
+    **dict.fromkeys(_SECTIONS, _Writer.section),
+}
+CONTROL_FLOW = sorted({*_ENDS, *_CONTROL} - {"arith.constant"})
