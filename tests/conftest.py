@@ -12,7 +12,7 @@ def _private_state(tmp_path_factory):
     os.environ["PTO_HARNESS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PTO_HARNESS_LOCKS"] = str(tmp_path_factory.mktemp("locks"))
     os.environ["SPT_NOENV"] = "1"  # Ray's process titles would overwrite what `processes` reads
-    for name in ("TASK_DEVICE", "ASCEND_RT_VISIBLE_DEVICES", "RAY_ADDRESS"):
+    for name in ("TASK_DEVICE", "ASCEND_RT_VISIBLE_DEVICES", "TILE_FWK_DEVICE_ID", "RAY_ADDRESS"):
         os.environ.pop(name, None)
 
 

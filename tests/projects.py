@@ -23,10 +23,10 @@ from ptodsl import pto
 
 
 @cache
-def add(amount=1.0, cols=64, **options):
+def add(amount=1.0, cols=64, target="a5", **options):
     """y = x + amount, eight rows at a time, with no care for a tail."""
 
-    @pto.jit(target="a5", **options)
+    @pto.jit(target=target, **options)
     def add(x: pto.ptr(pto.f32, "gm"), y: pto.ptr(pto.f32, "gm"), rows: pto.i32):
         source = pto.make_tensor_view(x, shape=[rows, cols], strides=[cols, 1])
         target = pto.make_tensor_view(y, shape=[rows, cols], strides=[cols, 1])

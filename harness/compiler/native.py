@@ -19,7 +19,7 @@ from typing import Any
 from filelock import FileLock
 from ptoas.mlir import ir
 
-from harness.compiler import internals, lowering
+from harness.compiler import entry_points, internals, lowering
 from harness.compiler.cache import cache_key, store, stored
 from harness.compiler.process import Ptoas, RejectedError
 from harness.compiler.source import Source, is_ptodsl_kernel, parse, specialised
@@ -27,6 +27,7 @@ from harness.errors import CaseError
 from harness.paths import cache_dir, write_atomically
 from harness.results import Finding, Kind, Status
 
+_RECIPE = 2  # raise it when this module builds the same source in another way
 _SETTINGS = ("BISHENG_FLAGS", "ASCEND_DRIVER_PATH", "PTOAS_HOST_TARGET_CPU")
 _HEADER_HOMES = ("PTO_ISA_PATH", "PTO_ISA_ROOT")
 
@@ -67,7 +68,7 @@ class Library:
         extras = self._extras
         return cache_key(
             self.source,
-            "native",
+            f"native {_RECIPE}",
             (self.cann, _bisheng_stamp(), platform.machine(), *map(os.environ.get, _SETTINGS)),
             (self._launcher, self._flags, self._kind, extras),
             [file.read_bytes() for file in extras.host_sources],
@@ -77,7 +78,8 @@ class Library:
     def _build(self) -> bytes:
         with tempfile.TemporaryDirectory(prefix="pto-harness-") as name:
             try:
-                return self._link(Path(name), self._kernel_object(Path(name))).read_bytes()
+                kind = self._compile_kernel(Path(name))
+                return self._link(Path(name), kind).read_bytes()
             except RejectedError as error:
                 finding = lowering.rejection(self.source, str(error))
             except RuntimeError as error:  # the command on one line, then what it printed
@@ -85,10 +87,13 @@ class Library:
                 finding = lowering.rejection(self.source, log.strip() or command, "bisheng")
         raise CaseError(Status.COMPILE_ERROR, finding)
 
-    def _kernel_object(self, folder: Path) -> Path:
-        ptoas, target = Ptoas(), folder / "kernel.o"
+    def _compile_kernel(self, folder: Path) -> str | None:
+        """Makes kernel.o, and gives the kind of core that it is for."""
+        ptoas, target, kind = Ptoas(), folder / "kernel.o", self._kind
+        text = entry_points.launchable(self.source)
+        (folder / "kernel.pto").write_text(text, encoding="utf-8")  # as in PTODSL's build folder
         try:
-            output = ptoas.emit(self.source.text, self._flags)
+            output = ptoas.emit(text, self._flags)
         finally:
             ptoas.stop()  # a process for each kernel, as in every build that has run on a card
         if output.startswith(b"\x7fELF"):
@@ -96,27 +101,28 @@ class Library:
         elif self.source.backend != "emitc":
             raise RejectedError("error: its output is no object file")
         else:
+            kind = kind or entry_points.kind_to_build(self.source, output.decode())
             (folder / "kernel.cpp").write_bytes(output)
             internals.compile_emitc_kernel(
-                folder / "kernel.cpp", target, kernel_kind=self._kind, target_arch=self.source.arch
+                folder / "kernel.cpp", target, kernel_kind=kind, target_arch=self.source.arch
             )
-        return target
+        return kind
 
-    def _link(self, folder: Path, kernel_object: Path) -> Path:
+    def _link(self, folder: Path, kind: str | None) -> Path:
         entry, launcher = self.source.entry, folder / "launch.cpp"
         launcher.write_text(self._launcher, encoding="utf-8")
         internals.compile_launch_cpp(
             launcher,
             folder / "launch.o",
-            kernel_kind=self._kind,
+            kernel_kind=kind,
             target_arch=self.source.arch,
             export_macro=f"{entry}_EXPORTS",
         )
         internals.link_shared_library(
             folder / "launch.o",
-            kernel_object,
+            folder / "kernel.o",
             library := folder / f"lib{entry}.so",
-            kernel_kind=self._kind,
+            kernel_kind=kind,
             host_objects=internals.compile_host_sources(self._extras, folder),
             link_flags=internals.extra_link_flags(self._extras),
         )

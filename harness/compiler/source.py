@@ -6,15 +6,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptoas.mlir import ir
 from ptoas.mlir.dialects import pto
 
 from harness.compiler import internals
 
-_ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
+ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
 _ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
+# What orders the pipes of one core. Sync between cores is never inserted, so it does not count.
+_PIPE_SYNC = (
+    "pto.set_flag",
+    "pto.wait_flag",
+    "pto.record_event",
+    "pto.wait_event",
+    "pto.get_buf",
+    "pto.rls_buf",
+    "pto.barrier",
+    "pto.tsync",
+)
+# a2 and a3 have the same cores. PyPTO writes "a2a3", which --pto-arch does not take.
+_ARCH_ALIASES = {"a2": "a3", "a2a3": "a3"}
 # The architecture steers the parser, so ptoas too looks for it in the text.
 _NAMED_ARCH = re.compile(r'^[^/\n]*pto\.target_arch"?\s*=\s*"(\w+)"', re.MULTILINE)
 
@@ -84,21 +97,40 @@ def read(path: Path, entry: str | None, mode: str | None, arch: str) -> Source:
     """A `.pto` file. `arch` holds where the file names none."""
     text = path.read_text(encoding="utf-8-sig")
     named = _NAMED_ARCH.search(text)
-    module = parse(text, named[1] if named else arch)
-    function = _entry(module, entry)
+    module = parse(text, canonical_arch(named[1]) if named else arch)
+    pair = mixed_pair(module, entry)
+    function = pair.cube if pair else _entry(module, entry)
+    arch = canonical_arch(_inherited(function, "pto.target_arch", arch))
+    # For a3, VPTO lowers only a few ops.
+    usual_backend = "vpto" if arch == "a5" else "emitc"
+    explicit, insert_sync = mode == "explicit", mode == "auto"
     if mode is None:
-        tiles = [op for op in walk(module.operation) if op.name in _ALLOCATIONS]
-        mode = "auto" if any(tile.opview.addr is None for tile in tiles) else "explicit"
+        explicit, insert_sync = _inferred_mode(module)
     return Source(
         text=text,
-        entry=symbol(function),
-        arch=_inherited(function, "pto.target_arch", arch),
-        backend=_inherited(function, "pto.backend", "vpto"),
-        explicit=mode == "explicit",
-        insert_sync=mode == "auto",
+        entry=pair.name if pair else symbol(function),
+        arch=arch,
+        backend=_inherited(function, "pto.backend", usual_backend),
+        explicit=explicit,
+        insert_sync=insert_sync,
         parameters=_parameters(function, []),
         place=str(path),
     )
+
+
+def canonical_arch(name: str) -> str:
+    return _ARCH_ALIASES.get(name.lower(), name.lower())
+
+
+def _inferred_mode(module: Any) -> tuple[bool, bool]:
+    """Whether the file places its own tiles, and whether it leaves the sync to ptoas."""
+    ops = list(walk(module.operation))
+    tiles = [op for op in ops if op.name in _ALLOCATIONS]
+    if any(tile.opview.addr is None for tile in tiles):
+        return False, True
+    # Inserted sync would hide a mistake in the file's own.
+    has_sync = any(op.name.startswith(_PIPE_SYNC) for op in ops)
+    return True, bool(tiles) and not has_sync
 
 
 def with_flags(source: Source, flags: Sequence[str]) -> Source:
@@ -160,13 +192,41 @@ def symbol(function: Any) -> str:
     return str(function.attributes["sym_name"].value)
 
 
+class MixedPair(NamedTuple):
+    """A mixed kernel as PyPTO writes it: `NAME_aic` and `NAME_aiv`, with no function `NAME`.
+
+    A launch gives the parameters of `cube`. `vector` may have one more: its subblock's index.
+    """
+
+    name: str
+    cube: Any
+    vector: Any
+
+
+def mixed_pair(module: Any, name: str | None) -> MixedPair | None:
+    """The pair of this name. Without a name, the pair that is the module's only kernel."""
+    defined = {symbol(op): op for op in functions(module.operation)}
+    if name is None:
+        stems = {re.sub(r"_ai[cv]$", "", symbol(op)) for op in _entries(module)}
+        if len(stems) != 1:
+            return None
+        name = stems.pop()
+    if name in defined or not {f"{name}_aic", f"{name}_aiv"} <= defined.keys():
+        return None
+    return MixedPair(name, defined[f"{name}_aic"], defined[f"{name}_aiv"])
+
+
+def _entries(module: Any) -> list[Any]:
+    defined = list(functions(module.operation))
+    marked = [op for op in defined if any(mark in op.attributes for mark in ENTRY_MARKS)]
+    return marked or _outermost(module, defined)
+
+
 def _entry(module: Any, name: str | None) -> Any:
     defined = list(functions(module.operation))
+    found = [op for op in defined if symbol(op) == name]
     if name is None:
-        found = [op for op in defined if any(mark in op.attributes for mark in _ENTRY_MARKS)]
-        found = found or _outermost(module, defined)
-    else:
-        found = [op for op in defined if symbol(op) == name]
+        found = _entries(module)
     # A mixed kernel defines its entry once for the cube and once for the vector cores.
     if len({symbol(op) for op in found}) != 1:
         names = ", ".join(dict.fromkeys(map(symbol, defined))) or "none"

@@ -1,5 +1,7 @@
 """Every call into torch-npu. Importing this loads CANN, so only a pinned worker does."""
 
+import ctypes
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -79,7 +81,14 @@ class Card:
         _expect("a sum", _up(a) + _up(b), a + b)
 
     def _limit(self, seconds: float) -> None:
-        torch_npu.npu.set_op_timeout_ms(min(max(round(seconds * 1000), 1), _LONGEST_MS))
+        milliseconds = min(max(round(seconds * 1000), 1), _LONGEST_MS)  # 0 would be no limit
+        if hasattr(torch_npu.npu, "set_op_timeout_ms"):
+            torch_npu.npu.set_op_timeout_ms(milliseconds)
+            return
+        # torch-npu 2.7.1 and 2.8.0 lack it. They have loaded CANN's library, which takes seconds.
+        set_timeout = ctypes.CDLL("libascendcl.so").aclrtSetOpExecuteTimeOut
+        if code := set_timeout(math.ceil(milliseconds / 1000)):
+            raise RuntimeError(f"aclrtSetOpExecuteTimeOut failed, error code is {code}")
 
 
 def _up(array: Array) -> torch.Tensor:

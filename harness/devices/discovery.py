@@ -3,19 +3,21 @@
 An NPU has three numbers. The physical one is the host's, as in /dev/davinci5. The logical one
 counts the NPUs that this host or container has, from 0: `--device`, the grants and our names use
 it. The visible one counts those in ASCEND_RT_VISIBLE_DEVICES, so in a pinned worker it is 0.
+TILE_FWK_DEVICE_ID, which PyPTO's programs hand to torch, is a visible number.
 """
 
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.errors import CannotJudgeError
 
-GRANTS = ("TASK_DEVICE", "ASCEND_RT_VISIBLE_DEVICES")
+_VISIBLE, _PYPTO_DEVICE = "ASCEND_RT_VISIBLE_DEVICES", "TILE_FWK_DEVICE_ID"
+GRANTS = ("TASK_DEVICE", _VISIBLE, _PYPTO_DEVICE)
 _HIGHEST_NUMBER = 255
 _SMI_SECONDS = 30
 # The first that fits. A 910B takes the same code as an a3, whose family is plain "910".
@@ -78,16 +80,31 @@ def present_npus() -> list[Npu]:
 
 
 def read_mapping(text: str) -> list[Npu]:
-    """From `npu-smi info -m`. Only cards of two NPUs have a column for the physical number."""
-    physical = r"(\d+)\s+" if "Phy-ID" in text else "()"
-    rows = re.findall(rf"^\s*(\d+)\s+(\d+)\s+(\d+)\s+{physical}(\S.*?)\s*$", text, re.MULTILINE)
-    if not rows:
+    """From `npu-smi info -m`. A 910B has no column for the physical number, and a 950 has none
+    for the logical one."""
+    npus = []
+    for row in _rows(text):
+        card, chip = row.get("NPU ID", ""), row.get("Chip ID", "")
+        physical = row.get("Chip Phy-ID", card)
+        logical = row.get("Chip Logic ID", physical)
+        name = row.get("Chip Name", "")
+        is_npu = name != "Mcu" and all(map(str.isdecimal, (logical, physical, card, chip)))
+        if is_npu:
+            npus.append(Npu(int(logical), int(physical), name, int(card), int(chip)))
+    if not npus:
         raise CannotJudgeError(f"npu-smi lists no NPU: {_gist(text)}")
-    rows.sort(key=lambda row: int(row[2]))
-    return [
-        Npu(logical, int(physical or card), name, int(card), int(chip))
-        for logical, (card, chip, _, physical, name) in enumerate(rows)
-    ]
+    # In a container the runtime counts from 0, whatever the table says.
+    return [npu._replace(logical=number) for number, npu in enumerate(sorted(npus))]
+
+
+def _rows(text: str) -> Iterator[dict[str, str]]:
+    """Each line below the header, by column. Only the last cell may hold a space."""
+    columns: list[str] = []
+    for line in map(str.strip, text.splitlines()):
+        if line.startswith("NPU ID"):
+            columns = re.split(r"\s{2,}|\t|(?<=ID)\s", line)
+        elif columns:
+            yield dict(zip(columns, line.split(maxsplit=len(columns) - 1), strict=False))
 
 
 def architecture(npus: Sequence[Npu], stated: str | None) -> str:
@@ -112,7 +129,7 @@ def architecture_of(name: str) -> str | None:
 
 
 def _grants() -> dict[str, set[int]]:
-    """A variable that is set but empty grants nothing."""
+    """In logical numbers. A variable that is set but empty grants nothing."""
     grants = {}
     for variable in GRANTS:
         if (text := os.environ.get(variable)) is not None:
@@ -120,6 +137,10 @@ def _grants() -> dict[str, set[int]]:
                 grants[variable] = set(parse_numbers(text) if text.strip() else ())
             except ValueError as error:
                 raise CannotJudgeError(f"{variable}={text}: {error}") from None
+    if _PYPTO_DEVICE in grants and _VISIBLE in grants:
+        # A number beyond the visible ones can only be meant as a logical one.
+        visible = dict(enumerate(sorted(grants[_VISIBLE])))
+        grants[_PYPTO_DEVICE] = {visible.get(number, number) for number in grants[_PYPTO_DEVICE]}
     return grants
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.compiler.native import Library
-from harness.compiler.source import Source
+from harness.compiler.source import Source, canonical_arch
 from harness.devices import cann
 from harness.devices.discovery import architecture_of
 from harness.devices.protocol import DeviceArgument, Execution, Program
@@ -31,7 +31,7 @@ class NpuDevice:
         return self._card
 
     def build(self, source: Source, kernel: Any) -> Program:
-        if source.arch.replace("a2", "a3") != self._spec.arch:  # the same cores
+        if canonical_arch(source.arch) != self._spec.arch:
             raise CaseError(Status.UNSUPPORTED, _other_architecture(source, self._spec.arch))
         library = Library(source, kernel, self._cann)
         if (path := library.find()) is None:

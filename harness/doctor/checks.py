@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from harness.devices import cann, discovery, locks
 from harness.devices.spec import SIMULATOR, DeviceSpec, cores
+from harness.doctor import system
 from harness.errors import BusyError, CannotJudgeError
 from harness.execute.task import Task, Workspace
 from harness.fleet.jobs import DescribeToolchain, ListCases, ListMissingParts
@@ -76,11 +77,17 @@ def _compiler(pool: Pool, config: SupervisorConfig, options: Options) -> tuple[C
         version, digest = pool.submit(workspace, DescribeToolchain(), config.deadlines).result()
         cases = pool.submit(workspace, ListCases("cases/adding.py"), config.deadlines).result()
     except CannotJudgeError as error:
-        return Check("compiler", "fault", str(error), _COMPILER_REMEDY), []
+        return _unloadable(str(error)), []
     except JobError as error:
         return Check("compiler", "fault", error.finding.message, _COMPILER_REMEDY), []
     tasks = [task_for(case, workspace, options) for case in cases]
     return Check("compiler", "ok", f"ptoas {version}, toolchain {digest[:12]}"), tasks
+
+
+def _unloadable(error: str) -> Check:
+    if (outdated := system.outdated_library(error)) is not None:
+        return Check("compiler", "fault", *outdated)
+    return Check("compiler", "fault", error, _COMPILER_REMEDY)
 
 
 def _private_parts(pool: Pool, config: SupervisorConfig) -> Check:
@@ -114,7 +121,7 @@ def _npus(options: Options) -> tuple[Check, list[DeviceSpec]]:
             return Check("NPUs", "none", f"runs here use {cores()} simulated devices"), []
         arch = discovery.architecture(npus, options.arch)
     except CannotJudgeError as error:
-        remedy = "compare `npu-smi info -m` with --device, " + " and ".join(discovery.GRANTS)
+        remedy = "compare `npu-smi info -m` with --device, " + ", ".join(discovery.GRANTS)
         return Check("NPUs", "fault", str(error), remedy), []
     grants = [name for name in discovery.GRANTS if name in os.environ]
     origin = "--device" if options.device.npus else " and ".join(grants)
@@ -175,9 +182,13 @@ def _device(
 
 def _card_remedy(device: DeviceSpec) -> str:
     npu = device.npu
-    named = npu and npu.card is not None and f" -t health -i {npu.card} -c {npu.chip}"
+    options = ""
+    if npu and npu.card is not None:
+        options = f" -t health -i {npu.card}"
+        if device.arch == "a3":  # a 950's npu-smi rejects -c
+            options += f" -c {npu.chip}"
     return (
-        f"see `npu-smi info{named or ''}`, and ask whoever keeps the box for a reset; "
+        f"see `npu-smi info{options}`, and ask whoever keeps the box for a reset; "
         "if every card fails, check that CANN's operator package is installed"
     )
 

@@ -9,15 +9,20 @@ _CHIPS = {"a3": ("Ascend910", "Ascend910_9392"), "a5": ("Ascend950PR", "Ascend95
 
 
 class Box:
-    """`physical` are the numbers that the host has for its NPUs, two to a card."""
+    """`physical` are the numbers that the host has for its NPUs. An a3 card has two."""
 
     def __init__(self, folder, physical, arch="a5"):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         name, soc = _CHIPS[arch]
-        rows = [f"\t{n // 2}\t{n % 2}\t{i}\t{n}\t{name}\n" for i, n in enumerate(physical)]
-        head = "\tNPU ID   Chip ID   Chip Logic ID   Chip Phy-ID   Chip Name\n"
-        self.write("mapping", "".join([head, *rows, "\t0\t2\t-\t-\tMcu\n"]))
+        if arch == "a3":
+            head = "\tNPU ID   Chip ID   Chip Logic ID   Chip Phy-ID   Chip Name\n"
+            rows = [f"\t{n // 2}\t{n % 2}\t{i}\t{n}\t{name}\n" for i, n in enumerate(physical)]
+            rows.append("\t0\t2\t-\t-\tMcu\n")
+        else:
+            head = "\tNPU ID   Slot ID   Chip ID   Chip Phy-ID   Chip Name\n"
+            rows = [f"\t{n}\t{74 + 2 * n}\t0\t{n}\t{name}\n" for n in physical]
+        self.write("mapping", "".join([head, *rows]))
         self.write("setup", json.dumps({"physical": list(physical), "soc": soc}))
         self.write("log", "")
 
@@ -31,6 +36,7 @@ class Box:
             "PYTHONPATH": ":".join(paths),
             "ASCEND_HOME_PATH": str(VENDOR / "cann"),
             "ASCEND_DRIVER_PATH": str(VENDOR / "driver"),
+            "PTO_ISA_PATH": str(VENDOR / "pto-isa"),
             "PTO_HARNESS_LOCKS": str(self.folder / "locks"),
         }
 

@@ -19,8 +19,8 @@ from harness.fleet.supervisor import Supervisor, SupervisorConfig, UnusableError
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the stand-in needs g++")
 
-CARD = DeviceSpec.of(Npu(1, 7, "Ascend950PR", 3, 1), "a5")
-RESET = "npu-smi set -t reset -i {card} -c {chip}"
+CARD = DeviceSpec.of(Npu(1, 7, "Ascend950PR", 7, 0), "a5")
+RESET = "npu-smi set -t reset -i {card}"
 CASES = """
 from ptodsl import pto
 
@@ -54,7 +54,7 @@ def compiled(rows): return adding(rows, grid=1)
 def from_a_file(): return adding(kernel=PtoFile("add.pto"))
 @case
 def for_a3():
-    @pto.jit(target="a3", backend="emitc")
+    @pto.jit(target="a3", backend="emitc", kernel_kind="vector")
     def idle(x: pto.ptr(pto.f32, "gm"), y: pto.ptr(pto.f32, "gm"), n: pto.i32, scale: pto.f32):
         pto.alloc_tile(shape=[8, 64], dtype=pto.f32)
     x = np.ones(8, "float32")
@@ -232,7 +232,7 @@ def test_a_card_is_reset_once_and_by_npu_smis_own_numbers(rig):
     assert (first.card_failed, first.unusable) == (True, "")
     assert rig.run("sound").result.status == "passed"
     assert "the canary failed" in rig.run("wedges").unusable
-    assert [event["args"] for event in rig.box.events("npu-smi")] == ["set -t reset -i 3 -c 1"]
+    assert [event["args"] for event in rig.box.events("npu-smi")] == ["set -t reset -i 7"]
 
 
 @pytest.fixture

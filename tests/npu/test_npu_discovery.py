@@ -40,6 +40,20 @@ def test_cards_of_one_die_have_no_physical_column():
     ]
 
 
+@pytest.mark.parametrize("gap", ["\t", " ", "      "])
+def test_a_950_has_a_slot_column_and_no_logical_one(gap):
+    rows = [
+        ["NPU ID", "Slot ID", "Chip ID", "Chip Phy-ID", "Chip Name"],
+        ["5", "41", "0", "5", "Ascend950PR"],
+        ["2", "86", "0", "2", "Ascend950PR"],
+    ]
+    text = "".join(f"{gap}{gap.join(row)}\n" for row in rows)
+    assert discovery.read_mapping(f"DrvMngGetConsoleLogLevel failed. (ret=4)\n{text}") == [
+        Npu(0, 2, "Ascend950PR", 2, 0),
+        Npu(1, 5, "Ascend950PR", 5, 0),
+    ]
+
+
 @pytest.mark.parametrize(
     ("grants", "device", "expected"),
     [
@@ -49,6 +63,10 @@ def test_cards_of_one_die_have_no_physical_column():
         ({"TASK_DEVICE": "4,6"}, "6", [6]),
         ({"ASCEND_RT_VISIBLE_DEVICES": "3,1"}, "auto", [1, 3]),
         ({"TASK_DEVICE": "1-3", "ASCEND_RT_VISIBLE_DEVICES": "3,4"}, "auto", [3]),
+        ({"TILE_FWK_DEVICE_ID": "5"}, "auto", [5]),
+        ({"TILE_FWK_DEVICE_ID": "5", "TASK_DEVICE": "4,5"}, "auto", [5]),
+        ({"TILE_FWK_DEVICE_ID": "1", "ASCEND_RT_VISIBLE_DEVICES": "1,6"}, "auto", [6]),
+        ({"TILE_FWK_DEVICE_ID": "6", "ASCEND_RT_VISIBLE_DEVICES": "1,6"}, "auto", [6]),
     ],
 )
 def test_grants(enter_box, monkeypatch, grants, device, expected):
@@ -67,6 +85,9 @@ def test_grants(enter_box, monkeypatch, grants, device, expected):
         ({"TASK_DEVICE": "1", "ASCEND_RT_VISIBLE_DEVICES": "2"}, "auto", "no NPU is granted"),
         ({"TASK_DEVICE": "auto"}, "auto", "TASK_DEVICE=auto: 'auto' is not a number"),
         ({"TASK_DEVICE": "7,8"}, "auto", "names npu:8, but this machine has only npu:0 to npu:7"),
+        ({"TILE_FWK_DEVICE_ID": "5"}, "0-7", "outside this job's grant TILE_FWK_DEVICE_ID=5"),
+        ({"TILE_FWK_DEVICE_ID": "0", "TASK_DEVICE": "4"}, "auto", "no NPU is granted"),
+        ({"TILE_FWK_DEVICE_ID": "2", "ASCEND_RT_VISIBLE_DEVICES": "4,5"}, "auto", "no NPU is gr"),
         ({}, "12", "--device names npu:12"),
     ],
 )
@@ -169,6 +190,8 @@ def test_containers_that_number_a_card_differently_share_its_lock(enter_box):
         ),
         ("synchronize stream failed, runtime result = 507014", "timeout", "(device error 507014)"),
         ("rtStreamSynchronize failed, retcode: 507899", "device-error", "driver failed"),
+        ("ACL stream synchronize failed, error code:507034", "timeout", "did not finish"),
+        ("SUSPECT REMOTE ERROR, error code is 507057", "device-error", "global memory"),
         ("error code is 507999", "device-error", "device error 507999"),
         ("ACL stream synchronize failed\nmore", "device-error", ": ACL stream synchronize failed"),
     ],

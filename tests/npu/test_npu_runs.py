@@ -82,7 +82,7 @@ def test_an_a3_kernel_is_built_through_cpp_and_gets_its_arguments(project, make_
 
         @case
         def idle(arch):
-            @pto.jit(target=arch, backend="emitc")
+            @pto.jit(target=arch, backend="emitc", kernel_kind="vector")
             def idle(y: pto.ptr(pto.f32, "gm"), count: pto.i32, scale: pto.f32):
                 pto.alloc_tile(shape=[8, 64], dtype=pto.f32)
 
@@ -93,7 +93,7 @@ def test_an_a3_kernel_is_built_through_cpp_and_gets_its_arguments(project, make_
     outcome = project.pytest("--live", device="auto")
     assert (outcome.code, outcome.kinds("idle")) == (1, ["unwritten-output"])
     [compiled], [launch] = box.events("compile"), box.events("launch")
-    assert "--cce-aicore-arch=dav-c220" in compiled["cpp"]
+    assert "--cce-aicore-arch=dav-c220-vec" in compiled["cpp"]
     assert (launch["grid"], launch["stream"], launch["args"][1:]) == (24, 0x5EED00001000, [-3, 0.5])
 
 
@@ -108,7 +108,7 @@ def test_the_doctor_tests_each_granted_card(project, make_box):
     assert {"ok compiler", "ok simulator", "ok Ray", "ok CANN", "ok torch-npu"} <= set(lines)
     assert "canary and self-test passed (/dev/davinci5)" in lines["ok npu:1"]
     assert "507033" in lines["fault npu:2"]
-    assert "-i 3 -c 0" in lines["fix see"]
+    assert "-t health -i 6`" in lines["fix see"]
     assert {event["card"] for event in box.events("open", "launch")} == {5}
 
 

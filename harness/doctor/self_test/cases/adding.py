@@ -10,7 +10,7 @@ from harness import Launch, Out, case
 
 
 def _add_one(arch: str, rows: int) -> Launch:
-    @pto.jit(target=arch, backend="vpto" if arch == "a5" else "emitc")
+    @pto.jit(target=arch, backend="vpto" if arch == "a5" else "emitc", kernel_kind="vector")
     def add_one(x: pto.ptr(pto.f32, "gm"), y: pto.ptr(pto.f32, "gm")) -> None:
         tiles = [pto.alloc_tile(shape=[8, 64], dtype=pto.f32) for _ in range(2)]
         pto.tile.load(_window(x), tiles[0])
