@@ -7,6 +7,8 @@ from pathlib import Path
 
 from harness.errors import CannotJudgeError
 
+SUBMODULE_MODE = "160000"  # of its entry in the index
+
 
 class GitError(CannotJudgeError):
     """The argument is what git printed."""

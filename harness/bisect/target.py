@@ -12,7 +12,7 @@ from harness.compiler.toolchain import PACKAGES, packages_in
 from harness.errors import UsageError
 from harness.execute.task import Workspace
 from harness.git import GitError
-from harness.identity.reads import Read, What
+from harness.identity.reads import Read, What, project_reads
 from harness.reports.text import listed
 
 _FROM_WORKING_TREE = ("cases", "goldens")
@@ -42,7 +42,7 @@ class BisectTarget:
         """What is taken from the working tree. Workers add the files that they read in place."""
         if self.own_history:
             return [Read.now(What.TREE, self.home / name) for name in _FROM_WORKING_TREE]
-        return [Read.now(What.PROJECT, self.home)]
+        return project_reads(self.home)
 
     def snapshot(self, snapshot: Path) -> None:
         """So that the user can go on working, and switch branches, during a long bisect."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from harness.git import GitError, git
+from harness.git import SUBMODULE_MODE, GitError, git
 
 _PLAIN = (
     *("-c", "core.sparseCheckout=false"),
@@ -14,7 +14,6 @@ _PLAIN = (
     *("-c", f"core.hooksPath={os.devnull}"),
 )
 _HERE = ("--git-dir=.git", "--work-tree=.")
-_SUBMODULE_MODE = "160000"
 
 
 def check_out(store: Path, top: Path, commit: str, folder: Path) -> list[Path]:
@@ -69,7 +68,7 @@ def _submodules(folder: Path) -> Iterator[tuple[str, Path, str]]:
             names[path] = key.removeprefix("submodule.").removesuffix(".path")
     for entry in git(folder, *_HERE, "ls-files", "--stage", "-z").split("\0"):
         details, _, path = entry.partition("\t")
-        if details.startswith(_SUBMODULE_MODE):
+        if details.startswith(SUBMODULE_MODE):
             yield names.get(path, path), Path(path), details.split()[1]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.catalog.suites import layout
-from harness.catalog.walking import files_below, is_broken_link
+from harness.catalog.walking import files_below, is_absent
 from harness.errors import CannotJudgeError, UsageError
 from harness.results import Finding, Kind
 
@@ -150,7 +150,7 @@ def _case_files(path: Path, root: Path) -> list[Path]:
 
 def _held_cases(link: Path, root: Path) -> bool:
     had_goldens = goldens_folder(root, link.relative_to(root).as_posix()).is_dir()
-    return is_broken_link(link) or (had_goldens and not link.exists())
+    return is_absent(link) or (had_goldens and not link.exists())
 
 
 def _lost(path: Path) -> list[Path]:

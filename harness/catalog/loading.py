@@ -29,6 +29,9 @@ def cases_in(root: Path, file: str) -> dict[str, Case]:
         if path.is_symlink() and not path.exists():
             message = f"{file} is a link to {path.readlink()}, which leads nowhere"
             return _failing(file, message, "restore what it points to, or remove the link")
+        if path.is_dir():
+            message = f"{file} is a submodule that is not checked out"
+            return _failing(file, message, "git submodule update --init")
         return _own_cases(root, file)
     except BaseException as error:  # also sys.exit()
         if is_skip(error):
@@ -50,13 +53,22 @@ def cases_imported_again(root: Path, file: str) -> dict[str, Case]:
 
 
 def _unload_project(root: Path) -> dict[str, ModuleType]:
-    """Takes out cases/, kernels/, and the modules that lie in the root itself."""
-    names = [
-        name
-        for name in sys.modules
-        if name.partition(".")[0] in ("cases", "kernels") or (root / f"{name}.py").is_file()
-    ]
+    """Takes out every package whose code lies in the project."""
+    packages = {name.partition(".")[0] for name in sys.modules}
+    own = {package for package in packages if _is_in_project(package, root)}
+    names = [name for name in sys.modules if name.partition(".")[0] in own]
     return {name: sys.modules.pop(name) for name in names}
+
+
+def _is_in_project(package: str, root: Path) -> bool:
+    if package == "harness":  # the shipped catalog lies beside it
+        return False
+    if not ((root / package).is_dir() or (root / f"{package}.py").is_file()):
+        return package in ("cases", "kernels")
+    module = sys.modules.get(package)
+    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
+    own = (str(root / package), str(root / f"{package}.py"))
+    return package in ("cases", "kernels") or any(place in own for place in places)
 
 
 def _own_cases(root: Path, file: str) -> dict[str, Case]:

@@ -17,7 +17,7 @@ from harness.compiler.source import Source
 from harness.identity.reads import Read, What, changed
 from harness.paths import cache_dir, write_atomically
 
-_RECIPE = 2  # raise it when this package turns the same source into another program
+_RECIPE = 3  # raise it when this package turns the same source into another program
 _TURN_SECONDS = 3.0
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,8 @@ def cache_key(source: Source, *more: object) -> str:
     values = [Path(flag.rpartition("=")[2]) for flag in source.extra_flags]
     files = [value.read_bytes() for value in values if os.path.isfile(value)]  # noqa: PTH113
     setting = (_RECIPE, toolchain.digest(), cann and Path(cann).resolve(), source.flags, files)
-    return digest_of(repr((setting, _compiler_variables(), more)) + source.text)
+    variables = [(name, os.environ[name]) for name in toolchain.variables()]
+    return digest_of(repr((setting, variables, more)) + source.text)
 
 
 def cached(key: str, make: Callable[[], str]) -> str:
@@ -73,13 +74,6 @@ def store(key: str, text: str) -> None:
 
 def _path_of(key: str) -> Path:
     return cache_dir("lowered") / key[:2] / key
-
-
-def _compiler_variables() -> list[tuple[str, str]]:
-    """ptoas's C++ code and PTODSL's start-up read these where nothing records it."""
-    names = [name for name in os.environ if name.startswith(("PTO", "MLIR_", "LLVM_"))]
-    ours = ("PTO_HARNESS_", "PTOAS_BIN")
-    return [(name, os.environ[name]) for name in sorted(names) if not name.startswith(ours)]
 
 
 @contextmanager

@@ -40,10 +40,10 @@ def reads_so_far() -> list[Read]:
     Templates stay loaded, so what one compile read can decide the output of the next.
     """
     reads = list(_reads.values())
-    paths = (read.name for read in reads if read.what not in (What.VARIABLE, What.MODULE))
-    if not all(map(recorder.is_installed, paths)):
-        # Such a path may have come from `__file__`. A copy of the toolchain would read another.
+    if any(read.name.startswith("/") for read in reads):
+        # A path comes from these. A copy of the toolchain or of the project would read another.
         reads += [Read.now(What.MODULE, name) for name in toolchain.PACKAGES]
+        reads += [Read.now(What.WORKING_FOLDER), Read.now(What.VARIABLE, "PYTHONPATH")]
     return reads
 
 
@@ -133,8 +133,7 @@ def _serve(channel: Connection) -> None:
     reads: list[Read] = []
 
     def note(read: Read) -> None:
-        is_toolchain = read.what is What.MODULE and read.name in toolchain.PACKAGES
-        if not is_toolchain and not Path(read.name).is_relative_to(Path.cwd()):
+        if not Path(read.name).is_relative_to(Path.cwd()):  # the files of this one call
             reads.append(read)
 
     packages = [toolchain.package_dir(name) for name in toolchain.PACKAGES]

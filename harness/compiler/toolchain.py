@@ -12,11 +12,9 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.errors import UsageError
-from harness.identity.reads import Read, What, changed, stamp_of
-from harness.paths import cache_dir, files_below, write_atomically
+from harness.identity.reads import Read, What, changed, is_volatile
 
 PACKAGES = ("ptoas", "ptodsl", "TileOps", "SoftOps")
-_LARGE_FILE = 1 << 20
 
 
 def packages_in(folder: Path) -> list[str]:
@@ -106,8 +104,8 @@ def version() -> str:
 @cache
 def digest() -> str:
     """Changes when any file of the active toolchain does, wherever that toolchain lies."""
-    contents = (_package_contents(package_dir(name)) for name in PACKAGES)
-    return hashlib.sha256(b"".join(contents)).hexdigest()
+    contents = (_first_read(package_dir(name)).value for name in PACKAGES)
+    return hashlib.sha256(" ".join(contents).encode()).hexdigest()
 
 
 def edited() -> bool:
@@ -115,29 +113,12 @@ def edited() -> bool:
     return bool(changed(_first_read(package_dir(name)) for name in PACKAGES[1:]))
 
 
+def variables() -> list[str]:
+    """Those that are set, of the variables that ptoas's C++ code reads where nothing records it."""
+    names = (name for name in os.environ if name.startswith(("PTO", "MLIR_", "LLVM_")))
+    return sorted(name for name in names if not is_volatile(name))
+
+
 @cache
 def _first_read(package: Path) -> Read:
     return Read.now(What.TREE, package)
-
-
-@cache
-def _package_contents(package: Path) -> bytes:
-    _first_read(package)
-    files = filter(Path.is_file, map(Path, files_below(package)))
-    return b"".join(
-        os.fsencode(str(file).removeprefix(f"{package.parent}/")) + b"\0" + _file_digest(file)
-        for file in files
-    )
-
-
-def _file_digest(path: Path) -> bytes:
-    status = path.stat()
-    if status.st_size < _LARGE_FILE:
-        return hashlib.sha256(path.read_bytes()).digest()
-    # The compiler's library is 100 MB.
-    stamp = f"{path} {status.st_ino} {stamp_of(status)}"
-    memo = cache_dir("files") / hashlib.sha256(os.fsencode(stamp)).hexdigest()
-    if not memo.exists():
-        with path.open("rb") as file:
-            write_atomically(memo, hashlib.file_digest(file, "sha256").digest())
-    return memo.read_bytes()

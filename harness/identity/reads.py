@@ -1,34 +1,47 @@
-"""One thing that was read, and what it held."""
+"""One thing that was read, what it held, and whether it still does."""
 
 import hashlib
 import os
-import stat
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
+from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.errors import CannotJudgeError
+from harness.git import git
+from harness.identity.contents import ABSENT, NO_FILE, file_digest, stamp_of, tree_digest
 from harness.paths import files_below
 
-ABSENT = "absent"
-_NO_FILE = "no file"
-_HASHED_BYTES = 16 << 20  # a larger file is known by its size and times
 # Libraries read some of these without Python, so nothing records it.
 _CODE_AND_DATA = (".py", ".pto", ".safetensors", ".npy", ".bin", ".h5", ".cpp", ".h", ".flags")
+_VOLATILE_VARIABLES = (
+    # The harness, Ray and ptoas set these for each process.
+    *("ASCEND_RT_VISIBLE_DEVICES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PTOAS_BIN"),
+    *("PTO_HARNESS_*", "PYTHONHASHSEED", "RAY_*", "TORCH_DEVICE_BACKEND_AUTOLOAD"),
+    # These differ between two logins.
+    *("_", "COLUMNS", "DISPLAY", "LINES", "OLDPWD", "PWD", "SHLVL", "SSH_*", "STY", "TERM"),
+    *("TMUX*", "WINDOW*", "XDG_SESSION_*"),
+)
 
 
 class What(StrEnum):
     FILE = "file"  # its contents
-    SHIPPED = "shipped"  # the contents of a file that was copied to another host
+    INSTALLED = "installed"  # the stamp of a file of an installed package
+    GENERATED = "generated"  # a file that another program wrote for a case, perhaps many times
+    WRITTEN = "written"  # the run made this file itself, so its changes do not count
     PRESENCE = "presence"  # whether a path exists
     LISTING = "listing"  # the names in a folder
-    TREE = "tree"  # the size and times of every file below a folder
-    PROJECT = "project"  # the same, for code and data only: logs and reports may change
-    MODULE = "module"  # where a name is imported from
+    TREE = "tree"  # the contents of every file below a folder
+    MODULE = "module"  # where a package is imported from
+    WORKING_FOLDER = "working folder"
     VARIABLE = "variable"  # of the environment
-    WRITTEN = "written"  # the run made this file itself, so its changes do not count
+    ENVIRONMENT = "environment"  # the names of all variables
+    # These three cover reads that nothing records.
+    PROJECT = "project"  # this folder has no other code or data than the files listed as nearby
+    NEARBY = "nearby"  # the stamp of a file that may have been read
+    COMMITTED = "committed"  # what git's HEAD holds in a folder
 
 
 class Read(NamedTuple):
@@ -37,35 +50,49 @@ class Read(NamedTuple):
     value: str
 
     @classmethod
-    def now(cls, what: What, name: str | Path) -> "Read":
+    def now(cls, what: What, name: str | Path = "") -> "Read":
         return cls(what, str(name), _VALUE_OF[what](str(name)))
 
     @property
     def exists(self) -> bool:
-        return self.value not in (ABSENT, _NO_FILE)
+        return self.value not in (ABSENT, NO_FILE)
 
     def __str__(self) -> str:
         if self.what is What.VARIABLE:
             return f"${self.name}"
-        if self.what in (What.TREE, What.PROJECT, What.LISTING):
+        if self.what in (What.TREE, What.LISTING, What.COMMITTED):
             return f"a file in {self.name}"
-        return self.name
+        return self.name or f"the {self.what}"
+
+
+def project_reads(root: Path) -> list[Read]:
+    nearby = (Read.now(What.NEARBY, file) for file in _code_and_data(str(root)))
+    return [Read.now(What.PROJECT, root), *nearby]
 
 
 def changed(reads: Iterable[Read]) -> list[Read]:
     """Those that would give something else now."""
     distinct = dict.fromkeys(reads)
-    written = {read.name for read in distinct if read.what is What.WRITTEN}
-    return [
-        read
-        for read in distinct
-        if read.name not in written and read != Read.now(read.what, read.name)
-    ]
+    names = {read.name for read in distinct}
+    own = {read.name for read in distinct if read.what is What.WRITTEN}
+    own_folders = {name.rpartition("/")[0] for name in own}
+    for read in distinct:
+        if read.what is What.GENERATED and Read.now(read.what, read.name) in distinct:
+            own.add(read.name)
+    stale = []
+    for read in distinct:
+        if read.what is What.PROJECT:
+            added = (file for file in _code_and_data(read.name) if file not in names)
+            stale += [Read(What.NEARBY, file, ABSENT) for file in added]
+        elif read.name in own or (read.what is What.LISTING and read.name in own_folders):
+            continue
+        elif read != Read.now(read.what, read.name):
+            stale.append(read)
+    return stale
 
 
-def stamp_of(status: os.stat_result) -> str:
-    """No write can leave a file's ctime as it was."""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+def is_volatile(variable: str) -> bool:
+    return any(fnmatchcase(variable, pattern) for pattern in _VOLATILE_VARIABLES)
 
 
 def text_digest(text: str | None) -> str:
@@ -74,16 +101,8 @@ def text_digest(text: str | None) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()
 
 
-def _file(path: str) -> str:
-    try:
-        status = os.stat(path)  # noqa: PTH116
-        if not stat.S_ISREG(status.st_mode):  # reading a pipe would take its data
-            return _NO_FILE
-        if status.st_size > _HASHED_BYTES:
-            return stamp_of(status)
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    except OSError:
-        return ABSENT
+def _code_and_data(root: str) -> Iterator[str]:
+    return (file for file in files_below(root) if file.endswith(_CODE_AND_DATA))
 
 
 def _listing(folder: str) -> str:
@@ -94,32 +113,35 @@ def _listing(folder: str) -> str:
     return text_digest("/".join(sorted(names)))
 
 
-def _stamps(paths: Iterable[str]) -> str:
-    lines = []
-    for path in paths:
-        with suppress(OSError):  # a dangling link, such as an editor's lock
-            lines.append(f"{path} {stamp_of(os.stat(path))}")  # noqa: PTH116
-    return text_digest("\n".join(lines))
-
-
 def _module(name: str) -> str:
+    spec = find_spec(name)
+    return str(spec and spec.origin)
+
+
+def _environment(_: str) -> str:
+    return text_digest("=".join(sorted(name for name in os.environ if not is_volatile(name))))
+
+
+def _committed(folder: str) -> str:
     try:
-        spec = find_spec(name)
-    except ValueError:  # someone put it into sys.modules
-        return "made in memory"
-    if spec is None:
+        return git(Path(folder), "rev-parse", "--verify", "HEAD:./")
+    except CannotJudgeError:
         return ABSENT
-    return spec.origin or " ".join(spec.submodule_search_locations or ())
 
 
 _VALUE_OF: dict[What, Callable[[str], str]] = {
-    What.FILE: _file,
-    What.SHIPPED: _file,
-    What.PRESENCE: lambda path: str(Path(path).exists()),
-    What.LISTING: _listing,
-    What.TREE: lambda folder: _stamps(files_below(folder)),
-    What.PROJECT: lambda root: _stamps(f for f in files_below(root) if f.endswith(_CODE_AND_DATA)),
-    What.MODULE: _module,
-    What.VARIABLE: lambda name: text_digest(os.environ.get(name)),  # a value may be a secret
+    What.FILE: file_digest,
+    What.INSTALLED: stamp_of,
+    What.GENERATED: file_digest,
     What.WRITTEN: lambda path: "",
+    What.PRESENCE: lambda path: str(os.path.exists(path)),  # noqa: PTH110 (it never raises)
+    What.LISTING: _listing,
+    What.TREE: tree_digest,
+    What.MODULE: _module,
+    What.WORKING_FOLDER: lambda _: str(Path.cwd()),
+    What.VARIABLE: lambda name: text_digest(os.environ.get(name)),  # a value may be a secret
+    What.ENVIRONMENT: _environment,
+    What.PROJECT: lambda root: "",
+    What.NEARBY: stamp_of,
+    What.COMMITTED: _committed,
 }

@@ -5,29 +5,18 @@ import sys
 import sysconfig
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib.util import source_from_cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from harness.identity.reads import ABSENT, Read, What, stamp_of, text_digest
+from harness.identity.reads import Read, What, is_volatile, text_digest
 
 _STANDARD_LIBRARY = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
 _HARNESS = f"{Path(__file__).parents[1]}/"
 _SYSTEM = ("/proc/", "/sys/", "/dev/", f"{sysconfig.get_path('scripts')}/")
-# The harness, Ray and ptoas set these for each process, so they differ within one run.
-_OWN_VARIABLES = (
-    "ASCEND_RT_VISIBLE_DEVICES",
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "PTOAS_BIN",
-    "PYTHONHASHSEED",
-    "RAY_",
-    "TORCH_DEVICE_BACKEND_AUTOLOAD",
-)
-_WRITING = os.O_WRONLY | os.O_RDWR
 
 _recorders: list["Recorder"] = []
 
@@ -55,13 +44,15 @@ class Recorder:
     ) -> None:
         """Files in the `ignored` folders do not count.
 
-        A `thorough` one also records installed packages, and what was only looked for.
+        A `thorough` one is for the compiler. It also records what was only looked for, what
+        installed code asks for, and hidden files in those folders.
         """
         self._sink = sink
         self._ignored = (*_SYSTEM, _HARNESS, *(f"{folder}/" for folder in ignored))
+        self._known_modules = {*sys.stdlib_module_names, "harness", *(f.name for f in ignored)}
         self._thorough = thorough
         self._environment = dict(os.environ)  # what the code sets later, it does not depend on
-        self._seen: dict[tuple[What, str], str] = {}
+        self._seen: dict[tuple[What, str], str] = {}  # the value that `sink` got last
         self._inside = threading.local()
         self._first_program = float("inf")  # when the project first started another program
 
@@ -70,13 +61,14 @@ class Recorder:
         handlers: dict[str, Callable[..., None]] = {
             "open": self._opened,
             "ctypes.dlopen": self._loaded,
+            "os.listdir": self._listed,
+            "os.scandir": self._listed,
             "os.remove": self._removed,
             "os.rename": self._renamed,
             "os.system": self._started_program,
             "subprocess.Popen": self._started_program,
         }
         if self._thorough:
-            handlers |= {"os.listdir": self._listed, "os.scandir": self._listed}
             self._watch_stat()
             sys.meta_path.insert(0, self)
         self._watch_environment()
@@ -90,13 +82,16 @@ class Recorder:
     def adopt(self, read: Read) -> None:
         if read.what is What.VARIABLE:
             self._note_variable(read.name)
-        elif read.what is not What.MODULE and self._counts(read.name):
+        elif read.name.startswith("/") and not f"{read.name}/".startswith(self._ignored):
             self._note(read)
 
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        """As a finder of modules, it only listens."""
-        if path is None and name not in sys.stdlib_module_names:
-            self._handle(lambda: self._note(Read.now(What.MODULE, name)))
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
+        """As a finder of modules, it only notes the places where one could appear."""
+        if name.partition(".")[0] not in self._known_modules:
+            stem = name.rpartition(".")[2]
+            for folder in path or sys.path:
+                self._handle(self._note_path, What.PRESENCE, f"{folder}/{stem}")
+                self._handle(self._note_path, What.PRESENCE, f"{folder}/{stem}.py")
 
     def _handle(self, handler: Callable[..., None], *args: Any) -> None:
         """A handler reads files too, and must not hear itself."""
@@ -114,12 +109,20 @@ class Recorder:
             if self._called_by_project():
                 self._note_variable(name)
 
-        handle = self._handle
+        def listed() -> None:
+            if self._thorough and self._called_by_project():
+                self._note(names)
+
+        handle, names = self._handle, Read.now(What.ENVIRONMENT)
 
         class Environment(os._Environ[str]):
             def __getitem__(self, name: str) -> str:
                 handle(asked, name)
                 return super().__getitem__(name)
+
+            def __iter__(self) -> Iterator[str]:
+                handle(listed)
+                return super().__iter__()
 
         os.environ.__class__ = Environment
 
@@ -134,7 +137,8 @@ class Recorder:
         os.stat = stat
 
     def _opened(self, path: Any, mode: str | None, flags: int) -> None:
-        if flags & _WRITING:
+        # O_RDWR alone is mostly for reading: it is the default of `np.memmap`.
+        if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
             self._note_path(What.WRITTEN, path)
         else:
             self._note_path(What.FILE, path)
@@ -163,11 +167,11 @@ class Recorder:
         if not self._called_by_project():
             return
         if self._thorough:  # what that program reads is not known, so this never holds
-            self._note(Read(What.MODULE, "subprocess", ABSENT))
+            self._note(Read(What.PRESENCE, "what another program read", "unknown"))
         self._first_program = min(self._first_program, time.time() - 0.02)  # file times lag
 
     def _note_variable(self, name: str) -> None:
-        if not name.startswith(_OWN_VARIABLES):
+        if not is_volatile(name):
             self._note(Read(What.VARIABLE, name, text_digest(self._environment.get(name))))
 
     def _note_path(self, what: What, given: Any) -> None:
@@ -180,15 +184,18 @@ class Recorder:
             if what is not What.FILE:
                 return
             path = source_from_cache(path)
-        stamp = ""
-        with suppress(OSError):
-            status = os.stat(path)  # noqa: PTH116
-            stamp = stamp_of(status) if what is What.FILE else ""
-            if status.st_mtime > self._first_program and not path.endswith(".py"):
-                what, stamp = What.WRITTEN, ""  # most likely by that program
-        if self._seen.get((what, path)) != stamp:
-            self._seen[what, path] = stamp
-            self._sink(Read.now(what, path))
+        if what is What.FILE and is_installed(path):
+            what = What.INSTALLED
+        elif what is What.FILE and self._is_generated(path):
+            what = What.GENERATED
+        self._note(Read.now(what, path))
+
+    def _is_generated(self, path: str) -> bool:
+        """Whether a program that a case has started most likely wrote it."""
+        if path.endswith(".py") or (What.FILE, path) in self._seen:
+            return False
+        file = Path(path)
+        return file.exists() and file.stat().st_mtime > self._first_program
 
     def _note(self, read: Read) -> None:
         if self._seen.get((read.what, read.name)) != read.value:
@@ -196,9 +203,10 @@ class Recorder:
             self._sink(read)
 
     def _counts(self, path: str) -> bool:
-        if f"{path}/".startswith(self._ignored) or is_standard(path):
-            return False
-        return self._thorough or not is_installed(path)
+        for folder in self._ignored:
+            if f"{path}/".startswith(folder):
+                return self._thorough and "/." in path[len(folder) - 1 :]
+        return not is_standard(path)
 
     def _called_by_project(self, *, importing: bool = True) -> bool:
         """Whether the nearest caller outside the standard library is code that counts."""

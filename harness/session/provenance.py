@@ -25,25 +25,29 @@ class GitState(Struct, frozen=True):
         return GitState(self.commit, self.dirty or later.dirty or later.commit != self.commit)
 
 
-def git_state(root: Path, report: Path | None, used: Collection[str] = ()) -> GitState:
+def git_state(
+    root: Path, report: Path | None, toolchain: Path | None, used: Collection[str]
+) -> GitState:
     """`used` are the files that the run has read."""
-    paths = [".", ":(exclude)*__pycache__*"]
-    if report is not None and report != root and report.is_relative_to(root):
-        paths.append(f":(exclude,literal){report}")  # the run's own report is no change
     try:
-        lines = git(root, *_STATUS, "--", *paths).split("\n")
-        dirty = any(not line.startswith("#") for line in lines) or _uncommitted(root, used)
+        top = Path(git(root, "rev-parse", "--show-toplevel"))
+        # A toolchain in the repository may have been built from any part of it.
+        scope = top if toolchain is not None and toolchain.is_relative_to(top) else root.resolve()
+        paths = [".", ":(exclude)*__pycache__*"]
+        if report is not None and report != scope and report.is_relative_to(scope):
+            paths.append(f":(exclude,literal){report}")  # the run's own report is no change
+        lines = git(scope, *_STATUS, "--", *paths).split("\n")
+        dirty = any(not line.startswith("#") for line in lines) or _uncommitted(top, root, used)
     except CannotJudgeError:
         return GitState()
     commit = lines[0].removeprefix("# branch.oid ").removeprefix("(initial)")
     return GitState(commit, dirty)
 
 
-def _uncommitted(root: Path, used: Collection[str]) -> bool:
+def _uncommitted(top: Path, root: Path, used: Collection[str]) -> bool:
     """Whether one of them is ignored by git, or lies beside the project and has changed."""
     if not used:
         return False
-    top = Path(git(root, "rev-parse", "--show-toplevel"))
     real_root = root.resolve()
     # Any letter but H marks a file that git was told not to look at.
     listed = git(top, "ls-files", "-v", "-z", "--recurse-submodules").split("\0")
@@ -51,13 +55,16 @@ def _uncommitted(root: Path, used: Collection[str]) -> bool:
     beside = []
     for name in used:
         inside = name.startswith(f"{root}/")
-        if inside and f"{real_root}{name.removeprefix(str(root))}" in committed:
+        named = f"{real_root}{name.removeprefix(str(root))}" if inside else name
+        if inside and named in committed:
             continue
         real = os.path.realpath(name)
         if real in committed:
             beside.append(real)
-        elif inside or real.startswith(f"{top}/"):
+        elif real.startswith(f"{top}/"):
             return True
+        elif inside and committed.isdisjoint(map(str, Path(named).parents)):
+            return True  # behind a link that is not committed
     if not beside:
         return False
     edited = git(top, "diff", "HEAD", "--name-only", "-z", "--ignore-submodules=none").split("\0")

@@ -9,20 +9,24 @@ import harness
 from harness.compiler import toolchain
 from harness.execute.task import Workspace
 from harness.identity.log import ReadLog, files_in
-from harness.identity.reads import Read, What, changed
+from harness.identity.reads import Read, What, changed, project_reads
 from harness.paths import cache_dir, files_below, needing_cache
 from harness.results import Provenance
 from harness.session.options import Options
-from harness.session.provenance import git_state
+from harness.session.provenance import GitState, git_state
+
+# The other reads matter only to `--resume`.
+_SEEN_BY_WORKERS = (What.FILE, What.INSTALLED, What.GENERATED, What.WRITTEN, What.TREE)
 
 
 def software_reads(toolchain_folder: Path | None) -> list[Read]:
     """The harness and the toolchain are watched as a whole, not file by file."""
     folders = [Path(harness.__file__).parent, *toolchain.folders(toolchain_folder)]
+    variables = ["ASCEND_HOME_PATH", "PTOAS_FLAGS", *toolchain.variables()]
     return [
         *(Read.now(What.TREE, folder) for folder in folders),
         *(Read.now(What.MODULE, name) for name in ("harness", "numpy", *toolchain.PACKAGES)),
-        Read.now(What.VARIABLE, "ASCEND_HOME_PATH"),
+        *(Read.now(What.VARIABLE, name) for name in variables),
     ]
 
 
@@ -32,21 +36,21 @@ class RunIdentity:
     def __init__(self, workspace: Workspace, options: Options) -> None:
         self.root, self._options = workspace.root, options
         self.folder = Path.cwd()  # in which the command was typed
-        self.git = git_state(self.root, options.report)
+        self.git = self._git_state([])
         self.compiler = "", ""  # ptoas's version and the toolchain's digest, once a worker has told
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
         with needing_cache():
             self.log = ReadLog(cache_dir("journals") / f"{uuid.uuid4().hex}.reads.jsonl")
-            self.log.add(*software_reads(workspace.toolchain), Read.now(What.PROJECT, self.root))
+            self.log.add(*software_reads(workspace.toolchain), *project_reads(self.root))
+            self.log.add(Read.now(What.COMMITTED, self.root))
             if options.ray_address:  # other hosts cannot add to the log, and get a copy of it all
-                self.log.add(*(Read.now(What.SHIPPED, file) for file in self._shipped()))
+                self.log.add(*(Read.now(What.NEARBY, file) for file in self._shipped()))
 
     def conclude(self) -> tuple[Provenance, str]:
         """What the results belong to, and a problem if that changed during the run."""
         reads = self.log.reads()
-        git = self.git.followed_by(git_state(self.root, self._options.report, files_in(reads)))
-        # The other reads matter only to `--resume`: no worker has seen their changes.
-        stale = changed(r for r in reads if r.what in (What.FILE, What.TREE, What.WRITTEN))
+        git = self.git.followed_by(self._git_state(reads))
+        stale = changed(read for read in reads if read.what in _SEEN_BY_WORKERS)
         problem = ""
         if stale:
             problem = f"{stale[0]} changed during the run, so the results may not hold: run again"
@@ -61,6 +65,10 @@ class RunIdentity:
             compile_only=self._options.compile_only,
         )
         return provenance, problem
+
+    def _git_state(self, reads: list[Read]) -> GitState:
+        options = self._options
+        return git_state(self.root, options.report, options.toolchain, files_in(reads))
 
     def _shipped(self) -> list[str]:
         report = f"{self._options.report}/"

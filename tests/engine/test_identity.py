@@ -9,9 +9,11 @@ from planted import copy_templates
 from projects import wait_until
 
 PAUSING = """
-import json
+import json, library
 
 def amount():
+    subprocess.run(["true"], env={**os.environ})
+    np.save("../project/debug.npy", [time.time()])
     return json.loads(Path("kernels/amount.json").read_text()) * float(os.environ.get("SCALE", 1))
 
 @case(params={"n": range(3)})
@@ -36,7 +38,9 @@ def paused(project):
     """A run that has passed one case, which read kernels/amount.json, and waits in the second."""
     project.cases(PAUSING)
     project.write("kernels/amount.json", "1")
-    project.write(".gitignore", "__pycache__\n*.log\n")
+    project.write(".gitignore", "__pycache__\n*.log\n*.npy\n")
+    library = project.write("../site-packages/library.py", "")
+    project.env["PYTHONPATH"] = str(library.parent.resolve())
     commit(project.root)
     process = project.start_run("--live")
     wait_until((project.root.parent / "waiting").exists)
@@ -70,7 +74,7 @@ def test_resume_goes_by_what_the_cases_read(project):
     project.write("kernels/amount.json", "2")
     commit(project.root)
     outcome = project.run("--live", "--resume")
-    assert (outcome.code, "kernels/amount.json has changed" in outcome.text) == (2, True)
+    assert (outcome.code, "has changed since" in outcome.text) == (2, True)
 
     project.write("kernels/amount.json", "1")
     commit(project.root)
@@ -78,7 +82,18 @@ def test_resume_goes_by_what_the_cases_read(project):
     assert "$SCALE has changed" in project.run("--live", "--resume").text
 
     del project.env["SCALE"]
-    project.env["UNREAD"] = "1"
+    library = project.root.parent / "site-packages/library.py"
+    before = library.stat()
+    library.write_text("# upgraded")
+    assert "library.py has changed" in project.run("--live", "--resume").text
+
+    library.write_text("")
+    os.utime(library, ns=(before.st_atime_ns, before.st_mtime_ns))
+    new = project.write("kernels/new.py", "")
+    assert "new.py has changed" in project.run("--live", "--resume").text
+
+    new.unlink()
+    project.env |= {"UNREAD": "1", "SHLVL": "7"}
     project.write("run.log", "no case reads this")
     outcome = project.run("--live", "--resume")
     assert outcome.code == 0
@@ -115,8 +130,8 @@ def test_files_that_a_case_makes_for_itself_are_no_change(project):
 
 
 def test_dirty_means_that_the_commit_lacks_something_used(project):
-    def dirty():
-        outcome = project.run("--live")
+    def dirty(*options):
+        outcome = project.run("--live", *options)
         assert outcome.code == 0, outcome.text
         return outcome.run["provenance"]["dirty"]
 
@@ -135,6 +150,17 @@ def test_dirty_means_that_the_commit_lacks_something_used(project):
     (top / "beside.py").write_text("# edited")
     assert dirty()
     commit(top)
+    outside = top.with_name(f"{top.name}-data")
+    outside.mkdir()
+    (outside / "amount.txt").write_text("8")
+    (project.root / "data").symlink_to(outside)
+    project.cases("@case\ndef one(): return adding(int(Path('data/amount.txt').read_text()))")
+    tools = copy_templates(top / "lib")
+    commit(top)
+    assert not dirty("--toolchain", tools.parent)
+    with (tools / "__init__.py").open("a") as template:
+        template.write("# edited")
+    assert dirty("--toolchain", tools.parent)
     git(top, "config", "status.showUntrackedFiles", "no")
     new = project.write("new.txt", "")
     assert dirty()
@@ -144,13 +170,20 @@ def test_dirty_means_that_the_commit_lacks_something_used(project):
 
 
 @pytest.mark.parametrize(
-    "wrong", ["helper.WRONG", "'WRONG' in os.environ", "(HERE / 'wrong').exists()"]
+    "wrong",
+    [
+        "helper.WRONG",
+        "dict(os.environ).get('WRONG')",
+        "importlib.util.find_spec('kernels.local')",
+        "(HERE / 'wrong').exists()",
+        "(HERE / 'TileOps/.wrong').exists()",
+    ],
 )
 def test_the_cache_sees_what_a_template_reads_outside_its_package(project, tmp_path, wrong):
     tools = copy_templates(tmp_path / "tools").parent
     template = tmp_path / "tools/TileOps/a5/elementwise/tadds.py"
     head = (
-        "\nimport os, pathlib, helper\nfrom ptodsl import pto\n"
+        "\nimport importlib.util, os, pathlib, helper\nfrom ptodsl import pto\n"
         "HERE = pathlib.Path(__file__).parents[3]\n"
         f"OP = pto.vmuls if {wrong} else pto.vadds"
     )
@@ -161,11 +194,16 @@ def test_the_cache_sees_what_a_template_reads_outside_its_package(project, tmp_p
     project.cases("import helper\nhelper.WRONG = 1\n@case\ndef one(): return adding()")
     assert project.run("--live", "--toolchain", tools).statuses == {"one": "passed"}
     before = helper.stat()
+    assert "ptoas --pto-arch" not in project.run("--live", "-v", "--toolchain", tools).text
     if "helper" in wrong:
         helper.write_text("WRONG = 1\n")
         os.utime(helper, ns=(before.st_atime_ns, before.st_mtime_ns))
     elif "environ" in wrong:
         project.env["WRONG"] = "1"
+    elif "local" in wrong:
+        project.write("kernels/local.py", "")
+    elif ".wrong" in wrong:
+        (tools / "TileOps/.wrong").touch()
     else:
         tools = shutil.copytree(tools, tmp_path / "copy")
         (tools / "wrong").touch()
@@ -182,3 +220,15 @@ def test_a_toolchain_is_never_half_ignored(project, tmp_path, name, said):
         (tmp_path / "tools" / file).touch()
     outcome = project.run("--live", "--toolchain", tmp_path / "tools")
     assert (outcome.code, said in outcome.text) == (2, True)
+
+
+@pytest.mark.parametrize("front", ["run", "pytest"])
+def test_a_submodule_that_is_not_checked_out_fails(project, front):
+    project.cases("@case\ndef one(): return adding()")
+    head = commit(project.root)
+    git(project.root, "update-index", "--add", "--cacheinfo", f"160000,{head},cases/more")
+    for name in ("more", "only_empty"):
+        (project.root / "cases" / name).mkdir()
+    outcome = getattr(project, front)("--live")
+    assert outcome.statuses == {"one": "passed", "cases/more": "failed"}
+    assert "submodule that is not checked out" in outcome.message("cases/more")

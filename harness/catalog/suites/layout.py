@@ -6,14 +6,15 @@ from functools import cache
 from pathlib import Path
 
 from harness.catalog.suites.imports import imports_of, text_of
-from harness.catalog.walking import files_below, is_broken_link
+from harness.catalog.walking import files_below, is_absent
 
 KERNEL = "kernel.pto"
 SHARED = "common.py"  # the helpers and runner of a suite of case modules
 _COMPANIONS = ("golden.py", "compare.py", "main.cpp", "launch.cpp")
 
 _BINDS_CASES = re.compile(
-    r"^\s*(\w+ *, *)*CASES\s*[,:+=]|^\s*from .* import (.*|\([^)]*)\bCASES\b", re.MULTILINE
+    r"(^|[:=])\s*(\w+ *, *)*CASES\s*(,|:|\+?=(?!=))|^\s*from .* import (.*|\([^)]*)\bCASES\b",
+    re.MULTILINE,
 )
 # Many a script has a list called CASES. A case module also speaks of one of these.
 _MAKES_CASES = re.compile(r"\b(golden_output_case|make_case|auto_main|from common import)\b")
@@ -28,7 +29,17 @@ def is_case_folder(folder: Path) -> bool:
         return len(companions) >= 2
     # Other formats have a main.cpp and a compare.py too, and a kernel.py is a case module.
     has_module = is_suite_module(folder / "kernel.py") if companions else False
-    return len(companions) >= 3 and "golden.py" in companions and not has_module
+    if has_module or len(companions) < 2:
+        return False
+    if len(companions) >= 3 and "golden.py" in companions:
+        return True
+    return _holds_whole_folder(folder.parent)
+
+
+@cache
+def _holds_whole_folder(parent: Path) -> bool:
+    names = (KERNEL, *_COMPANIONS)
+    return any(all((each / name).is_file() for name in names) for each in parent.iterdir())
 
 
 def is_suite_file(path: Path) -> bool:
@@ -78,8 +89,8 @@ def is_driver(path: Path) -> bool:
 
 
 def is_lost(path: Path) -> bool:
-    """Whether it is a link that leads nowhere, in a place where a suite has its cases."""
-    if not is_broken_link(path):
+    """Whether it is a broken link or an empty submodule, in a place where a suite has its cases."""
+    if not is_absent(path):
         return False
     in_suite = "cases" in path.parent.parts or home(path.parent) is not None
     return in_suite or any(map(is_case_folder, path.parent.iterdir()))
