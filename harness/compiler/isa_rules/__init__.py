@@ -1,0 +1,75 @@
+"""What the headers of pto-isa refuse for a3, although ptoas accepts it.
+
+For a3, ptoas only writes C++ that calls pto-isa. Its templates have rules of their own, which
+would show only in a build for a card. Rules that ptoas itself checks need not be here.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from harness.compiler.isa_rules import transfers, vector
+from harness.compiler.isa_rules.operands import Op
+from harness.compiler.source import Source, parse, walk
+from harness.errors import CaseError
+from harness.results import Finding, Kind, Status
+
+_ARCHS = ("a2", "a3", "a2a3")  # they share one set of headers
+
+
+def check(source: Source, tile_ir_text: str) -> None:
+    """Raises `CaseError` for the first op that breaks a rule. Other architectures pass."""
+    if source.arch not in _ARCHS:
+        return
+    refusal = _refusal(tile_ir_text, source.entry, source.place)
+    if refusal is not None:
+        raise CaseError(*refusal)
+
+
+@lru_cache(maxsize=64)  # many cases share a kernel
+def _refusal(text: str, entry: str, place: str) -> tuple[Status, Finding] | None:
+    ops = list(_tile_ops(text))
+    for op in ops:
+        for rule in _broken_rules(op):
+            return Status.COMPILE_ERROR, Finding(
+                kind=Kind.COMPILE_ERROR,
+                message=f"pto-isa for a3 rejects pto.{op.name} in {entry}: {rule}",
+                detail=op.text,
+                hint="ptoas accepts this op, but the C++ that it writes would not compile",
+                source=place,
+            )
+    for op in ops:
+        if op.name == "tcvt" and op["dst"].dtype not in vector.conversions_of(op["src"].dtype):
+            return Status.FAILED, _empty_conversion(op, entry, place)
+    return None
+
+
+def _tile_ops(text: str) -> Iterator[Op]:
+    module = parse(text, "a3")
+    seen = set()
+    for each in walk(module.operation):
+        if not each.name.startswith("pto.t"):
+            continue
+        # An unrolled loop repeats the same op many times.
+        types = tuple(operand.type for operand in each.operands)
+        key = each.name, types, tuple(attribute.attr for attribute in each.attributes)
+        if key not in seen:
+            seen.add(key)
+            yield Op(each, module)
+
+
+def _broken_rules(op: Op) -> Iterator[str]:
+    yield from transfers.broken_rules(op)
+    yield from vector.broken_rules(op)
+
+
+def _empty_conversion(op: Op, entry: str, place: str) -> Finding:
+    source, target = op["src"].dtype, op["dst"].dtype
+    targets = ", ".join(vector.conversions_of(source)) or "no other type"
+    return Finding(
+        kind=Kind.ILLEGAL_OP,
+        message=f"pto.tcvt in {entry} would write nothing: "
+        f"a3 has no conversion from {source} to {target}",
+        detail=op.text,
+        hint=f"pto-isa compiles it to no instruction. On a3, {source} converts to {targets}",
+        source=place,
+    )
