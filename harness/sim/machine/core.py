@@ -17,7 +17,6 @@ from harness.sim.machine.reporter import Reporter
 from harness.sim.machine.scopes import Scope
 from harness.sim.machine.state import Cluster
 from harness.sim.machine.sync_state import SyncState
-from harness.sim.machine.target import Target
 from harness.sim.machine.values import Scalar, uniform
 from harness.sim.machine.work import CurrentWork
 
@@ -38,13 +37,13 @@ class LastingMode(NamedTuple):
 
 
 class Core:
-    batch = 0  # how many iterations run at once; 0 in plain execution
-
     def __init__(self, cluster: Cluster, id: CoreId, op: Op) -> None:
         """`op` counts as running until another starts."""
         self.id = id
         self.cluster = cluster
         self.launch = cluster.launch
+        self.target = cluster.launch.target
+        self.batch = 0  # how many iterations run at once; 0 in plain execution
         self.pipes = Pipes(self.target.pipes[id.kind], id.kind, id.name)
         self.sync_state = SyncState()
         self.registers: dict[str, Any] = {"ctrl": self.target.initial_ctrl, "modes": {}}
@@ -52,10 +51,6 @@ class Core:
         self.reporter = Reporter(self.launch.findings, self.work)
         self.memory = MemoryAccess(self.launch, self.work, self.reporter)
         self.widest_batch = 0  # in the loop that ended last; the loop around it looks at this
-
-    @property
-    def target(self) -> Target:
-        return self.launch.target
 
     # For ops
 
@@ -67,7 +62,7 @@ class Core:
 
     def align(self, pointer: Pointer, size: int = 0) -> None:
         """Ends the run unless the address is a multiple of `size`, by default of a block."""
-        size = size or self.launch.target.block_bytes
+        size = size or self.target.block_bytes
         excess = uniform(pointer.address % size)
         if excess:
             raise FaultError(
@@ -162,7 +157,11 @@ class Core:
 
     def check_races(self) -> None:
         """Of what the running pipe has touched since the last check."""
-        self.check_accesses(self.work.pipe, self.work.take_touched())
+        work = self.work
+        if work.touched:
+            self.check_accesses(work.pipe, work.take_touched())
+        else:
+            work.pipe.stamp += 1
 
     def check_accesses(self, pipe: Pipe, touched: Touched) -> None:
         """They count as one step of the pipe, and so have one stamp."""

@@ -31,9 +31,8 @@ _BYTE = UNSIGNED[1]
 
 
 class MemoryAccess:
-    batch = 0  # as of the core
-
     def __init__(self, launch: LaunchState, work: CurrentWork, reporter: Reporter) -> None:
+        self.batch = 0  # as of the core
         self._launch = launch
         self._work = work
         self._reporter = reporter

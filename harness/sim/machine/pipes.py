@@ -140,6 +140,8 @@ class Pipe:
 class Pipes(dict[str, Pipe]):
     """The pipes of one core, by name. To ask for one that the core lacks ends the run."""
 
+    __slots__ = ("_kind", "scalar")
+
     def __init__(self, names: tuple[str, ...], kind: str, core: str) -> None:
         super().__init__({name: Pipe(name, core) for name in names})
         self._kind = kind

@@ -12,6 +12,7 @@ A second run makes those bytes undefined, and the race is reported if they reach
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -95,7 +96,7 @@ class Races:
     def __init__(self, target: Target, findings: Findings, marked: Suspects) -> None:
         self.target = target
         self.findings = findings
-        self.local: dict[Memory, dict[tuple[Pipe, Mode], _PipeHistory]] = {}
+        self.local: dict[Memory, dict[tuple[Pipe, Mode], _PipeHistory]] = defaultdict(dict)
         self.shadows: dict[Memory, Shadow] = {}
         self.log: list[tuple[Accessor, int]] = []  # accesses to GM and their stamps, counted from 1
         self.suspects: Suspects = {}
@@ -128,10 +129,11 @@ class Races:
         return written
 
     def _check_local(self, pipe: Pipe, memory: Memory, new: PipeAccess) -> None:
-        histories = self.local.setdefault(memory, {})
+        histories = self.local[memory]
         keeps_order = pipe.name not in self.target.unordered_in_local_memory
+        reads = new.mode == "reads"
         for (other, mode), history in histories.items():
-            if (other is pipe and keeps_order) or mode == new.mode == "reads":
+            if (other is pipe and keeps_order) or (reads and mode == "reads"):
                 continue
             known = pipe.clock.get(other, 0)
             if history.latest <= known or history.high <= new.low or new.high <= history.low:

@@ -104,10 +104,12 @@ class Scope:
             self._replay(ops)
 
     def _find_conflicts(self, ops: dict[Op, _Accesses]) -> bool:
+        found = False
         for new, old in permutations(ops.values(), 2):
             if new.low < old.high and old.low < new.high and self._may_overtake(new, old):
                 new.conflicts.append(old)
-        return any(each.conflicts for each in ops.values())
+                found = True
+        return found
 
     def _may_overtake(self, new: _Accesses, old: _Accesses) -> bool:
         if new.sort in _SCALAR and old.sort in _SCALAR:

@@ -73,11 +73,11 @@ class Cluster:
 
     def memory(self, space: str, subblock: int) -> Memory:
         """Each vector core has a UB of its own. Of every other memory, a block has one."""
-        if space != "ub":
-            subblock = 0
-        if (space, subblock) not in self.memories:
-            self.memories[space, subblock] = self._new_memory(space, subblock)
-        return self.memories[space, subblock]
+        key = space, subblock if space == "ub" else 0
+        memory = self.memories.get(key)
+        if memory is None:
+            memory = self.memories[key] = self._new_memory(space, subblock)
+        return memory
 
     def _new_memory(self, space: str, subblock: int) -> Memory:
         name, target = space.upper(), self.launch.target

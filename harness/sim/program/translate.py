@@ -68,20 +68,12 @@ class Translation:
 
     def build(self, op: Op, name: str) -> tuple[Definition, str] | None:
         if op not in self._built:
-            self._built[op] = None
-            with self.noting_unsupported(op):
-                definition = self.target.ops.find(name)
-                if definition is None:
-                    raise UnsupportedError(_why_missing(op))
-                self._built[op] = definition, self.name(definition.build(op))
+            self._built[op] = None  # so that an op which is lacking raises only once
+            definition = self.target.ops.find(name)
+            if definition is None:
+                raise UnsupportedError(_why_missing(op))
+            self._built[op] = definition, self.name(definition.build(op))
         return self._built[op]
-
-    @contextmanager
-    def noting_unsupported(self, op: Op) -> Iterator[None]:
-        try:
-            yield
-        except UnsupportedError as error:
-            self.lacking.setdefault(f"{op.name} {error}".strip(), []).append(op)
 
 
 def _why_missing(op: Op) -> str:
@@ -164,8 +156,10 @@ class _Writer:
         for op in blocks[0].ops:  # a branch to any other block is an op that is lacking
             if op.name in _ENDS:
                 return op.inputs
-            with self.program.noting_unsupported(op):
+            try:
                 _CONTROL.get(op.name, _Writer.simple)(self, op)
+            except UnsupportedError as error:  # go on, to name all that is lacking
+                self.program.lacking.setdefault(f"{op.name} {error}".strip(), []).append(op)
         return []
 
     def constant(self, op: Op) -> None:

@@ -84,7 +84,8 @@ def _bursts(
             steps = core.registers.get(f"loop{level}_stride_{way}", (0, 0))
             shape, gm, ub = [repeats, *shape], [steps[0], *gm], [steps[1], *ub]
     block = core.target.block_bytes
-    for axis, (repeats, stride) in enumerate(zip(shape[:-1], ub, strict=False)):
+    for axis, repeats in enumerate(shape[:-1]):
+        stride = ub[axis]
         compact = axis == len(shape) - 2 and stride == length  # rows with no gap count as one
         if repeats > 1 and stride % block and not compact:
             message = (
