@@ -35,7 +35,7 @@ def is_cached(accessor: Accessor) -> bool:
 
 
 @dataclass(slots=True)
-class _Line:
+class _CacheLine:
     memory: Memory
     number: int
     size: int
@@ -141,7 +141,7 @@ class Caches:
         if (memory, line) not in held:
             held[memory, line] = copy
             copies.append(copy)
-        where = _Line(memory, line, self.line_bytes)
+        where = _CacheLine(memory, line, self.line_bytes)
         for writer, written in _in_order(copy.stale):
             if accessor.mode != "reads":
                 self._add(_shared_line(where, accessor, touched, writer, written))
@@ -158,7 +158,7 @@ class Caches:
                 other.notice(accessor, touched)
 
     def _past_cache(self, accessor: Accessor, memory: Memory, line: int, touched: Bytes) -> None:
-        where = _Line(memory, line, self.line_bytes)
+        where = _CacheLine(memory, line, self.line_bytes)
         for copy in self.copies[memory][line]:
             for writer, written in _in_order(copy.pending(accessor.pipe)):
                 if accessor.mode != "reads":
@@ -215,7 +215,7 @@ def _in_order(writes: ByAccessor) -> list[tuple[Accessor, Bytes]]:
 
 
 def _shared_line(
-    line: _Line, new: Accessor, touched: Bytes, old: Accessor, written: Bytes
+    line: _CacheLine, new: Accessor, touched: Bytes, old: Accessor, written: Bytes
 ) -> Finding:
     message = (
         f"{new.op} on {new.pipe} {new.mode} {line.place(touched)}, and {old.op} on "
@@ -229,7 +229,7 @@ def _shared_line(
     return finding(Kind.RACE, message, hint, line.memory.name, new.op, old.op)
 
 
-def _not_written_back(line: _Line, new: Accessor, both: Bytes, old: Accessor) -> Finding:
+def _not_written_back(line: _CacheLine, new: Accessor, both: Bytes, old: Accessor) -> Finding:
     message = (
         f"{new.op} on {new.pipe} reads {line.place(both)}, which {old.op} on {old.pipe} "
         "may have written only to its data cache"
@@ -237,7 +237,7 @@ def _not_written_back(line: _Line, new: Accessor, both: Bytes, old: Accessor) ->
     return finding(Kind.RACE, message, _WRITE_BACK_HINT, line.memory.name, new.op, old.op)
 
 
-def _stale(line: _Line, new: Accessor, both: Bytes, old: Accessor) -> Finding:
+def _stale(line: _CacheLine, new: Accessor, both: Bytes, old: Accessor) -> Finding:
     message = (
         f"{new.op} on {new.pipe} reads {line.place(both)} from a cache line that it may "
         f"have fetched before {old.op} on {old.pipe} wrote there"

@@ -45,9 +45,9 @@ def check_semaphores(launch: LaunchState) -> None:
 
 def _is_unused_sibling(counter: SemaphoreCounter | None) -> bool:
     """The cube signals both vector cores and only one takes part, as ptoas's tests for cards do."""
-    return bool(
-        counter and counter.sibling and counter.sibling.waits.stamp and not counter.waits.stamp
-    )
+    if counter is None or counter.sibling is None:
+        return False
+    return counter.sibling.waits.stamp > 0 and counter.waits.stamp == 0
 
 
 def _leftover(op: Op, what: str, hint: str, core: str) -> Finding:

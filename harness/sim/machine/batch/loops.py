@@ -39,11 +39,11 @@ class Loop:
             return carried
         plan = core.launch.batching.plans.setdefault(self, BatchPlan(_LONGEST_PERIOD, FEWEST))
         history = deque([carried], _LONGEST_PERIOD + 1)  # the carried values, by iteration
-        widest = inner = 0
+        widest = inner = 0  # the widest batch of this loop, and of the loops inside it
         stamps = {pipe: pipe.stamp for pipe in core.pipes.values()}
         outer, core.widest_batch = core.widest_batch, 0
         while steps:
-            # Where an inner loop runs in wider batches than this one could, that is the better.
+            # Where an inner loop runs in wider batches than this one could, that is quicker.
             ready = len(history) > plan.period and inner <= len(steps) and core.pipes.idle()
             if ready and plan.due(len(steps)):
                 if plan.guessed is None:

@@ -57,9 +57,8 @@ def post_in_block(core: Core, pipe: Pipe, number: int, *, must_be_taken: bool = 
     semaphore.surplus += 1
     semaphore.poster = core.work.op if must_be_taken else None
     if core.id.kind == "cube" and semaphore.counter:
-        semaphore.counter.sibling = _semaphore(
-            core, number ^ _id_count(core), to_cube=False
-        ).counter
+        sibling = _semaphore(core, number ^ _id_count(core), to_cube=False)
+        semaphore.counter.sibling = sibling.counter
     pipe.post(semaphore)
 
 
@@ -72,7 +71,7 @@ def wait_in_block(op: Op, core: Core, pipe: Pipe, number: int) -> None:
 def peer_ids(core: Core, number: int, *, both: bool) -> tuple[int, ...]:
     """The ids under which a core reaches a semaphore: the cube has one for each vector core."""
     if both and core.id.kind == "cube":
-        return (number, number + _id_count(core))
+        return number, number + _id_count(core)
     return (number,)
 
 

@@ -103,9 +103,8 @@ class Threads:
         return PerThread(zeros, np.full(zeros.shape, self.core.reporter.origin(what)))
 
 
-Step = Callable[
-    ..., Any
-]  # from the threads and a `PerThread` for each operand, to those of the results
+# From the threads and a `PerThread` for each operand, to those of the results.
+Step = Callable[..., Any]
 BUILDERS: dict[str, Callable[[Op], Step]] = {}
 
 
