@@ -41,6 +41,12 @@ def limits(dtype):
     return (ml_dtypes.finfo if is_float(dtype) else np.iinfo)(numpy_type(dtype))
 
 
+def pad_value(arch, dtype, pad):
+    if arch == "a3" and is_float(dtype):
+        return {"Zero": 0, "Max": np.inf, "Min": -np.inf}[pad]
+    return {"Zero": 0, "Max": limits(dtype).max, "Min": limits(dtype).min}[pad]
+
+
 def approximate(dtype, steps=1):
     """The core's exp, log, sqrt and division are each good to an ulp, and flush subnormals."""
     if not is_float(dtype):

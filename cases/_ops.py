@@ -6,6 +6,8 @@ anything else is a constant. `form` says how the tiles hold their valid shapes:
     static   each tile is wider than the one before, and has rows to spare
     dynamic  the same, but the kernel gets the valid shapes at run time
     flat     the rows lie end to end, which lets a template run them as one
+
+On a3 an op may write outside the valid shape, so there only the valid part is read back.
 """
 
 import itertools
@@ -20,7 +22,7 @@ from harness import InOut, Launch, positions
 from kernels.one_op import Scalar, Tile, View, one_op
 
 _VECTOR_BYTES = 256
-_UB_BYTES = {"a5": 256 << 10, "a3": 192 << 10}
+UB_BYTES = {"a5": 256 << 10, "a3": 192 << 10}
 
 
 def usual_shape(dtype, form="static"):
@@ -58,6 +60,7 @@ class Source:
     pad: str = "Null"
     role: str = "source"  # see kernels.one_op.Role
     last: bool = False  # it ends where UB does
+    defined: bool = False  # a3 too defines the whole physical result
 
     @property
     def written(self):
@@ -172,15 +175,18 @@ class _Operands:
             outside = outside[::-1, ::-1]  # or a copy from beyond a source's end would not show
         if source.around is not None:
             outside[:] = source.around
+        valid_part_only = self.arch == "a3" and source.written and not source.defined
         if source.role != "scratch":
-            self._buffer(name, source, pasted(outside, source.data), None)
+            compared = valid if valid_part_only else shape
+            self._buffer(name, source, pasted(outside, source.data), None, compared)
         if self.form == "dynamic":
             valid = tuple(1 if axis == source.single else None for axis in (0, 1))
         address = 0 if source.role == "shared" else self.address
-        address = _UB_BYTES[self.arch] - outside.nbytes if source.last else address
+        address = UB_BYTES[self.arch] - outside.nbytes if source.last else address
         # With a gap, as a vector load may read registers past the end of a tile.
         self.address += round_up(outside.nbytes, _VECTOR_BYTES) + _VECTOR_BYTES
-        return Tile(name, dtype, shape, valid, address, source.role, source.layout, source.pad)
+        options = source.role, source.layout, source.pad, valid_part_only
+        return Tile(name, dtype, shape, valid, address, *options)
 
     def _physical(self, dtype, source):
         room = self.room or (usual_shape(dtype) if self.form == "dynamic" else (1, 1))
@@ -192,15 +198,17 @@ class _Operands:
         return rows + 1, round_up(cols, block(dtype)) + spare * block(dtype)
 
     def _view(self, name, dtype, window):
-        memory = self._buffer(name, window, window.tensor, window.at)
+        memory = self._buffer(name, window, window.tensor, window.at, window.tensor.shape)
         strides = _in_order(memory, window.layout).strides
         strides = tuple(stride // memory.itemsize for stride in strides)
         unknown = window.run_time if self.form == "dynamic" else ()
         size = tuple(None if axis in unknown else n for axis, n in enumerate(window.size))
         return View(name, dtype, window.tensor.shape, strides, window.at, size, window.layout)
 
-    def _buffer(self, name, operand, before, at):
+    def _buffer(self, name, operand, before, at, compared):
         def finish(part):
+            if self.arch == "a3":
+                part = part[tuple(map(slice, compared))]
             return _in_order(pasted(before, part, at), operand.layout)
 
         memory = _in_order(before, operand.layout).copy()

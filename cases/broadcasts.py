@@ -52,6 +52,11 @@ def operands(rng, axis, op, dtype, valid, kind):
     return values(rng, valid, dtype, kind), b
 
 
+def blocks(arch, b, shape=None):
+    """a3 reads the blocks end to end, so there the tile is one block wide."""
+    return Source(b, shape=(4, b.shape[1]) if arch == "a3" else shape)
+
+
 def repeated(b, valid):
     return exact(np.tile(b, valid)[: valid[0], : valid[1]])
 
@@ -61,7 +66,7 @@ def combine(rng, arch, axis, op, dtype, kind):
     rows, cols = usual_shape(dtype)
     valid = (rows, cols) if kind == "plain" else (rows - 1, cols - 11)
     a, b = operands(rng, axis, op, dtype, valid, kind)
-    small = Source(b, single=0) if axis == "col" else Source(b, shape=(4, 2 * block(dtype)))
+    small = Source(b, single=0) if axis == "col" else blocks(arch, b, (4, 2 * block(dtype)))
     return apply(
         arch,
         f"{axis}expand{op}",
@@ -86,7 +91,8 @@ def quotient_that_wraps(arch):
 def either_operand_may_be_the_small_one(rng, arch, axis, first, dtype):
     valid = usual_shape(dtype)
     a, b = operands(rng, axis, "sub", dtype, valid, "plain")
-    tiles, sign = ((a, b), 1) if first == "whole" else ((b, a), -1)
+    small = blocks(arch, b) if axis == "row" else b
+    tiles, sign = ((a, small), 1) if first == "whole" else ((small, a), -1)
     op, y = f"{axis}expandsub", result(valid, dtype)
     return apply(
         arch,
@@ -120,10 +126,11 @@ def rows_by_a_column_tile(rng, arch):
 
 @case(
     tags=TAGS,
-    known=("mismatch", "of a row-major operand with one valid column, the whole block is used"),
+    known=("mismatch", "the kernel gives a row-major operand one valid column, not 32 bytes"),
 )
 def rows_by_one_valid_column(rng, arch):
-    needs_a5(arch, "TileOps templates")
+    """A misuse of the op, which takes the whole block, and no fault of ptoas."""
+    needs_a5(arch, "defined result for this misuse")
     a, b = values(rng, (3, 70), "float32"), values(rng, (3, 8), "float32")
     column = Source(b[:, :1], shape=b.shape, around=b)
     models = {"reference": lambda: a - b[:, :1], "known_output": lambda: a - repeated(b, a.shape)}

@@ -1,14 +1,17 @@
 """Bursts between GM and UB. A load writes whole 32-byte blocks; a store writes exact bytes.
 
 No guard band around a GM buffer can see what a load does to UB, so these cases read UB back.
+a3 has no micro-ops, so there a tile load or store makes each burst.
 """
 
 import itertools
 
 import numpy as np
 
+from cases import _transfers
 from cases._data import block, pasted, round_up
 from cases._matrices import needs_a5
+from cases._ops import UB_BYTES, Source, Window, apply
 from harness import InOut, Launch, Out, case, edge_sizes, positions
 from kernels import bursts
 
@@ -32,8 +35,12 @@ LOOPS = [
 
 
 def ones_into_zeros(arch, count, pad=None):
-    needs_a5(arch, "micro-ops")
     x, ub = np.ones(64, "int32"), np.zeros(64, "int32")
+    if arch == "a3":
+        options = {"shape": (1, 64), "around": 0, "pad": "Zero" if pad else "Null"}
+        tile = Source(ub[None, :count], role="result", defined=True, **options)
+        ones = Window(x[None], (0, 0), (1, count))
+        return apply(arch, "load", ones, tile, reference=lambda: ones.data)
     arguments = (x, InOut("ub", ub), ub.nbytes, 0, 4 * count, 1, 0, 0)
     return Launch(bursts.load("int32", pad), *arguments, reference=lambda: pasted(ub, x[:count]))
 
@@ -91,8 +98,20 @@ class Rows:
     def scalars(self):
         return self.ub.nbytes, self.start, self.length * self.gm.itemsize, *self.levels()[0]
 
+    def as_window(self):
+        """The arguments of a tile load or store of the same rows."""
+        counts, width = self.counts[::-1], round_up(self.length, 10 * block(self.dtype))
+        if len(counts) > 1:  # outer axes need a static shape
+            return self.dtype, "nd", (*counts, self.length), (*counts, self.gm_steps[0]), "static"
+        return self.dtype, "nd", (*counts, self.length), (*counts, width + self.start), "dynamic"
+
 
 def load(arch, rows):
+    if any(rows.sides):
+        needs_a5(arch, "tile load that pads the start of a row")
+    if arch == "a3":
+        return _transfers.load(arch, *rows.as_window(), pad="Max")
+
     def reference():
         ub = rows.ub.copy()
         for source, target in rows.places():
@@ -100,19 +119,20 @@ def load(arch, rows):
             ub[target + rows.sides[0] :][: rows.length] = rows.gm[source:][: rows.length]
         return ub
 
-    needs_a5(arch, "micro-ops")
     kernel = bursts.load(rows.dtype, (PAD, *rows.sides), tuple(rows.levels()[1:]))
     return Launch(kernel, rows.gm, InOut("ub", rows.ub), *rows.scalars(), reference=reference)
 
 
 def store(arch, rows):
+    if arch == "a3":
+        return _transfers.store(arch, *rows.as_window())
+
     def reference():
         y = rows.gm.copy()
         for target, source in rows.places():
             y[target:][: rows.length] = rows.ub[source:][: rows.length]
         return y
 
-    needs_a5(arch, "micro-ops")
     kernel = bursts.store(rows.dtype, tuple((n, ub, gm) for n, gm, ub in rows.levels()[1:]))
     return Launch(kernel, InOut("y", rows.gm), rows.ub, *rows.scalars(), reference=reference)
 
@@ -159,12 +179,15 @@ def store_in_outer_loops(arch, dtype, counts):
     known_error="'pto.castptr' op must be eliminated",
 )
 def three_loops_over_bytes(arch, move):
+    needs_a5(arch, "micro-ops")
     return move(arch, Rows("int8", 7, rows=2, gap=2, counts=(2, 3, 2)))
 
 
 def round_trip(arch, dtype, length, address=0):
-    needs_a5(arch, "micro-ops")
     x, kernel = positions(length, dtype), bursts.round_trip(dtype, address)
+    if arch == "a3":
+        kernel = bursts.tile_round_trip(dtype, round_up(length, block(dtype)), address)
+        return Launch(kernel, x, Out("y", length, dtype), length, reference=lambda: x)
     return Launch(kernel, x, Out("y", length, dtype), x.nbytes, reference=lambda: x)
 
 
@@ -175,16 +198,17 @@ def unpadded_tail_stays_in_ub(arch, dtype, length):
 
 @case(tags=TAGS)
 def burst_into_the_last_block_of_ub(arch):
-    return round_trip(arch, "int32", 5, address=256 * 1024 - 32)
+    return round_trip(arch, "int32", 5, address=UB_BYTES[arch] - 32)
 
 
 @case(tags=[*TAGS, "sim-only"], known=("out-of-bounds", "the ninth element lies past UB's end"))
 def burst_past_the_end_of_ub(arch):
-    return round_trip(arch, "int32", 9, address=256 * 1024 - 32)
+    return round_trip(arch, "int32", 9, address=UB_BYTES[arch] - 32)
 
 
 @case(tags=[*TAGS, "sim-only"], known=("misaligned", "a burst must start on a 32-byte block of UB"))
 def burst_into_the_middle_of_a_block(arch):
+    needs_a5(arch, "tile at such an address: ptoas refuses it")
     return round_trip(arch, "int32", 8, address=16)
 
 

@@ -194,7 +194,8 @@ def to_pairs_of_four_bit_floats(rng, arch, target, form):
 def dequantised(rng, arch, dtype, valid):
     x, (scale, offset) = values(rng, valid, dtype), values(rng, (2, valid[0], 1), "float32")
     operands = x, scale, offset, result(valid, "float32")
-    return apply(arch, "dequant", *operands, reference=lambda: (x - offset) * scale)
+    alike = arch == "a3"  # scale and offset need one tile type
+    return apply(arch, "dequant", *operands, alike=alike, reference=lambda: (x - offset) * scale)
 
 
 @case(params={"dtype": ["int8", "int16"], "valid": [(3, 129), (2, 193)]}, tags=TAGS)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cases._data import FLOATS, approximate, divide, divisors, exact, is_float, limits, values
+from cases._matrices import needs_a5
 from cases._ops import apply, result, scratch, usual_shape, variants
 from harness import Close, Ulps, case
 
@@ -18,9 +19,16 @@ PRECISE = [
 ]
 
 
+def within_floats(arch, a):
+    """a3 divides integers as floats of their size. These fit, and no quotient is rounded up."""
+    if arch != "a3" or is_float(a.dtype):
+        return a
+    return np.fmod(a, 2**20 if a.itemsize == 4 else 2**10)
+
+
 @case(params=variants({"div": DIVISIBLE, "divs": DIVISIBLE}), tags=TAGS)
 def quotient(rng, arch, op, dtype, form, kind):
-    a = values(rng, usual_shape(dtype, form), dtype, kind)
+    a = within_floats(arch, values(rng, usual_shape(dtype, form), dtype, kind))
     b = divisors(rng, a.shape, dtype) if op == "div" else np.array(7)
     options = {"form": form, "tolerance": approximate(dtype)}
     operands = a, b if op == "div" else 7, result(a.shape, dtype)
@@ -58,6 +66,7 @@ def edge_pairs(dtype):
     tags=TAGS,
 )
 def precise_quotient(rng, arch, dtype, precision, kind):
+    needs_a5(arch, "choice of precision")
     a, b = edge_pairs(dtype) if kind == "edges" else values(rng, (2, 26, 42), dtype, kind)
     if not precision.endswith("FtzFalse"):  # keep every step away from subnormals
         with np.errstate(invalid="ignore"):  # signalling NaNs
@@ -70,6 +79,7 @@ def precise_quotient(rng, arch, dtype, precision, kind):
 
 @case(tags=TAGS)
 def precise_quotient_at_every_exponent(rng, arch):
+    needs_a5(arch, "choice of precision")
     sizes = np.ldexp([[1], [1.75]], np.arange(-24, 16)).ravel()
     a, b = (np.meshgrid(sizes, sizes) * rng.choice([1, -1], (2, 80, 80))).astype("float16")
     options = {"precision": "Precision1UlpFtzFalse", "tolerance": Ulps(1), "form": "flat"}
@@ -79,6 +89,7 @@ def precise_quotient_at_every_exponent(rng, arch):
 
 @case(params={"op": ["divs", "rowexpanddiv", "colexpanddiv"]}, tags=TAGS)
 def precision_reaches_every_division(rng, arch, op):
+    needs_a5(arch, "choice of precision")
     a = values(rng, (3, 70), "float32") * limits("float32").tiny
     b = {"divs": 3, "rowexpanddiv": np.full((3, 8), 3, a.dtype), "colexpanddiv": a[:1] * 0 + 3}[op]
     y, precision = result(a.shape, "float32"), "Precision0UlpFtzFalse"
@@ -105,6 +116,7 @@ def remainder(rng, arch, op, dtype, form, kind):
     """fmod has the dividend's sign, and rem of floats the divisor's."""
     function = np.fmod if "fmod" in op else np.remainder
     a, b = whole_quarters(rng, usual_shape(dtype, form), dtype, signed="fmod" in op)
+    a = within_floats(arch, a)
     b = np.array(7) if op.endswith("s") else b
     room = (3, 3 * a.shape[1]) if (arch, form) == ("a3", "flat") else a.shape
     options = {"tmp": scratch(room, dtype)} if "rem" in op else {}

@@ -66,11 +66,9 @@ def leaky(x, slope):
 def relu_with_slopes(rng, arch, dtype, form, kind):
     shape = usual_shape(dtype, form)
     x, slope = values(rng, shape, dtype, kind), values(rng, shape, dtype)
-    options = {
-        "form": form,
-        "alike": True,
-        "tmp": scratch(shape, dtype if arch == "a5" else "uint8"),
-    }
+    options = {"form": form, "alike": True, "tmp": scratch(shape, dtype)}
+    if arch == "a3":  # a mask, and a row for its address
+        options["tmp"] = scratch((shape[0] + 1, shape[1]), "uint8")
     y = result(shape, dtype)
     return apply(arch, "prelu", x, slope, y, reference=lambda: leaky(x, slope), **options)
 
@@ -110,6 +108,8 @@ def function(rng, arch, op, dtype, form, kind):
     if op == "rsqrt":
         x[x == np.inf] = 1  # see the next case
     options = {"form": form, "tolerance": approximate(dtype, steps=2 if op == "rsqrt" else 1)}
+    if (arch, op) == ("a3", "rsqrt"):  # without it, a3 gives only a rough estimate
+        options["tmp"] = scratch(x.shape, dtype)
     y = result(x.shape, dtype)
     return apply(arch, op, x, y, reference=lambda: FUNCTIONS[op](exact(x)), **options)
 
@@ -130,6 +130,7 @@ def high_precision():
 
 @case(params={"dtype": FLOATS, "form": ["dynamic", "flat"]}, tags=TAGS)
 def precise_log_of_subnormals(rng, arch, dtype, form):
+    needs_a5(arch, "choice of precision")
     shape = usual_shape(dtype, form)
     x = (2.0 ** rng.randint(-9, 9, shape) * rng.randint(1, 8, shape) * limits(dtype).tiny).astype(
         dtype
@@ -203,6 +204,7 @@ def only_one_tile_is_wider(rng, arch, op, wider):
 
 @case(params={"valid": [(0, 5), (2, 0)]}, tags=[*TAGS, "tail"])
 def empty_valid_shape(arch, valid):
+    needs_a5(arch, "store of an empty tile")
     x = np.zeros(valid, "float32")
     return apply(arch, "exp", x, result(valid, "float32"), form="dynamic", reference=lambda: x)
 

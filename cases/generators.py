@@ -16,9 +16,13 @@ WORD = 2**32 - 1
 )
 def count(arch, dtype, descending):
     start = np.dtype(dtype).type(limits(dtype).max // 2)
+    if arch == "a3" and descending:  # it gives -(start + i), which is right only from 0
+        start = np.dtype(dtype).type(0)
     counted = start + np.arange(37)[None] * (-1 if descending else 1)
-    y = result(counted.shape, dtype)
-    options = {"tmp": scratch((1, 512), "float32")} if arch == "a3" else {}
+    y, options = result(counted.shape, dtype), {}
+    if arch == "a3":  # it takes only a tile of one row
+        y = result(counted.shape, dtype, shape=(1, 128))
+        options = {"tmp": scratch((1, 512), "float32")}
     return apply(arch, "ci", start, y, descending=descending, reference=lambda: counted, **options)
 
 

@@ -82,7 +82,20 @@ def dn2nz_static(arch, side, dtype, tile, valid):
     return static_load(arch, side, dtype, tile, valid, around(tile, "dn"))
 
 
-@case(params={"col": [0, 8064]}, tags=["layout", "nd2nz"])
+@case(
+    tags=["layout", "nd2nz", "founding"],
+    known=("mismatch", "the load steps by the tile's 128 columns, where a row has 8192"),
+)
+def nd2nz_with_the_stride_of_the_tile(arch):
+    shape, wide = (16, 128), Tensor((16, 8192))
+    sizes, used, tensors, arguments, reference = read_back("left", "bfloat16", shape, shape, wide)
+    dtypes = "bfloat16", "bfloat16", "float32"
+    kernel = product(arch, dtypes, sizes, used, (Tensor(shape), *tensors[1:]))
+    taken = arguments[0].ravel()[: 16 * 128].reshape(shape).astype("float32")
+    return Launch(kernel, *arguments, reference=reference, known_output=lambda: taken)
+
+
+@case(params={"col": [0, 8064]}, tags=["layout", "nd2nz", "founding"])
 def nd2nz_wide_tensor(arch, col):
     source = Tensor((16, 8192), "nd", (0, col))
     return static_load(arch, "left", "bfloat16", (16, 128), (16, 128), source)

@@ -98,6 +98,8 @@ def matmul_int8_odd_fractals(rng, arch):
 
 
 def accumulated(rng, arch, dtypes, sizes, valid, first):
+    if dtypes[1] == "bfloat16":
+        needs_a5(arch, "bias of bfloat16")
     (rows, depth, cols), (m, k, n), result = sizes, valid, accumulator_of(dtypes[0])
     in_a, in_b, in_c = dense(rows, 2 * depth, cols)
     a, b = small(rng, (m, 2 * k), dtypes[0]), small(rng, (2 * k, n), dtypes[0])
@@ -117,14 +119,12 @@ def matmul_accumulate(rng, arch, dtype, valid):
 
 @case(params={"dtypes": BIASES, "valid": [(48, 64, 32), (35, 59, 18)]}, tags=["matmul", "bias"])
 def matmul_bias(rng, arch, dtypes, valid):
-    needs_a5(arch, "move to the bias table from an NZ tile")
     return accumulated(rng, arch, dtypes, (48, 64, 32), valid, "matmul_bias")
 
 
 @case(params={"first": ["matmul", "matmul_bias"]}, tags=["matmul"])
 def matmul_of_one_row(rng, arch, first):
     """The left tile stays in fractals, so the cube must not switch to its gemv mode."""
-    needs_a5(arch, "way to turn the gemv mode off")
     return accumulated(rng, arch, ("float16", "float32"), (16, 64, 32), (1, 64, 32), first)
 
 
@@ -152,7 +152,6 @@ def gemv(rng, arch, dtype, valid):
 
 @case(params={"dtypes": BIASES, "valid": [(512, 32), (505, 19)]}, tags=["gemv", "bias"])
 def gemv_bias(rng, arch, dtypes, valid):
-    needs_a5(arch, "move to the bias table from an NZ tile")
     return accumulated(rng, arch, dtypes, (1, 512, 32), (1, *valid), "gemv_bias")
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cases._data import EACH_SIZE, NUMBERS, block, lanes, limits, pasted, round_up, values
+from cases._data import EACH_SIZE, NUMBERS, block, lanes, pad_value, pasted, round_up, values
 from cases._matrices import needs_a5
 from cases._ops import Source, apply, result, scratch, usual_shape
 from harness import case, positions
@@ -44,7 +44,9 @@ def transpose_more_bytes_than_16_bits_count(arch, valid):
 
 
 def part(arch, op, dtype, at):
-    small, large = positions((3, lanes(dtype) + 1), dtype), -positions((5, 2 * lanes(dtype)), dtype)
+    extra = 2 if (arch, dtype) == ("a3", "int8") else 1  # a3 moves bytes in pairs
+    small = positions((3, lanes(dtype) + extra), dtype)
+    large = -positions((5, 2 * lanes(dtype)), dtype)
     corner = [np.int32(start) for start in at]
     if op == "insert":
         target = Source(large, role="result")
@@ -81,7 +83,8 @@ def insert_one_element(arch, dtype):
 def joined(rng, arch, dtype, cols, more):
     a, b = values(rng, (3, cols), dtype), values(rng, (3, more), dtype)
     y = result((3, cols + more), dtype)
-    return apply(arch, "concat", a, b, y, reference=lambda: np.hstack([a, b]))
+    form = "dynamic" if arch == "a3" and not more else "static"  # a3 has no static extent of 0
+    return apply(arch, "concat", a, b, y, form=form, reference=lambda: np.hstack([a, b]))
 
 
 @case(params={"dtype": EACH_SIZE}, tags=TAGS)
@@ -179,7 +182,7 @@ def scatter_by_index(rng, arch, dtype):
         y.flat[index] = x
         return y
 
-    y = result(x.shape, dtype, shape=shape)
+    y = result(x.shape, dtype, shape=shape, defined=True)
     return apply(arch, "scatter", x, y, indexes=index, reference=reference)
 
 
@@ -193,11 +196,15 @@ def spaced(axis, pattern, shape):
 
 @case(params=[row | {"end": end} for row in PATTERNED for end in (1, -1)], tags=TAGS)
 def gather_by_pattern(rng, arch, axis, pattern, dtype, end):
-    valid = (3, 2 * lanes(dtype) + end)
+    valid, physical = (3, 2 * lanes(dtype) + end), None
+    if arch == "a3":  # it writes the rows end to end
+        valid = (3, 2 * lanes(dtype) + end * block(dtype))
+        physical = (4, valid[1])
     shape, places = spaced(axis, pattern, valid)
     x, options = values(rng, shape, dtype), {"axis": axis, "mask_pattern": pattern}
     options["form"] = "dynamic"  # a static result may have no columns to spare
-    return apply(arch, "gather", x, result(valid, dtype), reference=lambda: x[places], **options)
+    y = result(valid, dtype, shape=physical)
+    return apply(arch, "gather", x, y, reference=lambda: x[places], **options)
 
 
 # Columns past one register, with which a row ends in, and right after, each that a scatter stores.
@@ -222,12 +229,14 @@ def scatter_by_pattern(rng, arch, axis, pattern, dtype, extra):
         return y
 
     y = result(valid, dtype, shape=shape)
-    return apply(arch, "scatter", x, y, axis=axis, mask_pattern=pattern, reference=reference)
+    # On a3, P1111 is a move between tiles of one shape.
+    source = Source(x, shape=shape) if (arch, pattern) == ("a3", "P1111") else x
+    return apply(arch, "scatter", source, y, axis=axis, mask_pattern=pattern, reference=reference)
 
 
 def padding(rng, arch, dtype, pad, kept, valid, shapes, role="result"):
     """`kept` of the source becomes `valid` of the result."""
-    filler = {"Zero": 0, "Max": limits(dtype).max, "Min": limits(dtype).min}[pad]
+    filler = pad_value(arch, dtype, pad)
     x = values(rng, kept, dtype)
     y = result(valid, dtype, shape=shapes[1], pad=pad, role=role)
     source = Source(x, shape=shapes[0])
@@ -268,7 +277,6 @@ def pad_into_a_larger_tile(rng, arch, dtype, registers, extra):
 
 @case(params={"dtype": EACH_SIZE, "source": ["same", "smaller"]}, tags=[*TAGS, "tail"])
 def pad_up_to_the_valid_shape(rng, arch, dtype, source):
-    needs_a5(arch, "promise to stop padding at the valid shape")
     shape = (6, 3 * block(dtype))
     shapes = shape if source == "same" else (3, block(dtype)), shape
     return padding(rng, arch, dtype, "Max", (2, 3), (4, block(dtype) + 1), shapes)
@@ -283,7 +291,6 @@ def pad_up_to_the_valid_shape(rng, arch, dtype, source):
     tags=[*TAGS, "tail"],
 )
 def pad_on_one_side(rng, arch, kept, valid, source, target):
-    needs_a5(arch, "promise to stop padding at the valid shape")
     return padding(rng, arch, "float32", "Max", kept, valid, (source, target))
 
 

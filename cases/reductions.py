@@ -156,6 +156,8 @@ POSITION_TYPES = [
 def column_position(rng, arch, op, types, end):
     dtype, with_values = types[0], len(types) == 3
     x = rng.choice(values(rng, (6,), dtype), (5, 2 * lanes(dtype) + end))  # with many ties
+    if arch == "a3" and not is_float(dtype):  # it compares the bits as those of normal floats
+        x = x >> 3 | 1 << (8 * x.itemsize - 3)
     results = [per_column(x.shape[1], types[1]), per_column(x.shape[1], dtype)]
     return apply(
         arch,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cases._data import EACH_SIZE, NUMBERS, block, lanes, pasted, round_up, values
+from cases._data import EACH_SIZE, NUMBERS, block, is_float, lanes, pasted, round_up, values
 from cases._matrices import needs_a5
 from cases._ops import Source, apply, result, scratch
-from harness import case
+from harness import case, skip
 
 TAGS = ["selection"]
 MODES = {
@@ -49,10 +49,23 @@ def near_three(rng, shape, dtype):
     return np.where(rng.rand(*shape) < 0.5, wild, rng.randint(2, 5, shape).astype(dtype))
 
 
+def whole_bytes_on_a3(op, a, b, mode, form):
+    """a3 does not define the spare bits of a mask, so only its whole bytes are compared."""
+    rows, size = len(a), a.shape[1] // 8
+    if not size:
+        skip("a3 does not define the spare bits of a mask")
+    if not is_float(a.dtype) and (a.dtype, mode) != ("int32", "eq"):
+        skip(f"a3 has no {op} of {a.dtype} by {mode}")
+    mask = result((rows, size), "uint8", shape=(rows + 1, 128))
+    options = {"cmp_mode": mode, "form": form, "room": ROOM, "alike": True}
+    return apply("a3", op, a, b, mask, reference=lambda: packed(MODES[mode](a, b)), **options)
+
+
 @case(params=COMPARISONS, tags=TAGS)
 def compare(rng, arch, dtype, form, valid, mode):
-    needs_a5(arch, "promise about the spare bits of a mask")
     a, b = near_three(rng, valid, dtype), near_three(rng, valid, dtype)
+    if arch == "a3":
+        return whole_bytes_on_a3("cmp", a, b, mode, form)
 
     def reference():
         # Row by row, it also clears the rest of the mask's valid bytes.
@@ -64,11 +77,10 @@ def compare(rng, arch, dtype, form, valid, mode):
 
 @case(params=COMPARISONS, tags=TAGS)
 def compare_with_scalar(rng, arch, dtype, form, valid, mode):
-    needs_a5(arch, "promise about the spare bits of a mask")
-    x, mask = (
-        near_three(rng, valid, dtype),
-        result((valid[0], -(-valid[1] // 8)), "uint8", shape=(3, 128)),
-    )
+    x = near_three(rng, valid, dtype)
+    if arch == "a3":
+        return whole_bytes_on_a3("cmps", x, 3, mode, form)
+    mask = result((valid[0], -(-valid[1] // 8)), "uint8", shape=(3, 128))
     options = {"cmp_mode": mode, "form": form, "room": ROOM}
     return apply(
         arch, "cmps", x, 3, mask, reference=lambda: stored(MODES[mode](x, 3), dtype), **options
@@ -85,8 +97,9 @@ def compare_whole_rows(rng, arch, dtype, form):
 
 @case(params={"dtype": EACH_SIZE, "cols": [16, 17, 32, 33, 129]}, tags=TAGS)
 def compare_with_a_static_tail(rng, arch, dtype, cols):
-    needs_a5(arch, "promise about the spare bits of a mask")
     a, b = near_three(rng, (2, cols), dtype), near_three(rng, (2, cols), dtype)
+    if arch == "a3":
+        return whole_bytes_on_a3("cmp", a, b, "eq", "static")
     return apply(
         arch,
         "cmp",
@@ -121,16 +134,16 @@ def select(rng, arch, op, dtype, form, valid, mask_type="int8", last=False):
     a, b, bits = values(rng, valid, dtype), values(rng, valid, dtype), rng.rand(*valid) < 0.5
     first = Source(a, shape=valid, last=True) if last else a
     other = b if op == "sel" else 5
+    chosen = np.where(bits, a, other)
     words = packed(np.pad(bits, ((0, 0), (0, -valid[1] % 32)))).view(mask_type)
     mask = words if form == "flat" else Source(words, shape=(3, 4 * block(mask_type)))
     options = {"form": form, "room": {"dynamic": (2, 581), "static": (1, 512)}.get(form)}
-    y, options["tmp"] = (
-        result(valid, dtype),
-        scratch(valid, "int32" if (arch, op) == ("a3", "sel") else dtype),
-    )
-    return apply(
-        arch, op, mask, first, other, y, reference=lambda: np.where(bits, a, other), **options
-    )
+    y, options["tmp"] = result(valid, dtype), scratch(valid, dtype)
+    if (arch, op) == ("a3", "sel"):  # the three tiles need one type
+        options |= {"tmp": scratch(valid, "int32"), "alike": True}
+        if last:
+            other, y = Source(b, shape=valid), result(valid, dtype, shape=valid)
+    return apply(arch, op, mask, first, other, y, reference=lambda: chosen, **options)
 
 
 @case(params=VARIANTS, tags=TAGS)

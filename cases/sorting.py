@@ -1,5 +1,7 @@
 """Sorts, merges and histograms. A sorted record is a score in 4 bytes, then its index in 4."""
 
+from dataclasses import replace
+
 import numpy as np
 from ptodsl import pto
 
@@ -130,6 +132,8 @@ def merge(rng, arch, dtype, lists, exhausted, kept=None):
     options = {"tmp": tmp, "excuted": counts_taken, "exhausted": exhausted}
     options["known_output"] = kept and (lambda: (merged, merged))
     expected = merged[:, :kept], merged
+    if arch == "a3":  # it promises nothing about tmp
+        options["tmp"], expected = replace(tmp, role="scratch"), merged
     return apply(arch, "mrgsort", sources, y, reference=lambda: expected, **options)
 
 

@@ -1,12 +1,11 @@
 """Tiles that are only partly valid, on their way between GM and UB."""
 
-import math
-
 import numpy as np
 
-from cases._data import EACH_SIZE, NUMBERS, block, lanes, limits, numpy_type, pasted, round_up
+from cases._data import EACH_SIZE, NUMBERS, lanes, pasted, round_up
 from cases._matrices import needs_a5
-from cases._ops import Source, Window, apply, result, tail_shapes
+from cases._ops import tail_shapes
+from cases._transfers import load, store
 from harness import InOut, Launch, Out, case, edge_sizes, positions
 from kernels import tails
 
@@ -93,43 +92,6 @@ def one_tile_stored_at_two_pitches(arch, pitches):
         x,
         *(InOut(name, zeros) for name, zeros in before.items()),
         reference=lambda: {name: pasted(zeros, x[:, :1]) for name, zeros in before.items()},
-    )
-
-
-def window_and_tile(dtype, layout, size, room, written=False):
-    """A window of a tensor that is larger on every axis, and a tile for windows up to `room`."""
-    at = tuple(axis % 2 for axis in range(1, len(size) + 1))
-    tensor = positions([n + 1 for n in room], numpy_type(dtype))
-    window = Window(tensor, at, size, dtype, layout, tuple(range(len(size))[-2:]), written)
-    along = room[-1] if layout == "nd" else room[-2]
-    shape = math.prod(room) // along + 1, round_up(along, block(dtype)) + block(dtype)
-    return window, {"shape": shape if layout == "nd" else shape[::-1], "layout": layout}
-
-
-def lines(data, layout):
-    """The rows, or for "dn" the columns, of all the outer axes."""
-    data = data if layout == "nd" else data.swapaxes(-1, -2)
-    return data.reshape(-1, data.shape[-1])
-
-
-def load(arch, dtype, layout, size, room, form, pad="Zero"):
-    window, tile = window_and_tile(dtype, layout, size, room)
-    data, turn = lines(window.data, layout), np.transpose if layout == "dn" else np.asarray
-    # A load fills the last block of each line with the pad value.
-    filler = {"Zero": 0, "Max": limits(dtype).max, "Min": limits(dtype).min}[pad]
-    blocks = np.full((len(data), round_up(data.shape[1], block(dtype))), filler, data.dtype)
-    target = result(turn(data).shape, dtype, pad=pad, **tile)
-    return apply(
-        arch, "load", window, target, form=form, reference=lambda: turn(pasted(blocks, data))
-    )
-
-
-def store(arch, dtype, layout, size, room, form):
-    window, tile = window_and_tile(dtype, layout, size, room, written=True)
-    data = -positions(size, numpy_type(dtype))
-    held = lines(data, layout) if layout == "nd" else lines(data, layout).T
-    return apply(
-        arch, "store", Source(held, dtype, **tile), window, form=form, reference=lambda: data
     )
 
 

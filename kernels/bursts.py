@@ -1,4 +1,4 @@
-"""Raw bursts between GM and UB. Micro-ops exist only on a5.
+"""Raw bursts between GM and UB. Micro-ops exist only on a5; a3 has tile ops in their place.
 
 Each kernel fills a stretch of UB first, so that what a burst does beside its data shows.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 from ptodsl import pto
 
-from kernels.tiles import ELEMENTS, gm, jit
+from kernels.tiles import ELEMENTS, gm, jit, ub_tile, window
 
 Loops = tuple[tuple[int, int, int], ...]  # count, source step and target step, innermost first
 
@@ -81,6 +81,18 @@ def round_trip(dtype: str, address: int = 0) -> Any:
         read_back(in_ub(dtype, address), y, length)
 
     return round_trip
+
+
+@cache
+def tile_round_trip(dtype: str, cols: int, address: int) -> Any:
+    @jit("a3", mode="explicit")
+    def tile_round_trip(x: gm(dtype), y: gm(dtype), length: pto.i32):
+        held = ub_tile((1, cols), dtype, (1, length), addr=address)
+        pto.tile.load(window(x, (1, cols), (0, 0), (1, length)), held)
+        pto.pipe_barrier(pto.Pipe.ALL)
+        pto.tile.store(held, window(y, (1, cols), (0, 0), (1, length)))
+
+    return tile_round_trip
 
 
 @explicit

@@ -14,6 +14,7 @@ from kernels.cube_tiles import (
     bias_tile,
     cube_kernel,
     fractal_view,
+    l1_layout,
 )
 from kernels.tiles import gm, tile
 
@@ -29,11 +30,11 @@ def product(
 
     @cube_kernel(arch)
     def product(a: gm(dtypes[0]), b: gm(dtypes[1]), c: gm(dtypes[2])):
-        operands = Operands(arch, dtypes[:2], sizes, valid)
+        operands = Operands(arch, dtypes[:2], sizes, valid, (in_a.order, in_b.order))
         acc = tile("acc", sizes[::2], accumulator_of(dtypes[0]), valid_shape=[m, n])
-        # A static nd2nz load wants a view as wide as the tile, and reads the valid part of it.
-        a_cols = sizes[1] if in_a.order == "nd" else k
-        b_cols = sizes[2] if in_b.order == "nd" else n
+        # On a5, a static nd2nz load wants a view as wide as the tile, and reads its valid part.
+        a_cols = sizes[1] if (arch, in_a.order) == ("a5", "nd") else k
+        b_cols = sizes[2] if (arch, in_b.order) == ("a5", "nd") else n
         sides = operands.fetch(in_a.window(a, (m, a_cols)), in_b.window(b, (k, b_cols)))
         pto.tile.matmul(*sides, acc)
         pto.tile.store(acc, in_c.window(c, (m, n)))
@@ -44,7 +45,7 @@ def product(
 @cache
 def tail_product(arch: str, dtypes: tuple[str, str, str], sizes: Sizes, tensors: Tensors) -> Any:
     """c = a @ b, for an m, k and n that come at run time and are the valid shape of every tile."""
-    in_a, in_b, in_c = tensors
+    in_a, in_b, in_c = (tensor.on(arch) for tensor in tensors)
 
     @cube_kernel(arch)
     def tail_product(
@@ -65,12 +66,15 @@ def padded_product(arch: str, dtypes: tuple[str, str, str], sizes: Sizes, tensor
     So m, k and n may be whole fractals short. ptoas 0.80 cannot build a change of valid shape
     here, so each L1 tile is declared twice at one address.
     """
-    (rows, depth, cols), (in_a, in_b, in_c) = sizes, tensors
+    rows, depth, cols = sizes
+    in_a, in_b, in_c = (tensor.on(arch) for tensor in tensors)
     left_layout = "nz" if arch == "a5" else "zz"
 
-    def fetch(window: Any, shape: Any, valid: Any, dtype: str, address: int) -> Any:
-        pto.tile.load(window, tile("mat", shape, dtype, addr=address, valid_shape=valid))
-        return tile("mat", shape, dtype, addr=address)
+    def fetch(tensor: Tensor, pointer: Any, shape: Any, valid: Any, dtype: str, addr: int) -> Any:
+        kind = shape, dtype, l1_layout(arch, tensor.order, shape[0])
+        window = tensor.window(pointer, valid)
+        pto.tile.load(window, tile("mat", *kind, addr=addr, valid_shape=valid))
+        return tile("mat", *kind, addr=addr)
 
     @cube_kernel(arch, mode="explicit", insert_sync=True)
     def padded_product(
@@ -79,8 +83,8 @@ def padded_product(arch: str, dtypes: tuple[str, str, str], sizes: Sizes, tensor
         left = tile("left", (rows, depth), dtypes[0], left_layout, addr=0, valid_shape=[rows, k])
         right = tile("right", (depth, cols), dtypes[1], "zn", addr=0, valid_shape=[k, cols])
         acc = tile("acc", (rows, cols), accumulator_of(dtypes[0]), addr=0, valid_shape=[m, n])
-        pto.tile.mov(fetch(in_a.window(a, (m, k)), (rows, depth), [m, k], dtypes[0], 0), left)
-        pto.tile.mov(fetch(in_b.window(b, (k, n)), (depth, cols), [k, n], dtypes[1], 65536), right)
+        pto.tile.mov(fetch(in_a, a, (rows, depth), [m, k], dtypes[0], 0), left)
+        pto.tile.mov(fetch(in_b, b, (depth, cols), [k, n], dtypes[1], 65536), right)
         pto.tile.matmul(left, right, acc)
         pto.tile.store(acc, in_c.window(c, (m, n)))
 
@@ -107,7 +111,8 @@ def fractal_product(arch: str, dtypes: tuple[str, str], sizes: Sizes, rows: int,
 def two_steps(arch: str, dtype: str, bias_dtype: str, sizes: Sizes, first: str) -> Any:
     """c = a @ b in two halves of k each, for run-time m, k and n; the op `first` starts."""
     rows, depth, cols = sizes
-    in_a, in_b, in_c = Tensor((rows, 2 * depth)), Tensor((2 * depth, cols)), Tensor((rows, cols))
+    shapes = (rows, 2 * depth), (2 * depth, cols), (rows, cols)
+    in_a, in_b, in_c = (Tensor(shape).on(arch) for shape in shapes)
     start = getattr(pto.tile, first)
     accumulate = pto.tile.gemv_acc if first.startswith("gemv") else pto.tile.matmul_acc
     result = accumulator_of(dtype)
@@ -126,7 +131,7 @@ def two_steps(arch: str, dtype: str, bias_dtype: str, sizes: Sizes, first: str) 
         acc = tile("acc", (rows, cols), result, valid_shape=[m, n])
         sides = operands.fetch(in_a.window(a, (m, k)), in_b.window(b, (k, n)))
         if pto.const_expr(first.endswith("bias")):
-            start(*sides, bias_tile(bias, cols, bias_dtype), acc)
+            start(*sides, bias_tile(arch, bias, cols, bias_dtype), acc)
         else:
             start(*sides, acc)
         sides = operands.fetch(in_a.window(a, (m, k), (0, k)), in_b.window(b, (k, n), (k, 0)))
@@ -143,12 +148,12 @@ def k_loop(arch: str, dtype: str, sizes: Sizes, tensors: Tensors, buffers: int) 
     Each core makes one tile's width of c.
     """
     (m, k, n), (in_a, in_b, in_c) = sizes, tensors
-    result = accumulator_of(dtype)
+    result, orders = accumulator_of(dtype), (in_a.order, in_b.order)
 
     @cube_kernel(arch)
     def k_loop(a: gm(dtype), b: gm(dtype), c: gm(result), steps: pto.i32):
         col = pto.get_block_idx() * n
-        slots = [Operands(arch, (dtype, dtype), sizes) for _ in range(buffers)]
+        slots = [Operands(arch, (dtype, dtype), sizes, orders=orders) for _ in range(buffers)]
         acc = tile("acc", (m, n), result)
 
         def fetch(slot: int, step: Any) -> tuple[Any, Any]:
@@ -211,10 +216,10 @@ def run_time_product(arch: str, sizes: Sizes, order: str, pitch: int | None) -> 
     def run_time_product(
         a: gm("float16"), b: gm("float16"), c: gm("float32"), m: pto.i32, k: pto.i32
     ):
-        in_a = pitched(m, k, order, pitch)
-        operands = Operands(arch, ("float16", "float16"), sizes, (m, k, cols))
+        in_a, in_b = pitched(m, k, order, pitch).on(arch), Tensor((depth, cols)).on(arch)
+        operands = Operands(arch, ("float16", "float16"), sizes, (m, k, cols), (order, "nd"))
         acc = tile("acc", (rows, cols), "float32", valid_shape=[m, cols])
-        sides = operands.fetch(in_a.window(a, (m, k)), Tensor((depth, cols)).window(b, (k, cols)))
+        sides = operands.fetch(in_a.window(a, (m, k)), in_b.window(b, (k, cols)))
         pto.tile.matmul(*sides, acc)
         pto.tile.store(acc, Tensor((rows, cols)).window(c, (m, cols)))
 

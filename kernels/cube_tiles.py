@@ -1,7 +1,7 @@
 """What the cube kernels share: where a matrix lies in GM, and its tiles on the way to the cube."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ptoas.mlir.dialects import arith
@@ -33,19 +33,23 @@ class Tensor:
     shape: Shape
     order: str = "nd"
     corner: Shape = (0, 0)
+    outer_axes: int = 3  # of extent 1: a5's loads into L1 take only views of rank 5
+
+    def on(self, arch: str) -> "Tensor":
+        """a3 must see a matrix in the view's type, also if its size comes at run time."""
+        return self if arch == "a5" else replace(self, outer_axes=0)
 
     def window(self, pointer: Any, size: Sequence[Any], at: Sequence[Any] = (0, 0)) -> Any:
-        # L1 loads take only views of rank 5.
-        rows, cols = self.shape
+        (rows, cols), ones = self.shape, [1] * self.outer_axes
         inner = [cols, 1] if self.order == "nd" else [1, rows]
         view = pto.make_tensor_view(
             pointer,
-            shape=[1, 1, 1, rows, cols],
-            strides=[rows * cols] * 3 + inner,
+            shape=[*ones, rows, cols],
+            strides=[rows * cols] * len(ones) + inner,
             layout=self.order.upper(),
         )
         offsets = [start + step for start, step in zip(self.corner, at, strict=True)]
-        return pto.partition_view(view, offsets=[0, 0, 0, *offsets], sizes=[1, 1, 1, *size])
+        return pto.partition_view(view, offsets=[0] * len(ones) + offsets, sizes=[*ones, *size])
 
 
 def fractal_view(pointer: Any, shape: Shape, width: int, height: int = 0, groups: int = 1) -> Any:
@@ -67,16 +71,30 @@ def _constants(*values: int) -> list[Any]:
     return [arith.ConstantOp(IndexType.get(), value).result for value in values]
 
 
+def l1_layout(arch: str, order: str, rows: int) -> str:
+    """a3 has no dn2nz load, and moves the single row of a gemv only as a plain row."""
+    if arch == "a5":
+        return "nz"
+    if rows == 1:
+        return "nd"
+    return "zn" if order == "dn" else "nz"
+
+
 class Operands:
-    """The L1 and L0 tiles of both sides of a product."""
+    """The L1 and L0 tiles of both sides of a product, whose tensors have these `orders`."""
 
     def __init__(
-        self, arch: str, dtypes: tuple[str, str], sizes: Sizes, valid: Sequence[Any] | None = None
+        self,
+        arch: str,
+        dtypes: tuple[str, str],
+        sizes: Sizes,
+        valid: Sequence[Any] | None = None,
+        orders: tuple[str, str] = ("nd", "nd"),
     ) -> None:
         (m, k, n), (rows, depth, cols) = sizes, valid or sizes
         a, b = {"valid_shape": [rows, depth]}, {"valid_shape": [depth, cols]}
-        self.a = tile("mat", (m, k), dtypes[0], **a)
-        self.b = tile("mat", (k, n), dtypes[1], **b)
+        self.a = tile("mat", (m, k), dtypes[0], l1_layout(arch, orders[0], m), **a)
+        self.b = tile("mat", (k, n), dtypes[1], l1_layout(arch, orders[1], k), **b)
         self.left = tile("left", (m, k), dtypes[0], "nz" if arch == "a5" else "zz", **a)
         self.right = tile("right", (k, n), dtypes[1], "zn", **b)
 
@@ -88,8 +106,8 @@ class Operands:
         return self.left, self.right
 
 
-def bias_tile(pointer: Any, cols: int, dtype: str) -> Any:
-    staged = tile("mat", (1, cols), dtype)
+def bias_tile(arch: str, pointer: Any, cols: int, dtype: str) -> Any:
+    staged = tile("mat", (1, cols), dtype, l1_layout(arch, "nd", 1))
     bias = tile("bias", (1, cols), "int32" if dtype == "int32" else "float32", "nd")
     pto.tile.load(Tensor((1, cols)).window(pointer, (1, cols)), staged)
     pto.tile.mov(staged, bias)

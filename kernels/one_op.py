@@ -1,6 +1,7 @@
 """Any one tile op, between a load and a store of its whole physical tiles.
 
 The op finds known data beyond each valid shape, and whatever it writes there comes back.
+On a3 most ops may write there, so a result can ask that only its valid part comes back.
 """
 
 import inspect
@@ -13,7 +14,7 @@ from typing import Any, Literal
 from ptodsl import pto
 
 from kernels.bursts import in_ub
-from kernels.tiles import ELEMENTS, Shape, gm, jit, ub_tile, whole
+from kernels.tiles import ELEMENTS, Shape, gm, jit, ub_tile, whole, window
 
 # A "shared" tile is a result that lies on a source. Scratch has no buffer in GM.
 Role = Literal["source", "result", "shared", "scratch"]
@@ -30,6 +31,7 @@ class Tile:
     role: Role
     layout: str = "nd"
     pad: str = "Null"
+    valid_part_only: bool = False  # what is read back
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def one_op(arch: str, op: str, args: tuple[Any, ...], options: tuple[tuple[str, 
         pto.pipe_barrier(pto.Pipe.ALL)
         for each in tiles:
             if each.role in ("result", "shared"):
-                _read_back(arch, each, given[each.name])
+                _read_back(arch, each, given)
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     listed = [inspect.Parameter(name, kind, annotation=of) for name, of in parameters.items()]
@@ -111,13 +113,17 @@ def _fill(arch: str, operand: Tile, source: Any) -> None:
         pto.tile.load(whole(source, held.shape), held)
 
 
-def _read_back(arch: str, operand: Tile, target: Any) -> None:
+def _read_back(arch: str, operand: Tile, given: dict[str, Any]) -> None:
+    target = given[operand.name]
     if arch == "a5":
         source = in_ub(operand.dtype, operand.address)
         pto.mte_ub_gm(source, target, _size(operand), nburst=(1, 0, 0))
     else:
-        held = _physical(operand)
-        pto.tile.store(held, whole(target, held.shape))
+        order = -1 if operand.layout == "dn" else 1
+        shape = operand.shape[::order]
+        part = _valid(operand, given)[::order] if operand.valid_part_only else shape
+        held = ub_tile(shape, operand.dtype, part, addr=operand.address)
+        pto.tile.store(held, window(target, shape, (0, 0), part))
 
 
 def _size(operand: Tile) -> int:
@@ -129,6 +135,10 @@ def _physical(operand: Tile) -> Any:
     return ub_tile(shape, operand.dtype, addr=operand.address)
 
 
+def _valid(operand: Tile | View, given: dict[str, Any]) -> list[Any]:
+    return [given.get(f"{operand.name}_extent{axis}", n) for axis, n in enumerate(operand.valid)]
+
+
 def _made(operand: Any, given: dict[str, Any]) -> Any:
     if isinstance(operand, tuple):
         return [_made(each, given) for each in operand]
@@ -136,7 +146,7 @@ def _made(operand: Any, given: dict[str, Any]) -> Any:
         return operand() if inspect.isfunction(operand) else operand
     if isinstance(operand, Scalar):
         return given[operand.name]
-    valid = [given.get(f"{operand.name}_extent{axis}", n) for axis, n in enumerate(operand.valid)]
+    valid = _valid(operand, given)
     if isinstance(operand, Tile):
         options = {"addr": operand.address, "layout": operand.layout, "pad": operand.pad}
         return ub_tile(operand.shape, operand.dtype, valid, **options)

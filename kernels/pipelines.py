@@ -16,8 +16,10 @@ def nth(pointer: Any, trips: Any, index: Any) -> Any:
     return window(pointer, (trips * ROWS, COLS), (index * ROWS, 0), SHAPE)
 
 
-def compute(source: Any, target: Any) -> None:
+def compute(source: Any, target: Any, barrier: bool = False) -> None:
     pto.tile.muls(source, 2, target)
+    if barrier:
+        pto.pipe_barrier(V)
     pto.tile.adds(target, 1, target)
 
 
@@ -79,7 +81,7 @@ def double_buffered(arch: str, without: str = "") -> Any:
         if without != "wait-for-load":
             hand_over(MTE2, V, slot)
         pto.wait_flag(MTE3, V, event_id=slot)
-        compute(source, target)
+        compute(source, target, barrier=arch == "a3")  # there a pipe does not order itself
         pto.set_flag(V, MTE2, event_id=slot)
         hand_over(V, MTE3, slot)
         pto.tile.store(target, nth(y, trips, index))

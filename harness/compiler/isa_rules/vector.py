@@ -82,6 +82,8 @@ def _one_tile_type(op: Op) -> Iterator[str]:
 def _count(op: Op) -> Iterator[str]:
     if op["dst"].rows != 1:
         yield f"dst must have one row, not {op['dst'].rows}"
+    if op.has("tmp") and op["dst"].dtype not in ("i32", "i16"):
+        yield f"with a tmp tile, dst must hold i32 or i16, not {op['dst'].dtype}"
 
 
 def _concatenate(op: Op) -> Iterator[str]:
