@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from harness.compiler.isa_rules import transfers, vector
-from harness.compiler.isa_rules.operands import Op
+from harness.compiler.isa_rules.operands import BLOCK, Op
 from harness.compiler.source import Source, parse, walk
 from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
@@ -47,7 +47,7 @@ def _tile_ops(text: str) -> Iterator[Op]:
     module = parse(text, "a3")
     seen = set()
     for each in walk(module.operation):
-        if not each.name.startswith("pto.t"):
+        if not each.name.startswith(("pto.t", "pto.mgather", "pto.mscatter")):
             continue
         # An unrolled loop repeats the same op many times.
         types = tuple(operand.type for operand in each.operands)
@@ -58,6 +58,10 @@ def _tile_ops(text: str) -> Iterator[Op]:
 
 
 def _broken_rules(op: Op) -> Iterator[str]:
+    for tile in op.tiles:
+        line = {"ND": tile.cols, "DN": tile.rows}.get(tile.layout, 0) * tile.size
+        if line % BLOCK:
+            yield f"each line of a tile must be a multiple of {BLOCK} bytes, not {line}"
     yield from transfers.broken_rules(op)
     yield from vector.broken_rules(op)
 

@@ -48,12 +48,12 @@ def _load(op: Op) -> Iterator[str]:
 def _store(op: Op) -> Iterator[str]:
     tile, view = op["src"], op.view("dst")
     yield from _stored_type(tile)
-    if view is None or not view.layout:
+    if view is None:
         return
     if tile.space == "acc":
         yield from _accumulator_store(op, tile, view)
         return
-    if view.layout != tile.layout and 1 not in (tile.rows, tile.cols):
+    if view.layout not in ("", tile.layout) and 1 not in (tile.rows, tile.cols):
         yield f"a {tile.layout} tile needs a {tile.layout} view, not {view.layout}"
     if view.layout == tile.layout == "NZ":
         yield from _fractal_view(view, [BLOCK // tile.size])
@@ -172,10 +172,21 @@ def _within_ub(*, part: Tile, whole: Tile) -> Iterator[str]:
         yield "a part of 8-bit elements needs an even count of valid columns in its type"
 
 
+def _indexed(op: Op) -> Iterator[str]:
+    data = op["dst" if op.name == "mgather" else "src"]
+    if data.space != "vec" or "elem" in op.attribute("coalesce"):
+        return
+    valid, rows = op["idx"].valid, data.valid[0]
+    if None not in (*valid, rows) and valid not in ((1, rows), data.valid):
+        yield f"by rows, idx must have the valid shape 1x{rows}"
+
+
 _RULES: dict[str, Callable[[Op], Iterator[str]]] = {
     "tload": _load,
     "tstore": _store,
     "tmov": _move,
     "textract": _extract,
     "tinsert": _insert,
+    "mgather": _indexed,
+    "mscatter": _indexed,
 }

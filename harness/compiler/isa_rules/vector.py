@@ -86,7 +86,7 @@ def _count(op: Op) -> Iterator[str]:
         yield f"with a tmp tile, dst must hold i32 or i16, not {op['dst'].dtype}"
 
 
-def _concatenate(op: Op) -> Iterator[str]:
+def _not_empty(op: Op) -> Iterator[str]:
     if any(0 in tile.valid for tile in op.tiles):
         yield "a valid extent of 0 must be given at run time"
 
@@ -100,6 +100,17 @@ def _scatter(op: Op) -> Iterator[str]:
 def _column_position(op: Op) -> Iterator[str]:
     if op.has("tmp") and op["tmp"].dtype != op["src"].dtype:
         yield "tmp must hold the element type of src"
+
+
+def _relu_with_slopes(op: Op) -> Iterator[str]:
+    if op.has("tmp") and op["tmp"].dtype != "ui8":
+        yield f"tmp must hold ui8, not {op['tmp'].dtype}"
+
+
+def _quantise(op: Op) -> Iterator[str]:
+    wanted = "ui8" if "ASYM" in op.attribute("quant_type") else "i8"
+    if op["dst"].dtype != wanted:
+        yield f"this quant_type gives {wanted}, not {op['dst'].dtype}"
 
 
 def _power(op: Op) -> Iterator[str]:
@@ -116,7 +127,10 @@ _OWN_RULES: dict[str, Callable[[Op], Iterator[str]]] = {
     "tpow": _power,
     "tpows": _power,
     "tpartsel": _missing,
-    "tconcat": _concatenate,
+    "tconcat": _not_empty,
+    **dict.fromkeys([name for name in _TYPES if name.startswith("trowexpand")], _not_empty),
+    "tprelu": _relu_with_slopes,
+    "tquant": _quantise,
     "tscatter": _scatter,
     "tcolargmax": _column_position,
     "tcolargmin": _column_position,
