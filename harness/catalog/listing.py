@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness.catalog.suites import layout
+from harness.catalog import suite_layout
 from harness.catalog.walking import files_below, is_absent
 from harness.errors import CannotJudgeError, UsageError
 from harness.results import Finding, Kind
@@ -75,10 +75,10 @@ def project_root(path: Path) -> Path | None:
 
 
 def is_case_file(path: Path, root: Path) -> bool:
-    if not layout.is_script(path) or not is_in_cases(path, root):
+    if not suite_layout.is_script(path) or not is_in_cases(path, root):
         return False
     has_goldens = goldens_folder(root, path.relative_to(root).as_posix()).is_dir()
-    return has_goldens or not layout.is_helper(path, root / "cases")
+    return has_goldens or not suite_layout.is_helper(path, root / "cases")
 
 
 def is_in_cases(path: Path, root: Path) -> bool:
@@ -98,7 +98,9 @@ def root_of(paths: Sequence[Path]) -> Path:
         folder = path if path.is_dir() else path.parent
         if (root := project_root(folder)) and path.is_relative_to(root / "cases"):
             return root
-        return layout.home(folder) or (folder.parent if layout.is_case_folder(folder) else folder)
+        return suite_layout.home(folder) or (
+            folder.parent if suite_layout.is_case_folder(folder) else folder
+        )
 
     return Path(os.path.commonpath([own_root(path) for path in paths]))
 
@@ -117,8 +119,8 @@ def select(paths: Sequence[str]) -> Selection:
         path = path / "cases" if path == root else path
         own = _case_files(path, root) if root else []
         # With no PATH, nothing is searched but a project or a suite that we are inside.
-        inside = root or layout.home(path) or layout.is_case_folder(path)
-        foreign = list(layout.suite_files(path)) if paths or inside else []
+        inside = root or suite_layout.home(path) or suite_layout.is_case_folder(path)
+        foreign = list(suite_layout.suite_files(path)) if paths or inside else []
         if foreign or (root is None and inside and _lost(path)):
             foreign += _lost(path)
             suites.append(path)
@@ -156,7 +158,7 @@ def _held_cases(link: Path, root: Path) -> bool:
 def _lost(path: Path) -> list[Path]:
     if path.is_file():
         return []
-    return [file for _, files in files_below(path) for file in files if layout.is_lost(file)]
+    return [file for _, files in files_below(path) for file in files if suite_layout.is_lost(file)]
 
 
 def matcher(keyword: str, tags: str) -> Callable[[CaseInfo], bool]:

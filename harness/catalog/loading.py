@@ -11,9 +11,9 @@ from types import ModuleType
 
 from msgspec.structs import replace
 
+from harness.catalog import suite_layout
 from harness.catalog.case import Case, CaseFunction, broken, is_skip, skip
 from harness.catalog.listing import CaseInfo, is_case_file
-from harness.catalog.suites import layout
 from harness.results import Finding, Kind
 
 _OURS = str(Path(__file__).parents[1]) + "/"
@@ -24,7 +24,7 @@ def cases_in(root: Path, file: str) -> dict[str, Case]:
     """By id. What cannot run is there too, with its `problem`."""
     path = root / file
     try:
-        if layout.is_suite_file(path):
+        if suite_layout.is_suite_file(path):
             return _by_id(_suite_cases(root, file))
         if path.is_symlink() and not path.exists():
             message = f"{file} is a link to {path.readlink()}, which leads nowhere"
@@ -106,7 +106,7 @@ def finding_from(error: BaseException, root: Path, kind: Kind, context: str, pla
 def _suite_cases(root: Path, file: str) -> Sequence[Case]:
     from harness.catalog.suites import folders, modules  # slow to import, and seldom needed
 
-    if (path := root / file).name == layout.KERNEL:
+    if (path := root / file).name == suite_layout.KERNEL:
         return [folders.case(path, file)]
     return modules.cases(path, file, partial(_import, root, file, flat=True))
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import pytest
 
+from harness.catalog import suite_layout
 from harness.catalog.listing import CaseInfo, is_case_file, is_in_cases, project_root, root_of
-from harness.catalog.suites import layout
 from harness.catalog.walking import is_searched
 from harness.errors import HarnessError
 from harness.plugin.engine import Engine
@@ -85,9 +85,9 @@ def _project_of(path: Path) -> Path | None:
 
 def _absent_files(folder: Path) -> list[Path]:
     """What stands for cases but cannot be opened, so that pytest passes over it."""
-    absent = [path for path in sorted(folder.iterdir()) if layout.is_lost(path)]
-    if layout.is_case_folder(folder) and not (folder / layout.KERNEL).is_file():
-        absent.append(folder / layout.KERNEL)
+    absent = [path for path in sorted(folder.iterdir()) if suite_layout.is_lost(path)]
+    if suite_layout.is_case_folder(folder) and not (folder / suite_layout.KERNEL).is_file():
+        absent.append(folder / suite_layout.KERNEL)
     return absent
 
 
@@ -97,7 +97,7 @@ def _suite_root(file: Path, config: pytest.Config) -> Path:
 
 @cache
 def _root_of_suites(*given: Path) -> Path | None:
-    suites = [path for path in given if path.exists() and any(layout.suite_files(path))]
+    suites = [path for path in given if path.exists() and any(suite_layout.suite_files(path))]
     return root_of(suites) if suites else None
 
 
@@ -112,7 +112,7 @@ class Collection:
         self, collection_path: Path, config: pytest.Config
     ) -> Generator[None, bool | None, bool | None]:
         """`norecursedirs` would hide cases/build/ and cases/dist/, which `run` takes."""
-        in_suite = layout.home(collection_path.parent) is not None
+        in_suite = suite_layout.home(collection_path.parent) is not None
         if not collection_path.is_dir() or not (in_suite or _project_of(collection_path)):
             return (yield)
         if not is_searched(collection_path):
@@ -131,10 +131,10 @@ class Collection:
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         others = yield
         root = _project_of(file_path)
-        if layout.is_suite_file(file_path):
+        if suite_layout.is_suite_file(file_path):
             root = _suite_root(file_path, parent.config)
         elif root is None or not is_case_file(file_path, root):
-            return [] if layout.is_driver(file_path) else others
+            return [] if suite_layout.is_driver(file_path) else others
         # pytest also comes here for the neighbours of a file, and for those that --lf passes over.
         named = any(map(file_path.is_relative_to, _given(parent.config)))
         if named and not parent.config.getoption("lf", False):
@@ -156,7 +156,7 @@ class Collection:
             if collector.ihook.pytest_ignore_collect(collection_path=path, config=config):
                 continue
             root = _project_of(path)
-            if root is None or layout.is_suite_file(path):
+            if root is None or suite_layout.is_suite_file(path):
                 root = _suite_root(path, config)
             file = CaseFile.from_parent(collector, path=path, root=root, engine=self._engine)
             report.result.append(file)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from harness.catalog import suite_layout
 from harness.catalog.arrays import Array
 from harness.catalog.case import Case, broken
 from harness.catalog.launch import CheckResult, InOut, Launch, Results
 from harness.catalog.listing import CaseInfo
-from harness.catalog.suites import layout
 from harness.catalog.suites.scripts import Imports, captured, scratch
 from harness.compiler.source import is_ptodsl_kernel
 from harness.results import Finding, Kind
@@ -22,7 +22,7 @@ _KEYS = ("name", "kernel", "make_case", "check")
 
 
 def cases(path: Path, file: str, load: Callable[[], ModuleType]) -> list[Case]:
-    imports = Imports([path.parent, layout.home(path.parent) or path.parent])
+    imports = Imports([path.parent, suite_layout.home(path.parent) or path.parent])
     with imports.active(), scratch(file, {}):
         entries = list(getattr(load(), "CASES", None) or ())
     if not entries:

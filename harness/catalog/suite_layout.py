@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from harness.catalog.suites.imports import imports_of, text_of
+from harness.catalog.script_imports import imports_of, text_of
 from harness.catalog.walking import files_below, is_absent
 
 KERNEL = "kernel.pto"
