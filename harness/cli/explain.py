@@ -8,7 +8,7 @@ import click
 
 from harness.catalog.listing import matcher, select
 from harness.cli._options import case_path_type, run_options
-from harness.devices.spec import SIMULATOR
+from harness.devices.spec import DeviceRequest
 from harness.errors import CannotJudgeError, HarnessError, UsageError
 from harness.execute.task import Workspace
 from harness.session.options import Options
@@ -16,7 +16,7 @@ from harness.session.options import Options
 
 @click.command("explain")
 @click.argument("case", type=case_path_type)
-@run_options("toolchain", "live", "timeout", "compile_timeout")
+@run_options("arch", "toolchain", "live", "timeout", "compile_timeout")
 def command(case: str, **given: Any) -> None:
     """Show a case's lowered IR, with its findings marked.
 
@@ -45,7 +45,8 @@ def command(case: str, **given: Any) -> None:
         if len(found) > 1:
             raise UsageError(f"name one case of {listed([each.id for each in found])}")
         task = task_for(found[0], workspace, options, locate=True)
-        job = Explain(task, SIMULATOR)
+        [device] = DeviceRequest(simulated=1).resolve(options.arch)
+        job = Explain(task, device)
         try:
             explanation = collector.runner.call(workspace, job, task.deadlines)
         except JobError as error:

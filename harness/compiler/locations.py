@@ -18,7 +18,7 @@ from ptoas.mlir import ir
 
 from harness.compiler import internals, toolchain, units
 from harness.compiler.cache import cache_key, cached
-from harness.compiler.lowering import Lowered
+from harness.compiler.lowering import Lowered, compile_units, with_printer_options
 from harness.compiler.process import Ptoas
 from harness.compiler.source import Source, parse, specialised, walk
 
@@ -46,20 +46,16 @@ def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, SourceLin
         text = module.operation.get_asm(enable_debug_info=True)
 
     def compile() -> str:
-        flags = [*source.flags, "--pto-backend=vpto", "--emit-vpto", "--mlir-print-debuginfo"]
-        try:
-            texts = units.split(text, source.arch, locations=True)
-            parts = [_ptoas.run(unit, flags) for unit in texts]
-        finally:
-            if source.extra_flags:
-                _ptoas.stop()
-        inline = (parse(part).operation for part in parts)
-        return units.join(
-            [op.get_asm(enable_debug_info=True, use_local_scope=True) for op in inline]
-        )
+        parts = compile_units(_ptoas, source, text, lowered.form, locations=True)
+        options = {
+            "enable_debug_info": True,
+            "use_local_scope": True,
+            "print_generic_op_form": True,
+        }
+        return units.join([parse(part).operation.get_asm(**options) for part in parts])
 
     traced = parse(text, source.arch)
-    located = parse(cached(cache_key(source, "locations", text), compile))
+    located = parse(cached(cache_key(source, "locations", lowered.form, text), compile))
     plain = parse(lowered.text)
     ours, theirs = list(walk(plain.operation)), list(walk(located.operation))
     if [op.name for op in ours] != [op.name for op in theirs]:
@@ -147,9 +143,7 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
 
 @contextmanager
 def _printing_locations() -> Iterator[None]:
-    # ptoas has MLIR's --mlir-print-debuginfo in its library, but does not register the option.
-    internals.register_printer_options()
-    with _locating():
+    with with_printer_options(), _locating():
         yield
 
 

@@ -1,15 +1,20 @@
 """Lower a kernel through ptoas, by way of a content-addressed cache."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
-from harness.compiler import units
+from ptoas.mlir import ir
+
+from harness.compiler import internals, units
 from harness.compiler.cache import cache_key, cached, digest_of
 from harness.compiler.process import Ptoas, RejectedError
-from harness.compiler.source import Source
+from harness.compiler.source import Source, parse
 from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
 
+TILE_OPS = "tile ops"  # with their addresses, and with the sync between them
 _LOG_LINES = 60
 _NO_KIND = (
     "ptoas cannot tell which core runs the module: give the module itself a pto.kernel_kind, "
@@ -20,36 +25,86 @@ _ptoas = Ptoas()
 
 @dataclass(frozen=True)
 class Lowered:
-    text: str  # VPTO micro-ops, or C++ for an architecture that VPTO does not cover
+    text: str
     entry: str
+    form: str = "vpto"
 
     @property
     def digest(self) -> str:
         return digest_of(self.text)
 
 
-def lower(source: Source, backend: str = "vpto") -> Lowered:
-    """The final IR, or with the backend "emitc" the C++. Raises `CaseError` if ptoas refuses."""
-    text = cached(cache_key(source, backend), lambda: compile_with(_ptoas, source, backend))
-    return Lowered(text, source.entry)
+def lower(source: Source, form: str = "vpto") -> Lowered:
+    """Raises `CaseError` if ptoas refuses.
+
+    The form "vpto" is micro-ops, "emitc" is C++, and `TILE_OPS` is what both are made from.
+    """
+    text = cached(cache_key(source, form), lambda: compile_with(_ptoas, source, form))
+    return Lowered(text, source.entry, form)
 
 
-def compile_with(ptoas: Ptoas, source: Source, backend: str) -> str:
-    flags = [*source.flags, f"--pto-backend={backend}"]
-    left_out = ""
-    if backend == "vpto":
-        flags.append("--emit-vpto")
-    else:
-        left_out = "vpto"  # an emitc kernel may call a unit of micro-ops, which has no C++ form
+def compile_with(ptoas: Ptoas, source: Source, form: str) -> str:
     try:
-        texts = units.split(source.text, source.arch, without=left_out)
-        parts = [ptoas.run(unit, flags) for unit in texts]
+        parts = compile_units(ptoas, source, source.text, form)
     except RejectedError as error:
         raise CaseError(Status.COMPILE_ERROR, rejection(source, str(error))) from None
+    return "".join(parts) if form == "emitc" else units.join(parts)
+
+
+def compile_units(
+    ptoas: Ptoas, source: Source, text: str, form: str, *, locations: bool = False
+) -> list[str]:
+    """`text` stands for that of `source`. With `locations`, ptoas must know how to print them."""
+    parts = []
+    try:
+        for unit in units.with_backends(text, source.arch, locations=locations):
+            # An emitc kernel may call a unit of micro-ops, which has no C++ form.
+            micro = unit.backend == "vpto"
+            if form == "emitc" and micro:
+                continue
+            if form == "vpto" or (micro and source.backend != "vpto"):
+                flags = ["--pto-backend=vpto", "--emit-vpto"]
+            elif form == TILE_OPS:
+                flags = [f"--pto-backend={source.backend}", "--emit-pto-ir"]
+            else:
+                flags = [f"--pto-backend={form}"]
+            if locations:
+                flags.append("--mlir-print-debuginfo")
+            part = ptoas.run(unit.text, [*source.flags, *flags])
+            if "--emit-pto-ir" in flags and not _parses(part, source.arch):
+                part = _in_generic_form(ptoas if locations else None, unit.text, source, flags)
+            parts.append(part)
     finally:
         if source.extra_flags:
             ptoas.stop()  # LLVM's options are global: they must not reach the next kernel
-    return units.join(parts) if backend == "vpto" else "".join(parts)
+    return parts
+
+
+def _parses(text: str, arch: str) -> bool:
+    try:
+        parse(text, arch)
+    except ir.MLIRError:
+        return False
+    return True
+
+
+def _in_generic_form(ptoas: Ptoas | None, text: str, source: Source, flags: list[str]) -> str:
+    """ptoas prints some tile ops, such as a tmov with a scale, in a way that it cannot read.
+
+    MLIR's generic form has no such fault, but it is hard for people to read.
+    """
+    ptoas = ptoas or Ptoas(with_printer_options)
+    try:
+        return ptoas.run(text, [*source.flags, *flags, "--mlir-print-op-generic"])
+    finally:
+        ptoas.stop()  # the option would stay on
+
+
+@contextmanager
+def with_printer_options() -> Iterator[None]:
+    """ptoas has MLIR's --mlir-print-* options in its library, but does not register them."""
+    internals.register_printer_options()
+    yield
 
 
 def rejection(source: Source, log: str, tool: str = "ptoas") -> Finding:

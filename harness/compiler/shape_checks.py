@@ -17,7 +17,7 @@ from ptoas.mlir import ir
 
 from harness.compiler.cache import cache_key
 from harness.compiler.internals import make_context
-from harness.compiler.lowering import lower
+from harness.compiler.lowering import TILE_OPS, lower
 from harness.compiler.source import Source, functions, parse, symbol, walk
 from harness.compiler.tile_extents import (
     DESCRIBING,
@@ -78,13 +78,16 @@ class ShapePlan:
 
 
 @lru_cache(maxsize=64)
-def plan_for(source: Source) -> ShapePlan:
-    if not any(word in source.text for word in _WORDS):
+def plan_for(source: Source, form: str = "vpto") -> ShapePlan:
+    """`form` is that of the kernel's own program."""
+    # Tile ops check their own tiles. But ptoas has turned each subview into a tile by itself.
+    words = ("subview",) if form == TILE_OPS else _WORDS
+    if not any(word in source.text for word in words):
         return ShapePlan()
     analysis, problem = _stored_analysis(source), ""
     for variant in analysis.variants:
         try:
-            program = _with_own_ops(lower(replace(source, text=variant.text)).text)
+            program = _with_own_ops(lower(replace(source, text=variant.text), form).text)
             return ShapePlan(
                 checks=analysis.checks, program=program, uses_memory=variant.uses_memory
             )

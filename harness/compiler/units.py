@@ -5,24 +5,36 @@ for `--emit-vpto` it does not, and `--enable-insert-sync` then inserts nothing, 
 this step the simulator would run another program than the hardware does.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptoas.mlir import ir
 
 from harness.compiler.source import functions, parse, symbol, walk
 
 
+class Unit(NamedTuple):
+    text: str
+    backend: str | None  # None if it names none
+
+
 def split(text: str, arch: str = "", *, locations: bool = False, without: str = "") -> list[str]:
     """Children that name the backend `without` are left out."""
+    made = with_backends(text, arch, locations=locations)
+    return [unit.text for unit in made if unit.backend != without]
+
+
+def with_backends(text: str, arch: str, *, locations: bool = False) -> list[Unit]:
     outer = parse(text, arch)
     children = [op.operation for op in outer.body.operations]
     if not children or any(child.name != "builtin.module" for child in children):
-        return [text]
+        return [Unit(text, None)]
     siblings = {symbol(op): op for op in functions(outer.operation)}
-    children = [child for child in children if _backend(child) != without]
     with outer.context, ir.Location.unknown():
         made = [_unit(outer.operation, child, siblings) for child in children]
-    return [unit.operation.get_asm(enable_debug_info=locations) for unit in made]
+    return [
+        Unit(unit.operation.get_asm(enable_debug_info=locations), _backend(child))
+        for unit, child in zip(made, children, strict=True)
+    ]
 
 
 def join(lowered: list[str]) -> str:

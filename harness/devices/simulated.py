@@ -8,7 +8,9 @@ from importlib import import_module
 from typing import Any
 
 from harness import sim
-from harness.compiler.lowering import Lowered, lower
+from harness.compiler import isa_rules
+from harness.compiler.cache import digest_of
+from harness.compiler.lowering import TILE_OPS, Lowered, lower
 from harness.compiler.shape_checks import ShapePlan, plan_for
 from harness.compiler.source import Source
 from harness.devices.guarded import Guarded
@@ -16,16 +18,24 @@ from harness.devices.protocol import DeviceArgument, Execution, Program
 from harness.devices.pypto import refusing_pretence
 from harness.devices.valid_shapes import ShapeCheck
 from harness.errors import CaseError
-from harness.results import Finding, Kind, Status
+from harness.results import DEFAULT_ARCH, Finding, Kind, Status
 
 
 class SimulatedDevice:
+    def __init__(self, arch: str = DEFAULT_ARCH) -> None:
+        self._arch = arch
+
     def build(self, source: Source, kernel: Any) -> Program:
-        target = sim.TARGETS.get(source.arch)
-        if target and source.backend in target.backends:
-            return LoweredProgram(lower(source), source, target, plan_for(source))
-        # ptoas must still accept it, which is all that --compile-only asks.
-        return _UnsupportedProgram(lower(source, source.backend).digest, source)
+        if source.arch not in sim.TARGETS:
+            return _OtherArchitecture(lower(source, source.backend).digest, source, self._arch)
+        has_micro_ops = sim.TARGETS[source.arch].level == "micro" and source.backend == "vpto"
+        if has_micro_ops and os.environ.get("PTO_HARNESS_LEVEL") != "tile":
+            program = at_micro_level(source)
+        else:
+            program = at_tile_level(source)
+        if source.arch != self._arch:  # it has compiled, which is all that --compile-only asks
+            return _OtherArchitecture(program.digest, source, self._arch)
+        return program
 
     def adopt(self, function: Callable[..., Any]) -> Program:
         try:
@@ -55,10 +65,7 @@ class LoweredProgram:
     source: Source
     target: sim.Target
     shape_checks: ShapePlan
-
-    @property
-    def digest(self) -> str:
-        return self.lowered.digest
+    digest: str
 
     def simulate(
         self, args: Sequence[DeviceArgument], grid: int, listener: sim.Listener | None = None
@@ -82,6 +89,21 @@ class LoweredProgram:
         )
 
 
+def at_micro_level(source: Source) -> LoweredProgram:
+    """Raises `CaseError`."""
+    lowered, target = lower(source), sim.TARGETS[source.arch]
+    return LoweredProgram(lowered, source, target, plan_for(source), lowered.digest)
+
+
+def at_tile_level(source: Source) -> LoweredProgram:
+    """Also for a kernel that has a micro level. Raises `CaseError`."""
+    built = lower(source, source.backend)  # ptoas must accept what a card would run
+    lowered = lower(source, TILE_OPS)
+    isa_rules.check(source, lowered.text)
+    target, digest = sim.TILE_TARGETS[source.arch], digest_of(lowered.text + built.text)
+    return LoweredProgram(lowered, source, target, plan_for(source, TILE_OPS), digest)
+
+
 def _batching() -> bool:
     return os.environ.get("PTO_HARNESS_NO_BATCH", "") in ("", "0")
 
@@ -96,22 +118,23 @@ def _arguments(args: Sequence[DeviceArgument]) -> list[sim.Buffer | int | float]
 
 
 @dataclass(frozen=True)
-class _UnsupportedProgram:
+class _OtherArchitecture:
+    """If it ran, it would count as a pass for an architecture that it says nothing about."""
+
     digest: str
     source: Source
+    arch: str  # of the device
 
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
-        supported = " or ".join(
-            f"target {target.name} with backend {backend}"
-            for target in sim.TARGETS.values()
-            for backend in target.backends
-        )
+        source = self.source
+        hint = "give the case an `arch` parameter and trace the kernel for it, or skip() there"
+        if source.arch in sim.TARGETS:
+            hint = f"pass --arch {source.arch}, or {hint}"
         finding = Finding(
             kind=Kind.UNSUPPORTED,
-            message=f"the simulator runs {supported}; {self.source.entry} has "
-            f"target {self.source.arch} with backend {self.source.backend}",
-            hint="run it on an NPU, or pass --compile-only",
-            source=self.source.place,
+            message=f"{source.entry} has target {source.arch}, but the run simulates {self.arch}",
+            hint=hint,
+            source=source.place,
         )
         return Execution(findings=(finding,), completed=False)
 

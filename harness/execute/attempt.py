@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from harness.catalog.case import SkipError
 from harness.catalog.launch import Launch
+from harness.devices.simulated import LoweredProgram
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError, RaisedError
 from harness.execute.compiling import CompiledLaunch
@@ -89,6 +90,8 @@ class CaseAttempt:
             reason = "unchanged since it last passed"
             return result_of(case, Status.SKIPPED, reason=reason, unchanged=True, **fields)
         findings = oracle.judge(self.launcher, compiled)
+        if self.launcher.last and isinstance(self.launcher.last.program, LoweredProgram):
+            fields["level"] = self.launcher.last.program.target.level
         if self.launcher.outputs:
             fields["outputs"] = outputs_digest(self.launcher.outputs)
         return self._located(settle(case, status_of(findings), *findings, **fields))

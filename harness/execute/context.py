@@ -108,7 +108,7 @@ class WorkerContext:
 
 def _make_device(spec: DeviceSpec) -> Device:
     if spec.simulated:
-        return SimulatedDevice()
+        return SimulatedDevice(spec.arch)
     from harness.devices.npu import NpuDevice
 
     return NpuDevice(spec)

@@ -25,7 +25,9 @@ def lines_of(explanation: Explanation) -> Iterator[Line]:
         yield say("")
     for text in failure_text(explanation.result).splitlines():
         yield Line(Text(text), prose=False)
-    yield say("Simulated, not a hardware result.", "yellow")
+    level = explanation.result.level
+    where = f", at the {level} level" if level else ""
+    yield say(f"Simulated, not a hardware result{where}.", "yellow")
 
 
 def _listing(explanation: Explanation) -> Iterator[Line]:

@@ -18,6 +18,7 @@ class SurveyingDevice(SimulatedDevice):
     """Notes what a case asks of the templates, its programs, and how long they run."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.requests: set[str] = set()
         self.programs: set[str] = set()
         self.seconds = 0.0
@@ -40,6 +41,7 @@ class LimitedDevice(SimulatedDevice):
     """Notes a case's programs, and ends the worker if one is endless."""
 
     def __init__(self, seconds: float) -> None:
+        super().__init__()
         self.programs: set[str] = set()
         self._seconds = seconds
 

@@ -6,10 +6,11 @@ from harness.sim.machine.memory import Buffer
 from harness.sim.machine.pipes import Pipe
 from harness.sim.machine.target import Target
 from harness.sim.program.loading import LoadedProgram, load
-from harness.sim.targets import TARGETS
+from harness.sim.targets import TARGETS, TILE_TARGETS
 
 __all__ = [
     "TARGETS",
+    "TILE_TARGETS",
     "Buffer",
     "Listener",
     "LoadedProgram",

@@ -3,15 +3,26 @@
 import importlib
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from harness.sim.ir import Op
 
 Run = Callable[..., Any]
-Build = Callable[[Op], Run]
+Role = Literal["", "scalar", "load", "sync"]
+
+
+class Step(NamedTuple):
+    """A part of an op that uses several pipes."""
+
+    run: Run
+    pipe: str = ""
+    orders: bool = False  # it only orders pipes
+
+
+Build = Callable[[Op], Any]  # it gives a `Run`, or a list of steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,10 +30,12 @@ class Definition:
     names: tuple[str, ...]
     build: Build
     pipe: str
-    varying: tuple[int, ...] | Literal["all"]
+    varying: tuple[int | str, ...] | Literal["all"]
     batch: bool
-    role: Literal["", "scalar", "load", "sync"]
+    role: Role
     variants: str
+    named: bool = False  # `run` gets one argument for each named operand
+    when: Callable[[Op], bool] | None = None
 
 
 def op(
@@ -30,7 +43,7 @@ def op(
     pipe: str = "",
     varying: tuple[int, ...] | Literal["all"] = (),
     batch: bool = True,
-    role: Literal["", "scalar", "load", "sync"] = "",
+    role: Role = "",
     variants: str = "",
 ) -> Callable[[Build], Definition]:
     """Defines ops by a function that turns an op of the IR into `run(core, *operands)`.
@@ -58,31 +71,54 @@ def op(
     return define
 
 
+def tile_op(
+    *names: str,
+    pipe: str = "",
+    when: Callable[[Op], bool] | None = None,
+    varying: tuple[str, ...] | Literal["all"] = (),
+    batch: bool = True,
+    role: Role = "",
+    variants: str = "",
+) -> Callable[[Build], Definition]:
+    """As `op`, but `run` gets every operand that the op can have, and `varying` names them.
+
+    An absent operand is None, and a list of operands is a tuple. The function may also give a list
+    of steps in place of `run`.
+
+    when: which ops of these names it defines, where several definitions share a name.
+    """
+    plain = op(*names, pipe=pipe, batch=batch, role=role, variants=variants)
+    return lambda build: replace(plain(build), varying=varying, named=True, when=when)
+
+
 class OpTable:
     """The ops that the modules of some packages define. Of two with one name, the first counts."""
 
     def __init__(self, *packages: ModuleType) -> None:
         self.packages = packages
 
-    def find(self, name: str) -> Definition | None:
+    def find(self, name: str, op: Op) -> Definition | None:
         """Most kernels need few of the packages, so the rest is not imported."""
         for package in self.packages:
-            definitions = defined_in(package)
-            if name in definitions:
-                return definitions[name]
+            for definition in defined_in(package).get(name, ()):
+                if definition.when is None or definition.when(op):
+                    return definition
         return None
 
 
 @cache
-def defined_in(package: ModuleType) -> dict[str, Definition]:
+def defined_in(package: ModuleType) -> dict[str, list[Definition]]:
     """By the name of the op. Packages inside this one do not count."""
-    definitions: dict[str, Definition] = {}
+    definitions: dict[str, list[Definition]] = {}
     for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
         if found.ispkg:
             continue
         for value in vars(importlib.import_module(found.name)).values():
             if isinstance(value, Definition) and value.build.__module__ == found.name:
                 for name in value.names:
-                    if definitions.setdefault(name, value) is not value:
+                    namesakes = definitions.setdefault(name, [])
+                    if value not in namesakes:
+                        namesakes.append(value)
+                    if len(namesakes) > 1 and not all(each.when for each in namesakes):
                         raise ValueError(f"{name} is defined twice")
     return definitions

@@ -31,6 +31,8 @@ class Op:
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     regions: list[list[Block]] = field(default_factory=list)
+    # Each operand that the op can have, by name. Only for programs of tile ops.
+    named: dict[str, "Value | tuple[Value, ...] | None"] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"{self.name} (IR line {self.line})"
@@ -42,6 +44,15 @@ class Op:
     @cached_property
     def results(self) -> list[Type]:
         return [value.type for value in self.outputs]
+
+    def operand(self, name: str) -> Type | None:
+        """None if the op does not have it."""
+        value = self.named.get(name)
+        return value.type if isinstance(value, Value) else None
+
+    @property
+    def arch(self) -> str:
+        return self.inherited("pto.target_arch")
 
     @cached_property
     def captures(self) -> list[Value]:

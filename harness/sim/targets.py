@@ -5,12 +5,16 @@ from types import MappingProxyType
 
 from harness.sim.definitions import OpTable
 from harness.sim.machine.target import Target
-from harness.sim.ops import common, micro
+from harness.sim.ops import common, micro, tile
 from harness.sim.ops.micro import cube, simt, vector
+from harness.sim.ops.tile import cube as tile_cube
+from harness.sim.ops.tile import vector as tile_vector
+
+_TILE_OPS = (tile, common, tile_vector, tile_cube)
 
 A5 = Target(
     name="a5",
-    backends=("vpto",),
+    level="micro",
     ops=OpTable(common, micro, vector, cube, simt),
     memory_kib=MappingProxyType(
         {
@@ -40,6 +44,8 @@ A5 = Target(
     unordered_in_gm=frozenset({"MTE3"}),
     unordered_in_local_memory=frozenset(),
     over_reading_pipes=frozenset({"V", "MTE1", "M", "FIX"}),
+    bursts_have_gaps=False,
+    burst_count_bits=21,
     flag_id_bits=3,
     buffer_id_bits=5,
     semaphore_id_bits=4,
@@ -49,17 +55,25 @@ A5 = Target(
     initial_ctrl=1 << 48,  # the runtime sets this bit: the cube keeps infinities and NaN
 )
 
+# A kernel of tile ops may call a unit of micro-ops.
+A5_TILES = replace(A5, level="tile", ops=OpTable(*_TILE_OPS, micro, vector, cube, simt))
+
 A3 = replace(
     A5,
     name="a3",
-    backends=(),  # ptoas leaves its tile ops whole, and the table has no tile op
-    ops=OpTable(common),
+    level="tile",  # ptoas leaves its tile ops whole
+    ops=OpTable(*_TILE_OPS),
     memory_kib=MappingProxyType(
         {"ub": 192, "l1": 512, "l0a": 64, "l0b": 64, "l0c": 128, "bt": 1, "fb": 2}
     ),
     # ptoas puts a barrier on PIPE_V between vector ops that depend on each other.
     unordered_in_local_memory=frozenset({"V"}),
+    over_reading_pipes=frozenset(),
+    bursts_have_gaps=True,
+    burst_count_bits=12,
     cube_cores=24,
 )
 
+# Each architecture at the lowest level that it has, and at the tile level.
 TARGETS = MappingProxyType({target.name: target for target in (A3, A5)})
+TILE_TARGETS = MappingProxyType({target.name: target for target in (A3, A5_TILES)})

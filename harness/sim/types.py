@@ -35,12 +35,24 @@ UNSIGNED: dict[int, DType] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8
 
 @dataclass(frozen=True)
 class Type:
-    kind: Literal["int", "float", "encoded", "vreg", "vector", "mask", "ptr", "other"]
+    kind: Literal[
+        "int", "float", "encoded", "vreg", "vector", "mask", "ptr", "tile", "view", "other"
+    ]
     text: str  # as the IR prints it
     element: str = ""  # of a scalar, register or pointer: "f32", "i8", "ui16", "index", "hif8"
     bits: int = 0  # of one element; of a mask, its granularity
     lanes: int = 0  # of a vreg, a mask or a builtin vector
-    space: str = ""  # of a pointer
+    space: str = ""  # of a pointer, a tile or a view
+    shape: tuple[int | None, ...] = ()  # of a tile or a view; None where it is given at run time
+
+    # Of a tile
+    valid: tuple[int | None, ...] = ()
+    layout: str = (
+        ""  # "nd" is row by row, "dn" column by column; "nz", "zn", "zz", "nn" are fractal
+    )
+    fractal: int = 0  # bytes
+    pad: str = ""  # "null", "zero", "max" or "min"
+    compact: int = 0
 
     @cached_property
     def dtype(self) -> DType:

@@ -12,19 +12,20 @@ from projects import has_namespaces
 from harness.goldens import store
 
 BY_ARCH = """
-def shifted(value, step, referenced=True):
+def shifted(value, step, referenced, arch):
     x = np.full((8, 64), value, "float32")
     reference = (lambda: x + step) if referenced else None
-    return Launch(add(float(step)), x, Out("y", x.shape, "float32"), 8, reference=reference)
+    kernel = add(float(step), target=arch, backend="emitc", kernel_kind="vector")
+    return Launch(kernel, x, Out("y", x.shape, "float32"), 8, reference=reference)
 
 @case(params={"referenced": [True, False]})
-def inputs(arch, referenced): return shifted(int(arch[1]), 1, referenced)
+def inputs(arch, referenced): return shifted(int(arch[1]), 1, referenced, arch)
 
 @case(params={"referenced": [True, False]})
-def values(arch, referenced): return shifted(1, int(arch[1]), referenced)
+def values(arch, referenced): return shifted(1, int(arch[1]), referenced, arch)
 
 @case(params={"referenced": [True, False]})
-def alike(arch, referenced): return shifted(1, 1, referenced)
+def alike(arch, referenced): return shifted(1, 1, referenced, arch)
 """
 BARE = """
 @case

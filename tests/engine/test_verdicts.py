@@ -118,6 +118,10 @@ def other_backend():
     return adding(kernel=add(backend="emitc"))
 
 @case
+def other_architecture():
+    return adding(kernel=add(target="a3", backend="emitc"))
+
+@case
 def from_file():
     Path("add.pto").write_text(add().mlir_text(), "utf-8-sig", newline="\\r\\n")
     return adding(kernel=PtoFile("add.pto", entry="add"))
@@ -180,7 +184,8 @@ STATUSES = {
     "misspelt": "failed",
     "does_not_trace": "compile-error",
     "unknown_flag": "compile-error",
-    "other_backend": "unsupported",
+    "other_backend": "passed",
+    "other_architecture": "unsupported",
     "from_file": "passed",
     "missing_file": "failed",
     "missing_entry": "compile-error",

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness import sim
 from harness.compiler import source
-from harness.compiler.lowering import lower
+from harness.compiler.lowering import TILE_OPS, lower
 from harness.sim import Buffer
 from harness.sim.targets import A5
 
@@ -19,16 +19,18 @@ def load(text, entry="kernel", target=A5):
 
 
 @cache
-def program(kernel):
+def program(kernel, level="micro"):
     """`kernel` is a PTODSL kernel, or the text of a .pto file."""
     if isinstance(kernel, str):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "kernel.pto")
             path.write_text(kernel)
-            lowered = lower(source.read(path, None, None, "a5"))
+            read = source.read(path, None, None, "a5")
     else:
-        lowered = lower(source.trace(kernel))
-    return load(lowered.text, lowered.entry)
+        read = source.trace(kernel)
+    if level == "tile" or read.arch == "a3":
+        return load(lower(read, TILE_OPS).text, read.entry, sim.TILE_TARGETS[read.arch])
+    return load(lower(read).text, read.entry)
 
 
 def module(parameters, body, kind="vector"):
@@ -49,13 +51,13 @@ def out(shape, dtype, name="y"):
     return Buffer(name, data, "out")
 
 
-def run(kernel, *args, **options):
+def run(kernel, *args, level="micro", **options):
     """Arrays are inputs; `out(...)` and other buffers hold their results in `.data`."""
     args = [
         Buffer(f"x{index}", np.ascontiguousarray(arg), "in") if isinstance(arg, np.ndarray) else arg
         for index, arg in enumerate(args)
     ]
-    loaded = kernel if isinstance(kernel, sim.LoadedProgram) else program(kernel)
+    loaded = kernel if isinstance(kernel, sim.LoadedProgram) else program(kernel, level)
     return sim.run(loaded, args, **options)
 
 

@@ -76,11 +76,12 @@ class Pipe:
     def drain(self) -> None:
         """Later work of this pipe starts once its earlier work is complete."""
         if self.queue:
-            self.queue.append(self._drain)
+            self.queue.append(self.drain_now)
         else:
-            self._drain()
+            self.drain_now()
 
-    def _drain(self) -> None:
+    def drain_now(self) -> None:
+        """For the op that this pipe is running, which may itself be the head of the queue."""
         self._merge({self: self.stamp})
 
     def _post(self, op: Op | None, signal: Signal) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from harness.sim.definitions import OpTable
 
@@ -9,7 +10,7 @@ from harness.sim.definitions import OpTable
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Target:
     name: str  # as in --arch
-    backends: tuple[str, ...]  # the back ends of ptoas whose programs `ops` covers
+    level: Literal["micro", "tile"]  # whether `ops` are micro-ops, or whole tile ops
     ops: OpTable
 
     # Memory
@@ -26,6 +27,10 @@ class Target:
     unordered_in_local_memory: frozenset[str]
     # These read whole vectors or fractals, past their data, and drop the rest later.
     over_reading_pipes: frozenset[str]
+
+    # Tile ops between GM and UB
+    bursts_have_gaps: bool  # their instructions take the gap after a burst, not a stride
+    burst_count_bits: int
 
     # Limits
     flag_id_bits: int  # for each directed pair of pipes

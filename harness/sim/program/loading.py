@@ -31,7 +31,7 @@ def load(text: str, entry: str, target: Target) -> LoadedProgram:
         return LoadedProgram(target, unsupported=(Finding(kind=Kind.UNSUPPORTED, message=message),))
 
     try:
-        module = reading.parse(text)
+        module = reading.parse(text, names=target.level == "tile")
     except UnsupportedError as error:
         return refusal(f"the simulator cannot read the lowered program: {error}")
     printing.remove(module)

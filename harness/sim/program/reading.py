@@ -22,12 +22,18 @@ _SPACES = {
 }
 
 
-def parse(text: str) -> Op:
+# By the order of the fractals, then the order inside one.
+_LAYOUTS = {(0, 0): "nd", (1, 0): "dn", (0, 1): "zz", (1, 1): "nz", (0, 2): "zn", (1, 2): "nn"}
+_PADS = ("null", "zero", "max", "min")
+
+
+def parse(text: str, *, names: bool = False) -> Op:
+    """`names` also reads the names of operands, which takes time."""
     try:
         module = ir.Module.parse(text, _context())
     except ir.MLIRError as error:
         raise UnsupportedError(" ".join(str(error).split())[:400]) from None
-    return _Reader().read(module.operation, None)
+    return _Reader(names).read(module.operation, None)
 
 
 @cache
@@ -40,16 +46,32 @@ def _context() -> Any:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, names: bool) -> None:
+        self.names = names
         self.values: dict[Any, Value] = {}
 
     def read(self, source: Any, parent: Op | None) -> Op:
         attributes = {named.name: _attribute(named.attr) for named in _items(source.attributes)}
         op = Op(source.name, _line(source.location), attributes, parent)
         op.inputs = [self.values[ir.Value(operand)] for operand in _items(source.operands)]
+        if self.names and op.name.startswith("pto."):
+            op.named = self._named(source, op)
         op.outputs = [self._value(result, op) for result in _items(source.results)]
         op.regions = [[self._block(b, op) for b in r.blocks] for r in _items(source.regions)]
         return op
+
+    def _named(self, source: Any, op: Op) -> dict[str, Value | tuple[Value, ...] | None]:
+        named: dict[str, Value | tuple[Value, ...] | None] = {}
+        view = source.opview
+        for name in _operand_names(view.__class__):
+            operand = getattr(view, name)
+            if operand is None:
+                named[name] = None
+            elif isinstance(operand, ir.Value):
+                named[name] = self.values[ir.Value(operand)]
+            else:
+                named[name] = tuple(self.values[ir.Value(each)] for each in _items(operand))
+        return named
 
     def _block(self, source: Any, parent: Op) -> Block:
         arguments = [self._value(argument, None) for argument in _items(source.arguments)]
@@ -58,6 +80,13 @@ class _Reader:
     def _value(self, source: Any, op: Op | None) -> Value:
         value = self.values[ir.Value(source)] = Value(len(self.values), _type(source.type), op)
         return value
+
+
+@cache
+def _operand_names(kind: type) -> list[str]:
+    """The class of an op has a property for each operand, attribute, result and region."""
+    getters = {name: each.fget for name, each in vars(kind).items() if isinstance(each, property)}
+    return [name for name, get in getters.items() if get and "operands" in get.__code__.co_names]
 
 
 def _items(sequence: Any) -> list[Any]:
@@ -82,7 +111,11 @@ def _attribute(attribute: Any) -> Any:
         return _dense(attribute)
     if hasattr(attribute, "value"):
         return attribute.value
-    # Most enums have no class in the bindings. They print as #pto.pipe<X> or #pto<pipe X>.
+    return _keyword(attribute)
+
+
+def _keyword(attribute: Any) -> str:
+    """Most enums have no class in the bindings. They print as #pto.pipe<X> or #pto<pipe X>."""
     text = str(attribute)
     if " = " in text:  # no enum, but a record
         return text
@@ -127,6 +160,13 @@ def _container(source: Any, text: str) -> Type:
     if ir.VectorType.isinstance(source):
         vector = ir.VectorType(source)
         return replace(_type(vector.element_type), kind="vector", text=text, lanes=vector.shape[0])
+    if pto.TileBufType.isinstance(source):
+        return _tile(pto.TileBufType(source), text)
+    for kind in (pto.TensorViewType, pto.PartitionTensorViewType):
+        if kind.isinstance(source):
+            view = kind(source)
+            element, shape = _type(view.element_type), _extents(view.shape)
+            return replace(element, kind="view", text=text, space="gm", shape=shape)
     if pto.PtrType.isinstance(source):
         pointer = pto.PtrType(source)
     elif ir.MemRefType.isinstance(source):
@@ -137,3 +177,25 @@ def _container(source: Any, text: str) -> Type:
     element = _type(pointer.element_type)
     bits = element.bits * (element.lanes or 1)
     return replace(element, kind="ptr", text=text, bits=bits, space=_SPACES.get(space, space))
+
+
+def _tile(tile: Any, text: str) -> Type:
+    if tile.rank != 2:
+        return Type("other", text)
+    space = _keyword(tile.memory_space)
+    return replace(
+        _type(tile.element_type),
+        kind="tile",
+        text=text,
+        space=_SPACES.get(space, space),
+        shape=_extents(tile.shape),
+        valid=_extents(tile.valid_shape),
+        layout=_LAYOUTS[tile.blayout_value, tile.slayout_value],
+        fractal=tile.s_fractal_size,
+        pad=_PADS[tile.pad_value],
+        compact=tile.compact_mode,
+    )
+
+
+def _extents(shape: list[int]) -> tuple[int | None, ...]:
+    return tuple(None if extent < 0 else extent for extent in shape)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from harness.sim.definitions import Definition, Run
+from harness.sim.definitions import Definition, Run, Step
 from harness.sim.ir import Block, Op, Value
 from harness.sim.machine import runtime
 from harness.sim.machine.batch.loops import Loop
@@ -17,7 +17,11 @@ from harness.sim.unsupported import UnsupportedError
 
 _SCOPES = ("pto.vecscope", "pto.strict_vecscope")
 _SECTIONS = {"pto.section.cube": "cube", "pto.section.vector": "vector"}
-_LOADS = ("pto.load", "pto.ld_dev", "pto.struct_get", "llvm.load")  # where `Undefined` starts
+# Where `Undefined` starts.
+_LOADS = (
+    *("pto.load", "pto.ld_dev", "pto.struct_get", "llvm.load"),
+    *("pto.tgetval", "pto.local_array_get", "pto.eventid_array_get"),
+)
 _SCALARS = ("int", "float", "encoded")
 
 
@@ -41,7 +45,7 @@ class Translation:
         self.constants: set[Value] = set()
         self.maybe_undefined: set[Value] = set()  # scalars that may be `Undefined`
         self.loads = any(op.name in _LOADS for op in module.walk())
-        self._built: dict[Op, tuple[Definition, str] | None] = {}
+        self._built: dict[Op, tuple[Definition, list[Step]] | None] = {}
         self._functions: dict[tuple[Op, CodeMode], str] = {}
         self._pending: list[str] = []
 
@@ -66,17 +70,25 @@ class Translation:
         self.names[name] = thing
         return name
 
-    def build(self, op: Op, name: str) -> tuple[Definition, str] | None:
+    def build(self, op: Op, name: str) -> tuple[Definition, list[Step]] | None:
         if op not in self._built:
             self._built[op] = None  # so that an op which is lacking raises only once
-            definition = self.target.ops.find(name)
+            definition = self.target.ops.find(name, op)
             if definition is None:
-                raise UnsupportedError(_why_missing(op))
-            self._built[op] = definition, self.name(definition.build(op))
+                raise UnsupportedError(_why_missing(op, self.target))
+            steps = definition.build(op)
+            if not isinstance(steps, list):
+                steps = [Step(steps, definition.pipe, orders=definition.role == "sync")]
+            self._built[op] = definition, steps
         return self._built[op]
 
 
-def _why_missing(op: Op) -> str:
+def _why_missing(op: Op, target: Target) -> str:
+    if target.level == "tile":
+        spaces = [each.space.upper() for each in op.operands if each.kind in ("tile", "view")]
+        if len(set(spaces)) > 1:
+            return f"on {', '.join(spaces)} at the tile level"
+        return "at the tile level"
     tiles = any("tile_buf" in each.text for each in (*op.operands, *op.results))
     if tiles:
         return "(a tile op that ptoas left unlowered)"
@@ -165,39 +177,71 @@ class _Writer:
     def constant(self, op: Op) -> None:
         built = self.program.build(op, op.name)
         if built:
-            self.program.names[_name(op.outputs[0])] = self.program.names[built[1]](None)
+            self.program.names[_name(op.outputs[0])] = built[1][0].run(None)
             self.program.constants.add(op.outputs[0])
 
     def simple(self, op: Op, name: str = "") -> None:
         built = self.program.build(op, name or op.name)
         if built is None:
             return
-        definition, run = built
+        definition, steps = built
         if self.mode.batch and not definition.batch:
             self.line("cannot_batch()")
         inputs = op.inputs + op.captures if op.regions else op.inputs
         all_defined = self.program.maybe_undefined.isdisjoint(inputs)
         takes_undefined = definition.role == "scalar" and not all_defined
+        if definition.named:
+            operands = _tuple(self.named_operand(op, definition, key) for key in op.named)
+        else:
+            operands = self.operands(op, definition, inputs)
+        if takes_undefined or definition.role == "load":
+            self.may_be_undefined(op.outputs)
+        # The results come from the last step that does more than order pipes.
+        last = next((step for step in reversed(steps) if not step.orders), steps[-1])
+        for step in steps:
+            targets = self.targets(op) if step is last else ""
+            self.step(op, step, operands, targets, takes_undefined)
+
+    def operands(self, op: Op, definition: Definition, inputs: list[Value]) -> str:
         use = "the address" if any(each.kind == "ptr" for each in op.operands) else "an operand"
         varying = range(len(inputs)) if definition.varying == "all" else definition.varying
-        operands = _tuple(
+        return _tuple(
             _name(value) if index in varying else self.plain(op, value, use)
             for index, value in enumerate(inputs)
         )
-        if takes_undefined or definition.role == "load":
-            self.may_be_undefined(op.outputs)
-        if definition.role == "sync":
-            self.line(f"{self.targets(op)}core.sync({self.program.name(op)}, {run}, {operands})")
+
+    def named_operand(self, op: Op, definition: Definition, key: str) -> str:
+        def text(value: Value) -> str:
+            if value.type.kind not in ("tile", "view"):
+                varies = definition.varying == "all" or key in definition.varying
+                return _name(value) if varies else self.plain(op, value)
+            # Both kinds have these methods: see ops/tile/tiles.py.
+            if not definition.pipe:
+                return f"{_name(value)}.latest(core)"
+            aligned = definition.pipe != "S"
+            return f"{_name(value)}.checked(core, {self.program.name(op)}, {aligned})"
+
+        operand = op.named[key]
+        if operand is None:
+            return "None"
+        if isinstance(operand, tuple):
+            return f"({_tuple(map(text, operand))})"
+        return text(operand)
+
+    def step(self, op: Op, step: Step, operands: str, targets: str, takes_undefined: bool) -> None:
+        name, run = self.program.name(op), self.program.name(step.run)
+        if step.orders:
+            self.line(f"{targets}core.sync({name}, {run}, {operands})")
             self.stall("core.pipes.scalar")
-        elif not self.runs_here(definition.pipe):
-            self.issue(op, definition.pipe, run, operands)
+        elif not self.runs_here(step.pipe):
+            self.issue(op, step.pipe, run, operands, targets)
         else:
             if self.mode.watched:
-                self.line(f"core.announce(work.pipe, {self.program.name(op)})")
+                self.line(f"core.announce(work.pipe, {name})")
             call = f"{run}(core, {operands})"
             if takes_undefined:
                 call = f"on_undefined({run}, core, {operands})"
-            self.line(f"work.op = {self.program.name(op)}; {self.targets(op)}{call}")
+            self.line(f"work.op = {name}; {targets}{call}")
 
     def runs_here(self, pipe: str) -> bool:
         """Whether an op of this pipe is called at once, and not issued."""
@@ -212,12 +256,12 @@ class _Writer:
         if self.mode.waits:
             self.line(f"while {pipe}.queue: yield {pipe}")
 
-    def issue(self, op: Op, pipe: str, run: str, operands: str) -> None:
+    def issue(self, op: Op, pipe: str, run: str, operands: str, targets: str = "") -> None:
         name = self.program.name(op)
-        if op.outputs:
+        if targets:
             self.line(f"work.op = {name}")
             self.stall(f"core.pipes[{pipe!r}]")
-        self.line(f"{self.targets(op)}core.issue({pipe!r}, {name}, {run}, {operands})")
+        self.line(f"{targets}core.issue({pipe!r}, {name}, {run}, {operands})")
 
     def scope(self, op: Op) -> None:
         if self.mode.vector:

@@ -55,7 +55,8 @@ def without_subnormals(op: Op) -> Step:
 
 @op(*_ALIASES, role="scalar", varying="all")
 def alias(op: Op) -> Run:
-    return floats.arithmetic.build(replace(op, name=_ALIASES[op.name]))
+    run: Run = floats.arithmetic.build(replace(op, name=_ALIASES[op.name]))
+    return run
 
 
 def _on_arrays(function: Callable[..., Array]) -> Run:

@@ -62,10 +62,10 @@ def _step(op: Op) -> Step:
 
 def shared(op: Op) -> Step:
     """An op that the threads share with the scalar pipe."""
-    definition = defined_in(common).get(op.name)
-    if definition is None:
+    definitions = defined_in(common).get(op.name)
+    if not definitions:
         raise UnsupportedError
-    return for_threads(definition, op)
+    return for_threads(definitions[0], op)
 
 
 def for_threads(definition: Definition, op: Op) -> Step:

@@ -1,0 +1,1 @@
+"""Whole tile ops, as the ISA manual and pto-isa define them."""

@@ -1,0 +1,1 @@
+"""Tile ops of the cube core, and the pipes between the cores."""

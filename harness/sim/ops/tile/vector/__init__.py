@@ -1,0 +1,1 @@
+"""Tile ops of the vector core."""
