@@ -26,6 +26,8 @@ BENCHMARKS = {
     for benchmark in (
         kernel_speed.small,
         kernel_speed.large,
+        kernel_speed.small_a3,
+        kernel_speed.large_a3,
         catalog_speed.catalog,
         catalog_speed.one_case,
         fleet_speed.busy,

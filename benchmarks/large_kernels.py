@@ -8,17 +8,21 @@ from ptodsl import pto
 F16, F32 = pto.ptr(pto.f16, "gm"), pto.ptr(pto.f32, "gm")
 
 
+def _jit(arch: str, kind: str) -> Any:
+    return pto.jit(target=arch, backend="vpto" if arch == "a5" else "emitc", kernel_kind=kind)
+
+
 def _window(pointer: Any, shape: list[Any], at: list[Any], size: list[int]) -> Any:
     view = pto.make_tensor_view(pointer, shape=shape, strides=[shape[1], 1])
     return pto.partition_view(view, offsets=at, sizes=size)
 
 
 @cache
-def add(height: int = 8, width: int = 64) -> Any:
+def add(height: int = 8, width: int = 64, arch: str = "a5") -> Any:
     """z = x + y, all float32 [rows, width]."""
     size = [height, width]
 
-    @pto.jit(target="a5")
+    @_jit(arch, "vector")
     def add(x: F32, y: F32, z: F32, rows: pto.i32):
         a, b, c = (pto.alloc_tile(shape=size, dtype=pto.f32) for _ in range(3))
         for row in range(0, rows, height):
@@ -31,11 +35,11 @@ def add(height: int = 8, width: int = 64) -> Any:
 
 
 @cache
-def softmax(height: int = 8, width: int = 1024) -> Any:
+def softmax(height: int = 8, width: int = 1024, arch: str = "a5") -> Any:
     """y = the softmax of each row of x, both float32 [rows, width]."""
     size = [height, width]
 
-    @pto.jit(target="a5")
+    @_jit(arch, "vector")
     def softmax(x: F32, y: F32, rows: pto.i32):
         a, b, scratch = (pto.alloc_tile(shape=size, dtype=pto.f32) for _ in range(3))
         per_row = pto.alloc_tile(shape=[height, 8], dtype=pto.f32, valid_shape=[height, 1])
@@ -54,11 +58,11 @@ def softmax(height: int = 8, width: int = 1024) -> Any:
 
 
 @cache
-def convert(height: int = 8, width: int = 256) -> Any:
+def convert(height: int = 8, width: int = 256, arch: str = "a5") -> Any:
     """y = x rounded from float32 to float16, both [rows, width]."""
     size = [height, width]
 
-    @pto.jit(target="a5")
+    @_jit(arch, "vector")
     def convert(x: F32, y: F16, rows: pto.i32):
         a, b = (pto.alloc_tile(shape=size, dtype=dtype) for dtype in (pto.f32, pto.f16))
         for row in range(0, rows, height):
@@ -70,11 +74,11 @@ def convert(height: int = 8, width: int = 256) -> Any:
 
 
 @cache
-def accumulation(width: int = 64) -> Any:
+def accumulation(width: int = 64, arch: str = "a5") -> Any:
     """y = the sum of the rows of x, one at a time: the simulator cannot batch such a loop."""
     size = [1, width]
 
-    @pto.jit(target="a5")
+    @_jit(arch, "vector")
     def accumulation(x: F32, y: F32, rows: pto.i32):
         a, total = (pto.alloc_tile(shape=size, dtype=pto.f32) for _ in range(2))
         pto.tile.expands(0.0, total)
@@ -94,21 +98,23 @@ def _matrix(pointer: Any, rows: Any, cols: int, at: list[Any], size: int) -> Any
     return pto.partition_view(view, offsets=[0, 0, 0, *at], sizes=[1, 1, 1, size, size])
 
 
-def _cube_tile(space: str, size: int) -> Any:
+def _cube_tile(space: str, size: int, arch: str) -> Any:
     outer, inner = ("RowMajor", "ColMajor") if space == "right" else ("ColMajor", "RowMajor")
+    if (space, arch) == ("left", "a3"):
+        outer = "RowMajor"
     dtype, fractal = (pto.f32, 1024) if space == "acc" else (pto.f16, 512)
     layout = {"blayout": outer, "slayout": inner, "fractal_size": fractal}
     return pto.alloc_tile(shape=[size, size], dtype=dtype, memory_space=space, **layout)
 
 
 @cache
-def matmul(depth: int = 512, width: int = 1024, size: int = 128) -> Any:
+def matmul(depth: int = 512, width: int = 1024, size: int = 128, arch: str = "a5") -> Any:
     """c = a @ b in square tiles: float16 [rows, depth] by [depth, width], to float32."""
 
-    @pto.jit(target="a5", kernel_kind="cube")
+    @_jit(arch, "cube")
     def matmul(a: F16, b: F16, c: F32, rows: pto.i32):
         spaces = ("mat", "mat", "left", "right", "acc")
-        a_l1, b_l1, left, right, acc = (_cube_tile(space, size) for space in spaces)
+        a_l1, b_l1, left, right, acc = (_cube_tile(space, size, arch) for space in spaces)
         for row in range(0, rows, size):
             for col in range(0, width, size):
                 for k in range(0, depth, size):

@@ -92,7 +92,9 @@ class Scratch:
         traced = source.trace(kernel)
         self.write(".unit.pto", units.split(traced.text)[0])
         ptoas = Path(sys.executable).with_name("ptoas")
-        flags = [*traced.flags, "--pto-backend=vpto", "--emit-vpto"]
+        flags = [*traced.flags, f"--pto-backend={traced.backend}"]
+        if traced.backend == "vpto":
+            flags.append("--emit-vpto")
         return self.median(ptoas, *flags, ".unit.pto", "-o", os.devnull)
 
 
