@@ -7,7 +7,7 @@ from harness.sim.definitions import Run
 from harness.sim.ir import Op
 from harness.sim.machine.findings import lacks
 from harness.sim.machine.target import Target
-from harness.sim.program import printing, reading
+from harness.sim.program import mixed_kernels, printing, reading
 from harness.sim.program.translate import CodeMode, Translation
 from harness.sim.unsupported import UnsupportedError
 
@@ -35,7 +35,7 @@ def load(text: str, entry: str, target: Target) -> LoadedProgram:
     except UnsupportedError as error:
         return refusal(f"the simulator cannot read the lowered program: {error}")
     printing.remove(module)
-    entries = tuple({each.core_kind: each for each in module.functions(entry)}.values())
+    entries = mixed_kernels.entries(module, entry, of_tile_ops=target.level == "tile")
     if not entries:
         return refusal(f"the lowered program has no function @{entry}")
     arch = entries[0].inherited("pto.target_arch")

@@ -138,11 +138,18 @@ def _arrive(
     pipe.post(own)
 
 
-def _await(core: Core, number: int) -> None:
+def wait_for_flag(core: Core, number: int) -> None:
     """Stalls the whole core."""
     semaphore = _receiving(core, (core.id.block, core.id.kind, core.id.subblock), number)
     semaphore.surplus = -1
     core.pipes.scalar.wait(core.work.op, semaphore)
+
+
+def signal_other_kind(core: Core, pipe: Pipe, number: int) -> None:
+    """From the cube core to both vector cores of its block, or from both of them to it."""
+    block = range(core.id.block, core.id.block + 1)
+    other = "vector" if core.id.kind == "cube" else "cube"
+    _arrive(core, pipe, number, _members(core, block, core.id.kind), _members(core, block, other))
 
 
 @op("pto.sync.set", "pto.set_cross_block", role="sync", batch=False, variants="modes 0, 1 and 2")
@@ -152,18 +159,19 @@ def set_cross_core(op: Op) -> Run:
         raise UnsupportedError(f"ffts_mode={mode}")
 
     def run(core: Core, pipe: Pipe, number: int) -> None:
+        if mode == 2:
+            signal_other_kind(core, pipe, _checked_id(core, number))
+            return
         blocks = _whole_grid(core) if mode == 0 else range(core.id.block, core.id.block + 1)
-        senders = _members(core, blocks, core.id.kind)
-        other = "vector" if core.id.kind == "cube" else "cube"
-        receivers = _members(core, blocks, other) if mode == 2 else senders
-        _arrive(core, pipe, _checked_id(core, number), senders, receivers)
+        members = _members(core, blocks, core.id.kind)
+        _arrive(core, pipe, _checked_id(core, number), members, members)
 
     return _with_id(op, run)
 
 
 @op("pto.sync.wait", "pto.wait_cross_block", role="sync", batch=False)
 def wait_cross_core(op: Op) -> Run:
-    return _with_id(op, lambda core, pipe, number: _await(core, _checked_id(core, number)))
+    return _with_id(op, lambda core, pipe, number: wait_for_flag(core, _checked_id(core, number)))
 
 
 @op("pto.syncall", role="sync", batch=False, variants="hard")
@@ -177,7 +185,7 @@ def syncall(op: Op) -> Run:
         members = _members(core, _whole_grid(core), *kinds)
         drain_all(core, op)
         _arrive(core, core.pipes.scalar, _SYNC_ALL, members, members)
-        _await(core, _SYNC_ALL)
+        wait_for_flag(core, _SYNC_ALL)
 
     return run
 

@@ -27,7 +27,7 @@ _TAIL_HINT = (
     "valid shape"
 )
 _AGREE_HINT = "give the view the tile's valid shape"
-_ATOMICS = {"atomic_none": None, "atomic_add": np.add}
+ATOMICS = {"atomic_none": None, "atomic_add": np.add}
 
 
 class _Bursts(NamedTuple):
@@ -65,14 +65,14 @@ def tload(op: Op) -> Run:
 def tstore(op: Op) -> Run:
     _refuse_variants(op, op.operands[0])
     mode = op.attributes.get("atomicType", "atomic_none")
-    if mode not in _ATOMICS:
+    if mode not in ATOMICS:
         raise UnsupportedError(f"with {mode}")
     dtype = op.operands[1].dtype
 
     def run(core: Core, tile: Tile, view: View, *_: None) -> None:
         bursts = _bursts(core, view, tile)
         data = core.memory.read(tile.pointer, dtype, bursts.shape, bursts.ub)
-        core.memory.write(view.pointer, data, bursts.gm, atomic=_ATOMICS[mode])
+        core.memory.write(view.pointer, data, bursts.gm, atomic=ATOMICS[mode])
 
     return run
 

@@ -9,6 +9,7 @@ from harness.sim.machine.core import Core
 from harness.sim.machine.faults import FaultError
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.values import Data
+from harness.sim.ops.common.unit_flags import fractals_of, unit_flag
 from harness.sim.ops.micro.cube.fractals import (
     ACC_BYTES,
     bits,
@@ -19,7 +20,6 @@ from harness.sim.ops.micro.cube.fractals import (
 )
 from harness.sim.ops.micro.cube.quantise import convert
 from harness.sim.ops.micro.cube.staging import setting
-from harness.sim.ops.micro.cube.unit_flags import fractals_of, unit_flag
 from harness.sim.ops.micro.dma import atomic
 from harness.sim.ops.micro.units import BLOCK_BYTES
 from harness.sim.ops.micro.vector.lanes import joined

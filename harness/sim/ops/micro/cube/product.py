@@ -15,6 +15,7 @@ from harness.sim.machine.memory import Pointer
 from harness.sim.machine.values import Array, Data, Origins, merge, move
 from harness.sim.ops.common import formats
 from harness.sim.ops.common.formats import Format
+from harness.sim.ops.common.unit_flags import fractals_of, unit_flag
 from harness.sim.ops.micro.cube.fractals import (
     ACC_BYTES,
     BYTE,
@@ -29,7 +30,6 @@ from harness.sim.ops.micro.cube.fractals import (
     write_strips,
 )
 from harness.sim.ops.micro.cube.operands import nibbles
-from harness.sim.ops.micro.cube.unit_flags import fractals_of, unit_flag
 from harness.sim.ops.micro.units import BLOCK_BYTES
 from harness.sim.types import DType, Type
 from harness.sim.unsupported import UnsupportedError

@@ -10,16 +10,16 @@ from contextlib import contextmanager
 from harness.sim.machine.core import Core
 from harness.sim.machine.faults import CannotBatchError
 from harness.sim.machine.pipes import Signal
-from harness.sim.ops.micro.cube.fractals import ACC_BYTES, ROWS
 from harness.sim.unsupported import UnsupportedError
 
-_CHECK, _FLIP = 2, 3
+CHECK, FLIP = 2, 3
+_ROWS, _ROW_BYTES = 16, 64  # of a fractal
 
 
 def fractals_of(address: int, rows: int, strips: int, stride: int) -> set[int]:
     """`stride` counts rows."""
-    starts = (address // ACC_BYTES + strip * stride for strip in range(strips))
-    return {n for start in starts for n in range(start // ROWS, (start + rows - 1) // ROWS + 1)}
+    starts = (address // _ROW_BYTES + strip * stride for strip in range(strips))
+    return {n for start in starts for n in range(start // _ROWS, (start + rows - 1) // _ROWS + 1)}
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def unit_flag(core: Core, pipe: str, mode: int, fractals: set[int]) -> Iterator[
     """Goes around the issue of an op."""
     if core.batch:
         raise CannotBatchError
-    if mode not in (_CHECK, _FLIP):
+    if mode not in (CHECK, FLIP):
         raise UnsupportedError(f"unit flag {mode}")
     op, signals = core.work.op, core.cluster.signals
     filled, freed = "PIPE_M to set a unit flag", "PIPE_FIX to clear a unit flag"
@@ -38,7 +38,7 @@ def unit_flag(core: Core, pipe: str, mode: int, fractals: set[int]) -> Iterator[
         if signal:
             core.pipes[pipe].wait(op, signal)
     yield
-    if mode == _FLIP:
+    if mode == FLIP:
         done = Signal(posted, lasting=True)
         signals.update((("unit flag", fractal), done) for fractal in fractals)
         core.pipes[pipe].post(done)
