@@ -87,7 +87,7 @@ def plan_for(source: Source, form: str = "vpto") -> ShapePlan:
     analysis, problem = _stored_analysis(source), ""
     for variant in analysis.variants:
         try:
-            program = _with_own_ops(lower(replace(source, text=variant.text), form).text)
+            program = _with_own_ops(lower(replace(source, text=variant.text), form).text, form)
             return ShapePlan(
                 checks=analysis.checks, program=program, uses_memory=variant.uses_memory
             )
@@ -234,7 +234,7 @@ def _is_scalar(op: Any) -> bool:
     return all(any(kind.isinstance(value.type) for kind in numbers) for value in values)
 
 
-def _with_own_ops(lowered: str) -> str:
+def _with_own_ops(lowered: str, form: str) -> str:
     """Puts in the ops of sim/ops/common/shape_checks.py."""
     # They belong to no dialect, which only a context of its own may allow.
     with make_context() as context:
@@ -246,6 +246,8 @@ def _with_own_ops(lowered: str) -> str:
                 number = int(op.attributes["callee"].value.removeprefix(_REPORT))
                 check = ir.IntegerAttr.get(ir.IndexType.get(), number)
                 _substitute(op, "harness.report_extent", list(op.operands), check=check)
+            elif form == TILE_OPS:
+                continue  # its tiles keep their own valid shapes
             elif op.name == "pto.alloc_tile" and op.opview.valid_row and op.opview.valid_col:
                 _substitute(op, "harness.new_shape", [op.opview.valid_row, op.opview.valid_col])
             elif op.name == "pto.set_validshape":
