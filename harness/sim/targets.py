@@ -66,8 +66,9 @@ A3 = replace(
     memory_kib=MappingProxyType(
         {"ub": 192, "l1": 512, "l0a": 64, "l0b": 64, "l0c": 128, "bt": 1, "fb": 2}
     ),
-    # ptoas puts a barrier on PIPE_V between vector ops that depend on each other.
-    unordered_in_local_memory=frozenset({"V"}),
+    # ptoas puts a barrier on PIPE_V between vector ops that depend on each other, and one on
+    # PIPE_M between products. Only small products need theirs: see tile/cube/products.py.
+    unordered_in_local_memory=frozenset({"V", "M"}),
     over_reading_pipes=frozenset(),
     bursts_have_gaps=True,
     burst_count_bits=12,

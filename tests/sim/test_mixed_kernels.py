@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pto_text import Function, module, without
 from support import kinds, out, run, run_clean
+from test_pto_files import STACK, vector_to_cube
 
 from harness.results import Kind
 
@@ -211,6 +212,14 @@ def test_a5_vector_cores_push_nz_halves_into_l1():
     a, b, c = operands(5)
     run_clean(module(cube, vector), a.reshape(10, 16, 2, 16).swapaxes(1, 2), b, c, ring(), **TILE)
     assert np.array_equal(c.data, a @ b)
+
+
+@pytest.mark.parametrize("level", ["micro", "tile"])
+def test_both_levels_run_a_pipe_of_the_vpto_back_end(level):
+    fractals = np.reshape([np.hsplit(half, 4) for half in STACK.reshape(10, 16, 32)], STACK.shape)
+    y = out(STACK.shape, np.float32)
+    run_clean(vector_to_cube(BY_ROWS), fractals, y, level=level)
+    assert np.array_equal(y.data, STACK @ STACK)
 
 
 def test_a_push_scales_and_rectifies_on_the_way():

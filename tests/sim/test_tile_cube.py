@@ -217,20 +217,46 @@ def test_a_fill_in_l1_covers_the_whole_tile():
 
 
 @pytest.mark.parametrize(
-    ("layout", "shape", "strides", "kind"),
+    ("layout", "shape", "strides"),
     [
-        ("nd", (16, 16), (65536, 1), Kind.BAD_FIELD),
-        ("nz", (1, 2, 1, 16, 16), (1 << 22, (65536 + 16) * 16, 256, 16, 1), Kind.BAD_FIELD),
+        ("nd", (16, 16), (65536, 1)),
+        ("nz", (1, 2, 1, 16, 16), (1 << 22, (65536 + 16) * 16, 256, 16, 1)),
     ],
 )
-def test_a3_strides_into_l1_have_16_bits(layout, shape, strides, kind):
+def test_a3_strides_into_l1_have_16_bits(layout, shape, strides):
     def findings(arch):
         f = Function(arch, "cube", x="f16")
         tile = f.tile("mat", (16, 16 if layout == "nd" else 32), "f16")
         f.load(f.view("x", shape, strides=strides, layout=layout), tile)
         return kinds(run(module(f), np.zeros(1 << 21, np.float16), **TILE))
 
-    assert (findings("a3"), findings("a5")) == ([kind], [])
+    assert (findings("a3"), findings("a5")) == ([Kind.BAD_FIELD], [])
+
+
+@pytest.mark.parametrize(("outside", "last"), [("clamp", 19), ("wrap", 3), ("zero", 20)])
+def test_rows_are_gathered_into_l1(outside, last):
+    f = Function("a3", "cube", table="f16", index="i32", y="f16")
+    tile = f.tile("mat", (16, 32), "f16")
+    modes = {"coalesce": "#pto<coalesce row>", "gatherOob": f"#pto<gather_oob {outside}>"}
+    f.op("mgather", f.view("table", (20, 32)), f.view("index", (1, 16)), tile, **modes)
+    f.store(tile, f.view("y", (1, 2, 1, 16, 16), strides=(512, 256, 256, 16, 1), layout="nz"))
+    table, rows, y = small((20, 32)), list(range(15, 0, -1)), out((2, 16, 16), np.float16)
+    run_clean(module(f), table, np.array([*rows, 23], np.int32), y)
+    assert np.array_equal(y.data, strips(np.pad(table, ((0, 1), (0, 0)))[[*rows, last]], 16))
+
+
+@pytest.mark.parametrize(("n", "expected"), [(144, [Kind.RACE]), (160, [])])
+def test_on_a3_small_products_need_a_barrier_between_them(n, expected):
+    f = Function("a3", "cube", a="f16", b="f16", c="f32")
+    sides = f.operand("a", "left", (16, 16)), f.operand("b", "right", (16, n))
+    acc = f.tile("acc", (16, n), "f32")
+    f.op("tmatmul", *sides, acc)
+    f.op("tmatmul.acc", acc, *sides, acc)
+    f.store(acc, f.view("c", (16, n)))
+    program = module(f)
+    if expected:  # after a large product, ptoas leaves it out by itself
+        program = without(program, "barrier <PIPE_M>")
+    assert kinds(run(program, small((16, 16)), small((16, n)), out((16, n), "f4"))) == expected
 
 
 def test_microscaled_product():

@@ -1,9 +1,9 @@
-"""Between GM and L1, and filling a tile in L1."""
+"""Between GM and L1: loads, gathers and stores. Also filling a tile in L1."""
 
 import math
 
 from harness.results import Kind
-from harness.sim.definitions import Run, tile_op
+from harness.sim.definitions import Run, Step, tile_op
 from harness.sim.ir import Op
 from harness.sim.machine.core import Core
 from harness.sim.machine.faults import FaultError
@@ -17,6 +17,7 @@ from harness.sim.ops.tile.cube.fractals import (
     round_up,
 )
 from harness.sim.ops.tile.regions import fill, pad_value, read, write
+from harness.sim.ops.tile.steps import on
 from harness.sim.ops.tile.tiles import Tile, View, between
 from harness.sim.types import UNSIGNED
 from harness.sim.unsupported import UnsupportedError
@@ -169,6 +170,41 @@ def tstore(op: Op) -> Run:
         core.memory.write(dst.pointer, data.reshape(2, *shape), strides)
 
     return run
+
+
+@tile_op(
+    "pto.mgather", pipe="MTE2", when=between("gm", "l1"), batch=False, variants="rows, into L1"
+)
+def mgather(op: Op) -> list[Step]:
+    """The scalar pipe reads the indices from GM, and issues a load for each row."""
+    refuse_fp4(op)
+    if op.attributes["coalesce"] != "row":
+        raise UnsupportedError("of single elements into L1")
+    outside = op.attributes.get("gatherOob", "undefined")
+
+    def load(core: Core, table: View, rows: list[int | None], dst: Tile) -> None:
+        if outside == "zero":
+            fill(core, dst, as_lane(0, UNSIGNED[dst.dtype.itemsize]), dst.shape)
+        for number, row in enumerate(rows):
+            if row is not None:
+                source = table.pointer + row * table.byte_strides[3]
+                data = core.memory.read(source, dst.dtype, (1, dst.valid[1]))
+                write(core, dst, _whole_blocks(data, dst), (number, 0))
+
+    def run(core: Core, table: View, index: View, dst: Tile, scratch: None) -> None:
+        table, found = table.five_axes(), core.memory.read(index.pointer, UNSIGNED[4], dst.valid[0])
+        core.reporter.require_defined(found.origins, "the address")
+        count = math.prod(table.shape[:4])
+        rows = [_row_of(each, count, outside) for each in found.values.tolist()]
+        core.issue("MTE2", op, load, table, rows, dst)
+
+    return [on("", run)]
+
+
+def _row_of(index: int, count: int, outside: str) -> int | None:
+    if index < count or outside == "undefined":
+        return index
+    return {"clamp": count - 1, "wrap": index % count, "zero": None}[outside]
 
 
 def _into_l1(op: Op) -> bool:

@@ -31,6 +31,7 @@ from harness.sim.ops.tile.cube.fractals import (
 from harness.sim.ops.tile.cube.operands import scales_of
 from harness.sim.ops.tile.cube.phases import issue_in_phase
 from harness.sim.ops.tile.regions import read, write
+from harness.sim.ops.tile.steps import barrier
 from harness.sim.ops.tile.tiles import Pair, Tile
 from harness.sim.types import UNSIGNED, DType
 from harness.sim.unsupported import UnsupportedError
@@ -42,6 +43,9 @@ _NAMES = [
     for start in ("", ".acc", ".bias")
 ]
 _SIZE_BITS = 12
+# After a product of so many fractals, the next needs no barrier on PIPE_M (Ascend C's Mmad).
+# ptoas also puts none after a gemv.
+_FRACTALS_IN_ORDER = 10
 _TF32_BITS = 11
 _TF32_ROUNDINGS = {"round_even": "R", "round_away": "A"}
 _SCALES = np.append(np.ldexp(1.0, np.arange(255) - 127), np.nan)  # of each E8M0 code
@@ -132,6 +136,9 @@ class _Multiplier:
             start = self._start(core, tiles.start, result, (m, n))
             total, origins = total + start.values, merge(origins, start.origins)
         _write_fractals(core, result, Data.of(_narrowed(total, result.dtype), origins))
+        large = -(-m // ROWS) * -(-n // ROWS) >= _FRACTALS_IN_ORDER
+        if self.arch == "a3" and (large or self.gemv):
+            barrier(core)
 
     def _start(self, core: Core, start: Tile, result: Tile, shape: Pair) -> Data:
         if start.type.space == "bt":
