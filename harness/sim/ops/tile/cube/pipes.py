@@ -25,7 +25,7 @@ from harness.sim.ops.tile.cube.conversion import SIGNED_BIT, Conversion, Paramet
 from harness.sim.ops.tile.cube.fractals import per_block, refuse_fp4, uses_pto_isa, with_height
 from harness.sim.ops.tile.cube.from_ub import insert_into_l1
 from harness.sim.ops.tile.cube.loads import load_into_l1
-from harness.sim.ops.tile.cube.rings import Ring
+from harness.sim.ops.tile.cube.rings import RingEnd
 from harness.sim.ops.tile.regions import fill, pad_value, read, spoil_tail, write
 from harness.sim.ops.tile.steps import sync
 from harness.sim.ops.tile.tiles import Tile, View, rebind
@@ -43,11 +43,11 @@ _MODES = {
 class PipeEnds(NamedTuple):
     """The value of a `!pto.pipe` on one core."""
 
-    outgoing: Ring | None
-    incoming: Ring | None
+    outgoing: RingEnd | None
+    incoming: RingEnd | None
 
 
-def _ring(ring: Ring | None) -> Ring:
+def _ring(ring: RingEnd | None) -> RingEnd:
     if ring is None:
         raise UnsupportedError("against the direction of its pipe")
     return ring
@@ -72,7 +72,7 @@ def initialise(op: Op) -> Run:
         for to_cube in (False, True):
             second = both and to_cube
             if directions & (_TO_CUBE if to_cube else _TO_VECTOR):
-                rings[to_cube] = Ring(
+                rings[to_cube] = RingEnd(
                     declaration=op,
                     to_cube=to_cube,
                     slots=slots,
@@ -136,7 +136,7 @@ def _half(core: Core, split: int, shape: tuple[int, ...], subblock: int | None) 
 # Slots as views
 
 
-def _bind_view(core: Core, ring: Ring, view: View, split: int) -> None:
+def _bind_view(core: Core, ring: RingEnd, view: View, split: int) -> None:
     if ring.in_gm is None:
         raise UnsupportedError("of a view, on a pipe that is not in GM")
     start, _ = _half(core, split, view.shape, None)
@@ -218,7 +218,7 @@ def push_tile(op: Op) -> Any:
     return [sync(wait), sync(send)]
 
 
-def _local_slot(core: Core, ring: Ring, space: str, number: int, size: int) -> Pointer:
+def _local_slot(core: Core, ring: RingEnd, space: str, number: int, size: int) -> Pointer:
     if ring.local_address is None:
         raise UnsupportedError("of a tile, on a pipe with no buffer at its consumer")
     return core.pointer(space, ring.local_address + number % ring.local_slots * size)
@@ -227,7 +227,7 @@ def _local_slot(core: Core, ring: Ring, space: str, number: int, size: int) -> P
 def _send_accumulator(
     core: Core,
     tile: Tile,
-    ring: Ring,
+    ring: RingEnd,
     number: int,
     split: int,
     conversion: Conversion,
@@ -253,7 +253,7 @@ def _send_accumulator(
 
 
 def _send_from_ub(
-    core: Core, tile: Tile, ring: Ring, number: int, split: int, subblock: int | None
+    core: Core, tile: Tile, ring: RingEnd, number: int, split: int, subblock: int | None
 ) -> None:
     if tile.layout != ("nd" if ring.in_gm else "nz"):
         raise UnsupportedError(f"of a {tile.layout.upper()} tile on this kind of pipe")

@@ -58,7 +58,7 @@ class _Tiles(NamedTuple):
     result: Tile
 
 
-class _Factor(NamedTuple):
+class _Matrix(NamedTuple):
     values: Array  # of float64
     origins: Origins
 
@@ -147,7 +147,7 @@ class _Multiplier:
             return read(core, result, shape)
         return read(core, self._accumulator(start, shape[0]), shape)
 
-    def _factor(self, core: Core, tile: Tile, shape: Pair) -> _Factor:
+    def _factor(self, core: Core, tile: Tile, shape: Pair) -> _Matrix:
         core.align(tile.pointer, FRACTAL_BYTES)
         one_row = self.gemv if self.strict else tile.shape[0] == 1
         contiguous = one_row and tile.type.space == "l0a"
@@ -165,14 +165,14 @@ class _Multiplier:
             whole = formats.ROUNDINGS[self.tf32](np.ldexp(fraction, _TF32_BITS))
             values = np.ldexp(whole, exponent - _TF32_BITS)
         if not self.scaled:
-            return _Factor(values, data.origins)
+            return _Matrix(values, data.origins)
         if not self.strict and not np.isfinite(np.where(data.shadow, 0, values)).all():
             raise UnsupportedError("of infinities or NaN, which the manual leaves open")
         if tile.type.space == "l0a":
             scales = _scales(core, tile, shape, 1 if contiguous else ROWS)
         else:
             scales = transposed(_scales(core, tile, shape[::-1], ROWS))
-        return _Factor(values * _SCALES[scales.values], merge(data.origins, scales.origins))
+        return _Matrix(values * _SCALES[scales.values], merge(data.origins, scales.origins))
 
 
 def _scales(core: Core, operand: Tile, shape: Pair, height: int) -> Data:
@@ -184,7 +184,7 @@ def _scales(core: Core, operand: Tile, shape: Pair, height: int) -> Data:
     return move(lambda array: array.repeat(SCALE_GROUP, axis=-1)[..., :rows, :k], by_row)
 
 
-def _reach(left: _Factor, right: _Factor, integers: bool) -> Origins:
+def _reach(left: _Matrix, right: _Matrix, integers: bool) -> Origins:
     """The origins of the sums. A defined zero hides an integer, but no float, which may be NaN."""
     by_row = by_column = None
     if left.origins is not None:
@@ -198,7 +198,7 @@ def _reach(left: _Factor, right: _Factor, integers: bool) -> Origins:
     return merge(by_row, by_column)
 
 
-def _may_count(factor: _Factor) -> Array:
+def _may_count(factor: _Matrix) -> Array:
     nonzero: Array = factor.values != 0
     if factor.origins is None:
         return nonzero

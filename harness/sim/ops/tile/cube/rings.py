@@ -13,7 +13,7 @@ from harness.sim.ops.common import cross_core
 
 
 @dataclass(kw_only=True)
-class Ring:
+class RingEnd:
     """One core's end."""
 
     declaration: Op
