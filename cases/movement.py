@@ -5,7 +5,7 @@ import numpy as np
 from cases._data import EACH_SIZE, NUMBERS, block, lanes, pad_value, pasted, round_up, values
 from cases._matrices import needs_a5
 from cases._ops import Source, apply, result, scratch, usual_shape
-from harness import case, positions
+from harness import case, positions, skip
 
 TAGS = ["movement"]
 DTYPES = [*EACH_SIZE, "uint8"]
@@ -196,6 +196,8 @@ def spaced(axis, pattern, shape):
 
 @case(params=[row | {"end": end} for row in PATTERNED for end in (1, -1)], tags=TAGS)
 def gather_by_pattern(rng, arch, axis, pattern, dtype, end):
+    if (arch, axis) == ("a3", "col") and pattern != "P1111":
+        skip("for a3, ptoas leaves the axis out of the C++")
     valid, physical = (3, 2 * lanes(dtype) + end), None
     if arch == "a3":  # it writes the rows end to end
         valid = (3, 2 * lanes(dtype) + end * block(dtype))

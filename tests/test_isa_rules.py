@@ -112,3 +112,32 @@ def test_a_conversion_that_would_write_nothing_is_a_finding():
     assert "would write nothing: a3 has no conversion from bf16 to f16" in finding.message
     assert "bf16 converts to f32, i32" in finding.hint
     isa_rules.check(SOURCE, unary("tcvt", "4x64xbf16", "4x64xf32"))
+
+
+def test_the_rules_hold_when_a_run_only_compiles(project):
+    project.cases("""
+        from ptodsl import pto
+
+        def launch(dtype, op):
+            @pto.jit(target="a3", backend="emitc", kernel_kind="vector")
+            def kernel(y: pto.ptr(pto.f32, "gm")):
+                op(lambda *shape: pto.alloc_tile(shape=list(shape), dtype=getattr(pto, dtype)))
+
+            return Launch(kernel, Out("y", 1, "float32"))
+
+        @case(params={"dtype": ["f16", "f32"]})
+        def remainder(dtype):
+            return launch(dtype, lambda new: pto.tile.fmod(new(4, 64), new(4, 64), new(4, 64)))
+
+        @case(params={"axis": ["row", "col"]})
+        def gather(axis):
+            shape = {"row": (4, 128), "col": (8, 64)}[axis]
+            options = {"axis": axis, "mask_pattern": "P0101"}
+            return launch("f32", lambda new: pto.tile.gather(new(*shape), new(4, 64), **options))
+    """)
+    outcome = project.run("--arch=a3", "--compile-only")
+    assert outcome.code == 1
+    assert outcome.statuses["remainder[dtype:f16]"] == "compile-error"
+    assert "pto-isa for a3 rejects pto.tfmod in kernel" in outcome.message("remainder[dtype:f16]")
+    assert "would gather along rows" in outcome.message("gather[axis:col]")
+    assert outcome.kinds("remainder[dtype:f32]") == outcome.kinds("gather[axis:row]") == []

@@ -7,7 +7,7 @@ would show only in a build for a card. Rules that ptoas itself checks need not b
 from collections.abc import Iterator
 from functools import lru_cache
 
-from harness.compiler.isa_rules import transfers, vector
+from harness.compiler.isa_rules import transfers, vector, wrong_code
 from harness.compiler.isa_rules.operands import BLOCK, Op
 from harness.compiler.source import Source, parse, walk
 from harness.errors import CaseError
@@ -20,26 +20,32 @@ def check(source: Source, tile_ir_text: str) -> None:
     """Raises `CaseError` for the first op that breaks a rule. Other architectures pass."""
     if source.arch not in _ARCHS:
         return
-    refusal = _refusal(tile_ir_text, source.entry, source.place)
+    refusal = _refusal(source, tile_ir_text)
     if refusal is not None:
         raise CaseError(*refusal)
 
 
 @lru_cache(maxsize=64)  # many cases share a kernel
-def _refusal(text: str, entry: str, place: str) -> tuple[Status, Finding] | None:
+def _refusal(source: Source, text: str) -> tuple[Status, Finding] | None:
     ops = list(_tile_ops(text))
     for op in ops:
         for rule in _broken_rules(op):
             return Status.COMPILE_ERROR, Finding(
                 kind=Kind.COMPILE_ERROR,
-                message=f"pto-isa for a3 rejects pto.{op.name} in {entry}: {rule}",
+                message=f"pto-isa for a3 rejects pto.{op.name} in {source.entry}: {rule}",
                 detail=op.text,
                 hint="ptoas accepts this op, but the C++ that it writes would not compile",
-                source=place,
+                source=source.place,
             )
     for op in ops:
-        if op.name == "tcvt" and op["dst"].dtype not in vector.conversions_of(op["src"].dtype):
-            return Status.FAILED, _empty_conversion(op, entry, place)
+        for problem, hint in wrong_code.problems(op, source):
+            return Status.FAILED, Finding(
+                kind=Kind.ILLEGAL_OP,
+                message=f"pto.{op.name} in {source.entry} {problem}",
+                detail=op.text,
+                hint=hint,
+                source=source.place,
+            )
     return None
 
 
@@ -64,16 +70,3 @@ def _broken_rules(op: Op) -> Iterator[str]:
             yield f"each line of a tile must be a multiple of {BLOCK} bytes, not {line}"
     yield from transfers.broken_rules(op)
     yield from vector.broken_rules(op)
-
-
-def _empty_conversion(op: Op, entry: str, place: str) -> Finding:
-    source, target = op["src"].dtype, op["dst"].dtype
-    targets = ", ".join(vector.conversions_of(source)) or "no other type"
-    return Finding(
-        kind=Kind.ILLEGAL_OP,
-        message=f"pto.tcvt in {entry} would write nothing: "
-        f"a3 has no conversion from {source} to {target}",
-        detail=op.text,
-        hint=f"pto-isa compiles it to no instruction. On a3, {source} converts to {targets}",
-        source=place,
-    )

@@ -42,21 +42,6 @@ _ONE_TILE_TYPE = {
     "tmatmul.acc": ("acc_in", "dst"),
     "tgemv.acc": ("acc_in", "dst"),
 }
-_CONVERSIONS = {
-    "f32": "f32 f16 bf16 i64 i32 i16",
-    "f16": "f32 i32 i16 i8 ui8 i4",
-    "bf16": "f32 i32",
-    "i64": "f32 i32",
-    "i32": "f32 f16 i64 i16",
-    "i16": "f32 f16",
-    "i8": "f16",
-    "ui8": "f16",
-    "i4": "f16",
-}
-
-
-def conversions_of(dtype: str) -> list[str]:
-    return _CONVERSIONS.get(dtype, "").split()
 
 
 def broken_rules(op: Op) -> Iterator[str]:
