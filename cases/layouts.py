@@ -5,8 +5,9 @@ A load is read back by multiplying with an identity, so the output is the loaded
 
 import numpy as np
 
+from cases._data import block, round_up
 from cases._matrices import around, check_types, needs_a5, placed, result_in, small, strips, times
-from harness import InOut, Launch, Out, case, positions
+from harness import InOut, Launch, Out, case, positions, skip
 from kernels.cube import fractal_product, padded_product, pitched, product, run_time_product
 from kernels.cube_tiles import Tensor, accumulator_of
 from kernels.fractals import copy_fractals
@@ -47,16 +48,27 @@ def read_back(side, dtype, tile, valid, source):
     return sizes, used, (in_a, in_b, out), arguments, lambda: placed(data, out, result)
 
 
+def fitted(arch, side, dtype, tile, valid):
+    """On a3 the order of L0A depends on k, so k must end in the tile's last fractal."""
+    if arch == "a5":
+        return tile
+    k = valid[1] if side == "left" else valid[0]
+    depth = round_up(k, max(16, block(dtype)))
+    if depth - k >= block(dtype):
+        skip("on a3 this k needs a compact tile, which PTODSL cannot allocate")
+    return (tile[0], depth) if side == "left" else (depth, tile[1])
+
+
 def dynamic_load(arch, side, dtype, valid, source):
-    sizes, used, tensors, arguments, reference = read_back(side, dtype, TILE, valid, source)
-    if sizes[1] - used[1] >= 32 // np.dtype(dtype).itemsize:
-        needs_a5(arch, "L0A layout that stays the same for a shorter k")
+    tile = fitted(arch, side, dtype, TILE, valid)
+    sizes, used, tensors, arguments, reference = read_back(side, dtype, tile, valid, source)
     kernel = padded_product(arch, (dtype, dtype, accumulator_of(dtype)), sizes, tensors)
     return Launch(kernel, *arguments, *used, reference=reference)
 
 
 def static_load(arch, side, dtype, tile, valid, source):
     check_types(arch, dtype)
+    tile = fitted(arch, side, dtype, tile, valid)
     sizes, used, tensors, arguments, reference = read_back(side, dtype, tile, valid, source)
     kernel = product(arch, (dtype, dtype, accumulator_of(dtype)), sizes, used, tensors)
     return Launch(kernel, *arguments, reference=reference)

@@ -149,7 +149,9 @@ def gathered_blocks(rng, arch, dtype, count):
     x = values(rng, (2, lanes(dtype)), dtype)
     chosen = rng.randint(0, 16, (3, count)).astype("uint32")
     blocks = x.reshape(16, -1)[chosen].reshape(3, -1)[:, :-3]
-    tiles = Source(x, shape=x.shape), Source(32 * chosen, around=0), result(blocks.shape, dtype)
+    # a3 reads a single group of offsets for each row end to end.
+    offsets = Source(32 * chosen, around=0, shape=chosen.shape if arch == "a3" else None)
+    tiles = Source(x, shape=x.shape), offsets, result(blocks.shape, dtype)
     return apply(arch, "gatherb", *tiles, reference=lambda: blocks)
 
 

@@ -115,6 +115,7 @@ def two_steps(arch: str, dtype: str, bias_dtype: str, sizes: Sizes, first: str) 
     in_a, in_b, in_c = (Tensor(shape).on(arch) for shape in shapes)
     start = getattr(pto.tile, first)
     accumulate = pto.tile.gemv_acc if first.startswith("gemv") else pto.tile.matmul_acc
+    acc_rows = rows if arch == "a5" else max(rows, 16)  # a3 stores with a step of all the rows
     result = accumulator_of(dtype)
 
     @cube_kernel(arch)
@@ -128,7 +129,7 @@ def two_steps(arch: str, dtype: str, bias_dtype: str, sizes: Sizes, first: str) 
         n: pto.i32,
     ):
         operands = Operands(arch, (dtype, dtype), sizes, (m, k, n))
-        acc = tile("acc", (rows, cols), result, valid_shape=[m, n])
+        acc = tile("acc", (acc_rows, cols), result, valid_shape=[m, n])
         sides = operands.fetch(in_a.window(a, (m, k)), in_b.window(b, (k, n)))
         if pto.const_expr(first.endswith("bias")):
             start(*sides, bias_tile(arch, bias, cols, bias_dtype), acc)

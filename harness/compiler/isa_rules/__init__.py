@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from harness.compiler.isa_rules import transfers, vector, wrong_code
-from harness.compiler.isa_rules.operands import BLOCK, Op
+from harness.compiler.isa_rules.operands import BLOCK, TypedOp
 from harness.compiler.source import Source, parse, walk
 from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
@@ -49,7 +49,7 @@ def _refusal(source: Source, text: str) -> tuple[Status, Finding] | None:
     return None
 
 
-def _tile_ops(text: str) -> Iterator[Op]:
+def _tile_ops(text: str) -> Iterator[TypedOp]:
     module = parse(text, "a3")
     seen = set()
     for each in walk(module.operation):
@@ -60,10 +60,10 @@ def _tile_ops(text: str) -> Iterator[Op]:
         key = each.name, types, tuple(attribute.attr for attribute in each.attributes)
         if key not in seen:
             seen.add(key)
-            yield Op(each, module)
+            yield TypedOp(each, module)
 
 
-def _broken_rules(op: Op) -> Iterator[str]:
+def _broken_rules(op: TypedOp) -> Iterator[str]:
     for tile in op.tiles:
         line = {"ND": tile.cols, "DN": tile.rows}.get(tile.layout, 0) * tile.size
         if line % BLOCK:

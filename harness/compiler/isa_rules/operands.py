@@ -15,7 +15,7 @@ _LAYOUTS = {(0, 0): "ND", (1, 0): "DN", (1, 1): "NZ", (0, 2): "ZN", (0, 1): "ZZ"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tile:
+class TileOperand:
     """Two tiles are equal if they have one C++ type."""
 
     space: str  # "vec", "mat", "left", ...
@@ -39,20 +39,20 @@ class Tile:
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
+class ViewOperand:
     dtype: str
     size: int
     shape: Extents  # always of five axes
     layout: str  # empty if the op does not say
 
 
-class Op:
+class TypedOp:
     def __init__(self, op: Any, module: Any) -> None:
         self.name: str = op.name.removeprefix("pto.")
         self._op = op
         self._module = module  # the op lives only as long as its module does
 
-    def __getitem__(self, name: str) -> Tile:
+    def __getitem__(self, name: str) -> TileOperand:
         return _tile(getattr(self._op.opview, name).type)
 
     def has(self, name: str) -> bool:
@@ -63,7 +63,7 @@ class Op:
         attributes = self._op.attributes
         return str(attributes[name]) if name in attributes else ""
 
-    def view(self, name: str) -> View | None:
+    def view(self, name: str) -> ViewOperand | None:
         """None for a memref, whose C++ type the IR does not show."""
         held = getattr(self._op.opview, name).type
         if not pto.PartitionTensorViewType.isinstance(held):
@@ -72,7 +72,7 @@ class Op:
         layout = ""
         if "layout" in self._op.attributes:
             layout = pto.Layout(pto.LayoutAttr(self._op.attributes["layout"]).value).name
-        return View(
+        return ViewOperand(
             dtype=_dtype(view.element_type),
             size=_size(view.element_type),
             shape=(1,) * (5 - view.rank) + _extents(view.shape),
@@ -80,7 +80,7 @@ class Op:
         )
 
     @cached_property
-    def tiles(self) -> list[Tile]:
+    def tiles(self) -> list[TileOperand]:
         types = [operand.type for operand in self._op.operands]
         return [_tile(each) for each in types if pto.TileBufType.isinstance(each)]
 
@@ -89,9 +89,9 @@ class Op:
         return str(self._op)
 
 
-def _tile(held: Any) -> Tile:
+def _tile(held: Any) -> TileOperand:
     tile = pto.TileBufType(held)
-    return Tile(
+    return TileOperand(
         space=pto.AddressSpace(pto.AddressSpaceAttr(tile.memory_space).value).name.lower(),
         dtype=_dtype(tile.element_type),
         size=_size(tile.element_type),

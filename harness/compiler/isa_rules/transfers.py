@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from harness.compiler.isa_rules.operands import BLOCK, Op, Tile, View
+from harness.compiler.isa_rules.operands import BLOCK, TileOperand, TypedOp, ViewOperand
 
 _STORED_TYPES = ["f32", "f16", "bf16", "i64", "i32", "i16", "i8", "ui64", "ui32", "ui16", "ui8"]
 # From the layout in GM to that of the tile.
@@ -19,12 +19,12 @@ _L0_LAYOUTS = {"left": "ZZ", "right": "ZN"}
 _TABLE_BURSTS = {"bias": 64, "scaling": 128}  # bytes
 
 
-def broken_rules(op: Op) -> Iterator[str]:
+def broken_rules(op: TypedOp) -> Iterator[str]:
     if op.name in _RULES:
         yield from _RULES[op.name](op)
 
 
-def _load(op: Op) -> Iterator[str]:
+def _load(op: TypedOp) -> Iterator[str]:
     view, tile = op.view("src"), op["dst"]
     yield from _stored_type(tile)
     if view is None or not view.layout:
@@ -45,7 +45,7 @@ def _load(op: Op) -> Iterator[str]:
         )
 
 
-def _store(op: Op) -> Iterator[str]:
+def _store(op: TypedOp) -> Iterator[str]:
     tile, view = op["src"], op.view("dst")
     yield from _stored_type(tile)
     if view is None:
@@ -59,7 +59,7 @@ def _store(op: Op) -> Iterator[str]:
         yield from _fractal_view(view, [BLOCK // tile.size])
 
 
-def _accumulator_store(op: Op, tile: Tile, view: View) -> Iterator[str]:
+def _accumulator_store(op: TypedOp, tile: TileOperand, view: ViewOperand) -> Iterator[str]:
     if view.layout == "DN":
         yield "an accumulator goes to an ND or NZ view, not DN"
     types = ["f32", "f16", "bf16", "i32"]
@@ -71,21 +71,21 @@ def _accumulator_store(op: Op, tile: Tile, view: View) -> Iterator[str]:
         yield from _fractal_view(view, [8, 16] if view.size == 4 else [BLOCK // view.size])
 
 
-def _stored_type(tile: Tile) -> Iterator[str]:
+def _stored_type(tile: TileOperand) -> Iterator[str]:
     if tile.dtype not in _STORED_TYPES:
         yield f"it has no tiles of {tile.dtype}"
 
 
-def _fractal_view(view: View, widths: list[int]) -> Iterator[str]:
+def _fractal_view(view: ViewOperand, widths: list[int]) -> Iterator[str]:
     if view.shape[3] != 16 or view.shape[4] not in widths:
         yield f"the type of an NZ view must end in 16x{widths[-1]}"
 
 
-def _is_quantised(op: Op) -> bool:
+def _is_quantised(op: TypedOp) -> bool:
     return op.has("fp") or op.has("preQuantScalar")
 
 
-def _move(op: Op) -> Iterator[str]:
+def _move(op: TypedOp) -> Iterator[str]:
     source, target = op["src"], op["dst"]
     way = f"{source.space} to {target.space}"
     if way not in _MOVES:
@@ -101,7 +101,7 @@ def _move(op: Op) -> Iterator[str]:
         yield from _out_of_accumulator(op, source, target)
 
 
-def _extract(op: Op) -> Iterator[str]:
+def _extract(op: TypedOp) -> Iterator[str]:
     source, target = op["src"], op["dst"]
     if target.space in _L0_LAYOUTS:
         if target.layout != _L0_LAYOUTS[target.space]:
@@ -113,7 +113,7 @@ def _extract(op: Op) -> Iterator[str]:
         yield from _within_ub(part=target, whole=source)
 
 
-def _insert(op: Op) -> Iterator[str]:
+def _insert(op: TypedOp) -> Iterator[str]:
     source, target = op["src"], op["dst"]
     if source.space == target.space == "vec":
         yield from _within_ub(part=source, whole=target)
@@ -121,7 +121,7 @@ def _insert(op: Op) -> Iterator[str]:
         yield from _out_of_accumulator(op, source, target)
 
 
-def _into_l0(source: Tile, target: Tile) -> Iterator[str]:
+def _into_l0(source: TileOperand, target: TileOperand) -> Iterator[str]:
     block = BLOCK // source.size
     if target.space == "left" and source.rows == 1 and source.row_major:
         rows, cols = 1, 16 * block  # a vector goes in whole fractals
@@ -141,7 +141,7 @@ def _into_l0(source: Tile, target: Tile) -> Iterator[str]:
             )
 
 
-def _into_table(source: Tile, target: Tile) -> Iterator[str]:
+def _into_table(source: TileOperand, target: TileOperand) -> Iterator[str]:
     burst = _TABLE_BURSTS[target.space]
     if source.rows != 1 or source.cols * source.size % burst:
         yield f"a {target.space} tile must be one row of a multiple of {burst} bytes"
@@ -149,7 +149,7 @@ def _into_table(source: Tile, target: Tile) -> Iterator[str]:
         yield f"a scaling tile must hold ui64 or i64, not {target.dtype}"
 
 
-def _out_of_accumulator(op: Op, source: Tile, target: Tile) -> Iterator[str]:
+def _out_of_accumulator(op: TypedOp, source: TileOperand, target: TileOperand) -> Iterator[str]:
     if (source.space, target.space) != ("acc", "mat"):
         yield f"it has no such move from {source.space} to {target.space}"
     if (target.layout, target.fractal) != ("NZ", 512):
@@ -162,7 +162,7 @@ def _out_of_accumulator(op: Op, source: Tile, target: Tile) -> Iterator[str]:
         yield f"{how} quantisation, {source.dtype} cannot become {target.dtype}"
 
 
-def _within_ub(*, part: Tile, whole: Tile) -> Iterator[str]:
+def _within_ub(*, part: TileOperand, whole: TileOperand) -> Iterator[str]:
     if part.layout != whole.layout:
         yield f"both tiles must have one layout, not {part.layout} and {whole.layout}"
     if part.rows > whole.rows or part.cols > whole.cols:
@@ -172,7 +172,7 @@ def _within_ub(*, part: Tile, whole: Tile) -> Iterator[str]:
         yield "a part of 8-bit elements needs an even count of valid columns in its type"
 
 
-def _indexed(op: Op) -> Iterator[str]:
+def _indexed(op: TypedOp) -> Iterator[str]:
     data = op["dst" if op.name == "mgather" else "src"]
     if data.space != "vec" or "elem" in op.attribute("coalesce"):
         return
@@ -181,7 +181,7 @@ def _indexed(op: Op) -> Iterator[str]:
         yield f"by rows, idx must have the valid shape 1x{rows}"
 
 
-_RULES: dict[str, Callable[[Op], Iterator[str]]] = {
+_RULES: dict[str, Callable[[TypedOp], Iterator[str]]] = {
     "tload": _load,
     "tstore": _store,
     "tmov": _move,

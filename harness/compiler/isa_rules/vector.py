@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from harness.compiler.isa_rules.operands import Op
+from harness.compiler.isa_rules.operands import TypedOp
 
 _FLOATS = "f32 f16"
 _SIGNED = f"{_FLOATS} i32 i16"
@@ -44,70 +44,70 @@ _ONE_TILE_TYPE = {
 }
 
 
-def broken_rules(op: Op) -> Iterator[str]:
+def broken_rules(op: TypedOp) -> Iterator[str]:
     yield from _element_type(op)
     yield from _one_tile_type(op)
     if op.name in _OWN_RULES:
         yield from _OWN_RULES[op.name](op)
 
 
-def _element_type(op: Op) -> Iterator[str]:
+def _element_type(op: TypedOp) -> Iterator[str]:
     if op.name in _TYPES:
         operand, types = _TYPES[op.name]
         if op[operand].dtype not in types:
             yield f"{operand} must hold one of {', '.join(types)}, not {op[operand].dtype}"
 
 
-def _one_tile_type(op: Op) -> Iterator[str]:
+def _one_tile_type(op: TypedOp) -> Iterator[str]:
     names = _ONE_TILE_TYPE.get(op.name, ())
     if len({op[name] for name in names}) > 1:
         yield f"{', '.join(names)} must have one tile type: the same shape, valid shape and pad"
 
 
-def _count(op: Op) -> Iterator[str]:
+def _count(op: TypedOp) -> Iterator[str]:
     if op["dst"].rows != 1:
         yield f"dst must have one row, not {op['dst'].rows}"
     if op.has("tmp") and op["dst"].dtype not in ("i32", "i16"):
         yield f"with a tmp tile, dst must hold i32 or i16, not {op['dst'].dtype}"
 
 
-def _not_empty(op: Op) -> Iterator[str]:
+def _not_empty(op: TypedOp) -> Iterator[str]:
     if any(0 in tile.valid for tile in op.tiles):
         yield "a valid extent of 0 must be given at run time"
 
 
-def _scatter(op: Op) -> Iterator[str]:
+def _scatter(op: TypedOp) -> Iterator[str]:
     source, target = op["src"], op["dst"]
     if "P1111" in op.attribute("maskPattern") and source.shape != target.shape:
         yield f"with P1111 it is a move, so src ({source.shape}) must have the shape of dst"
 
 
-def _column_position(op: Op) -> Iterator[str]:
+def _column_position(op: TypedOp) -> Iterator[str]:
     if op.has("tmp") and op["tmp"].dtype != op["src"].dtype:
         yield "tmp must hold the element type of src"
 
 
-def _relu_with_slopes(op: Op) -> Iterator[str]:
+def _relu_with_slopes(op: TypedOp) -> Iterator[str]:
     if op.has("tmp") and op["tmp"].dtype != "ui8":
         yield f"tmp must hold ui8, not {op['tmp'].dtype}"
 
 
-def _quantise(op: Op) -> Iterator[str]:
+def _quantise(op: TypedOp) -> Iterator[str]:
     wanted = "ui8" if "ASYM" in op.attribute("quant_type") else "i8"
     if op["dst"].dtype != wanted:
         yield f"this quant_type gives {wanted}, not {op['dst'].dtype}"
 
 
-def _power(op: Op) -> Iterator[str]:
+def _power(op: TypedOp) -> Iterator[str]:
     if not op.has("tmp"):
         yield "it needs a tmp tile, also for integers"
 
 
-def _missing(op: Op) -> Iterator[str]:
+def _missing(op: TypedOp) -> Iterator[str]:
     yield "it has no such op"
 
 
-_OWN_RULES: dict[str, Callable[[Op], Iterator[str]]] = {
+_OWN_RULES: dict[str, Callable[[TypedOp], Iterator[str]]] = {
     "tci": _count,
     "tpow": _power,
     "tpows": _power,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.compiler.isa_rules.operands import Op
+from harness.compiler.isa_rules.operands import TypedOp
 from harness.compiler.lowering import lower
 from harness.compiler.source import Source
 
@@ -19,7 +19,7 @@ _CONVERSIONS = {
 }
 
 
-def problems(op: Op, source: Source) -> Iterator[tuple[str, str]]:
+def problems(op: TypedOp, source: Source) -> Iterator[tuple[str, str]]:
     """Each with a hint."""
     if op.name == "tcvt":
         yield from _empty_conversion(op["src"].dtype, op["dst"].dtype)
@@ -37,7 +37,7 @@ def _empty_conversion(source: str, target: str) -> Iterator[tuple[str, str]]:
         )
 
 
-def _lost_axis(op: Op, source: Source) -> Iterator[tuple[str, str]]:
+def _lost_axis(op: TypedOp, source: Source) -> Iterator[tuple[str, str]]:
     """A fault of ptoas 0.80. The C++ shows whether this release still has it."""
     by_columns = op.attribute("axis") == '"col"' and "P1111" not in op.attribute("maskPattern")
     if by_columns and "GATHER_COL" not in lower(source, "emitc").text:
