@@ -75,7 +75,8 @@ class Function:
 
     def part(self, tensor, shape, at=None):
         element = tensor.type.rpartition("x")[2][:-1]
-        held = f"!pto.partition_tensor_view<{'x'.join(map(str, shape))}x{element}>"
+        extents = "x".join("?" if isinstance(each, Value) else str(each) for each in shape)
+        held = f"!pto.partition_tensor_view<{extents}x{element}>"
         place = f"offsets = {self._list(at or [0] * len(shape))}, sizes = {self._list(shape)}"
         return self.value(
             f"pto.partition_view {tensor.name}, {place} : {tensor.type} -> {held}", held
@@ -123,6 +124,9 @@ class Function:
         )
         self.op("tmatmul", left, right, acc, **attributes)
         return acc
+
+    def barrier(self):
+        self.lines.append("pto.barrier <PIPE_ALL>")
 
     def repeat(self, count):
         """Until `end`."""

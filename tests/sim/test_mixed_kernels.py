@@ -9,7 +9,7 @@ from test_pto_files import STACK, vector_to_cube
 from harness.results import Kind
 
 TILE = {"level": "tile"}
-WHOLE, BY_ROWS, BY_COLUMNS = range(3)
+WHOLE, BY_ROWS, BY_COLUMNS, BY_ODD_ROWS = range(4)
 SIZE, SLOT = 32, 32 * 32 * 4
 HALVES = {WHOLE: (32, 32), BY_ROWS: (16, 32), BY_COLUMNS: (32, 16)}
 
@@ -313,3 +313,76 @@ def test_sections_run_on_their_own_cores(signal, wait, expected):
     shared, ffts = ring(1), np.zeros(1, np.int64)
     assert kinds(run(in_sections(signal, wait), a, b, c, shared, shared, ffts)) == expected
     assert expected or np.array_equal(c.data, a @ b)
+
+
+def test_uneven_halves_give_the_first_vector_core_one_more_row():
+    cube, vector = pair("a3", 1)
+    left = cube.operand("a", "left", (SIZE, SIZE), valid=(31, SIZE))
+    acc = cube.tile("acc", (SIZE, SIZE), "f32", valid=(31, SIZE))
+    cube.op("tmatmul", left, cube.operand("b", "right", (SIZE, SIZE)), acc)
+    push(cube, acc, BY_ODD_ROWS)
+    which = vector.value("arith.index_cast %subblock : i32 to index", "index")
+    rows = vector.value(f"arith.subi {vector.number(16).name}, {which}", "index")
+    held = vector.tile_type("vec", (16, SIZE), "f32", valid=("?", "?"))
+    sizes = f"({rows.name}, {vector.number(SIZE).name})"
+    tile = vector.value(f"pto.tpop_from_aic{sizes} {{id = 0, split = 3}} -> {held}", held)
+    vector.store(tile, vector.view("c", (31, SIZE), (rows, SIZE), (vector.times(which, 16), 0)))
+    free(vector, BY_ODD_ROWS)
+    a, b, _ = operands(1)
+    c = out((31, SIZE), np.float32)
+    run_clean(module(cube, vector), a, b, c, ring())
+    assert np.array_equal(c.data, a[:31] @ b)
+
+
+def placed(f, space, shape, element, layout=None, address=0):
+    held = f.tile_type(space, shape, element, layout)
+    return f.value(f"pto.alloc_tile addr = {f.number(address, 'i64').name} : {held}", held)
+
+
+@pytest.mark.parametrize(("split", "mode"), [(BY_ROWS, "m"), (BY_COLUMNS, "n")])
+def test_a5_moves_tiles_between_the_cores_without_a_pipe(split, mode):
+    """Each vector core inserts a strip of a into L1, and gets a half of the product."""
+    f = Function("a5", "", a="f16", b="f16", c="f32")
+    staged, half = placed(f, "mat", (SIZE, SIZE), "f16"), placed(f, "vec", HALVES[split], "f32")
+    f.lines += ["pto.section.cube {", *(f"pto.wait_intra_block <PIPE_MTE1>, {n}" for n in (0, 16))]
+    left, right = (placed(f, side, (SIZE, SIZE), "f16") for side in ("left", "right"))
+    acc = placed(f, "acc", (SIZE, SIZE), "f32")
+    b = f.load(f.view("b", (SIZE, SIZE)), placed(f, "mat", (SIZE, SIZE), "f16", address=SLOT))
+    f.barrier()
+    f.move(staged, left)
+    f.move(b, right)
+    f.barrier()
+    f.op("tmatmul", left, right, acc)
+    f.barrier()
+    f.move(acc, half, accToVecMode=f"#pto.acc_to_vec_mode<dual_mode_split_{mode}>")
+    f.lines += [*(f"pto.set_intra_block <PIPE_FIX>, {n}" for n in (1, 17)), "}"]
+    f.lines.append("pto.section.vector {")
+    which, strides = f.subblock(), (1024, 512, 256, 16, 1)
+    source = f.tensor("a", (1, 2, 2, 16, 16), strides, "nz")
+    strip = placed(f, "vec", (SIZE, 16), "f16", "nz", SLOT)
+    f.load(f.part(source, (1, 1, 2, 16, 16), (0, which, 0, 0, 0)), strip)
+    f.barrier()
+    f.op("tinsert", strip, 0, f.times(which, 16), staged, None, None)
+    f.lines += ["pto.set_intra_block <PIPE_MTE3>, 0", "pto.wait_intra_block <PIPE_MTE3>, 1"]
+    corner = (f.times(which, 16), 0)[:: 1 if split == BY_ROWS else -1]
+    f.store(half, f.view("c", (SIZE, SIZE), HALVES[split], corner))
+    f.end()
+    a, b, c = operands(1)
+    run_clean(module(f), np.stack(np.hsplit(a, 2)), b, c, **TILE)
+    assert np.array_equal(c.data, a @ b)
+
+
+def test_an_entry_calls_a_function_for_each_kind_of_core():
+    text = doubled_product("a3", BY_ROWS, 3, 3).replace("func.func @", "func.func private @")
+    text = text.replace(", %subblock: i32", "").replace("%subblock : i32", "%subblock : i64")
+    text = text.replace("<vector>} {", "<vector>} {\n%subblock = pto.get_subblock_idx")
+    parameters = Function("a3", "", a="f16", b="f16", c="f32", ring="f32").parameters
+    names, types = map(", ".join, zip(*(each.split(": ") for each in parameters), strict=True))
+    entry = f"""func.func @main({", ".join(parameters)}) attributes {{pto.entry}} {{
+      func.call @kernel_aic({names}) : ({types}) -> ()
+      func.call @kernel_aiv({names}) : ({types}) -> ()
+      return
+    }}"""
+    a, b, c = operands(3)
+    run_clean(f"{text.removesuffix('}')}{entry}}}", a, b, c, ring())
+    assert np.array_equal(c.data, 2 * a @ b)

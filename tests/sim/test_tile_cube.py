@@ -36,14 +36,16 @@ def short_product(arch, valid, compact):
     f.store(acc, f.view("c", (m, n)))
     a, b, c = small((m, k)), small((k, n)), out((m, n), np.float32)
     outcome = run(module(f), a, b, c, **TILE)
-    return kinds(outcome), np.array_equal(c.data, times(a, b))
+    return [each.hint for each in outcome.findings], np.array_equal(c.data, times(a, b))
 
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_tiles_that_are_whole_fractals_short_must_be_compact(arch):
     assert short_product(arch, (49, 50, 61), compact=0) == ([], True)
     assert short_product(arch, (20, 19, 37), compact=1) == ([], True)
-    assert short_product(arch, (20, 19, 37), compact=0) == ([Kind.UNINITIALISED_READ], False)
+    hints, right = short_product(arch, (20, 19, 37), compact=0)
+    assert not right
+    assert any("compact" in hint for hint in hints)
 
 
 def extracts(arch, element, layout, at):
@@ -190,7 +192,7 @@ def test_l1_holds_fractals_and_zeros_fill_the_padding():
     tile = f.value(f"pto.alloc_tile valid_row = {rows.name} valid_col = {cols.name} : {held}", held)
     f.load(f.view("x", (20, 21)), tile)
     f.op("tfillpad", tile, tile)
-    f.lines.append("pto.barrier <PIPE_ALL>")
+    f.barrier()
     f.op("set_validshape", tile, 32, 48)
     f.store(tile, f.view("y", (1, 3, 2, 16, 16), strides=(1536, 512, 256, 16, 1), layout="nz"))
     columns = f.load(
@@ -207,7 +209,7 @@ def test_a_fill_in_l1_covers_the_whole_tile():
     f = Function("a3", "cube", y="f16")
     tile = f.tile("mat", (4, 16), "f16", "nd")
     f.op("texpands", f.number(1.5, "f16"), tile)
-    f.lines.append("pto.barrier <PIPE_ALL>")
+    f.barrier()
     f.store(tile, f.view("y", (4, 16)))
     y = out((4, 16), np.float16)
     # ptoas 0.80 takes the fill for a vector op, and sets flags on a pipe that the cube core lacks.

@@ -154,7 +154,10 @@ class _Multiplier:
         if contiguous:
             data = core.memory.read(tile.pointer, tile.dtype, shape)
         else:
-            data = read(core, operand_as_the_cube_reads_it(tile, shape, self.arch), shape)
+            gapless = operand_as_the_cube_reads_it(tile, shape, self.arch)
+            data = read(core, gapless, shape)
+            if self.strict and data.undef is not None and _has_gaps(tile, gapless):
+                data = _blame_gaps(core, data)
         values = data.values
         if not self.integers:
             form = formats.BY_ELEMENT[tile.type.element]
@@ -173,6 +176,20 @@ class _Multiplier:
         else:
             scales = transposed(_scales(core, tile, shape[::-1], ROWS))
         return _Matrix(values * _SCALES[scales.values], merge(data.origins, scales.origins))
+
+
+def _has_gaps(tile: Tile, gapless: Tile) -> bool:
+    """Whether a move into the tile puts its last valid fractal elsewhere than the cube looks."""
+    last = gapless.shape[0] - 1, gapless.shape[1] - 1
+    return not tile.type.compact and tile.offset(*last) != gapless.offset(*last)
+
+
+def _blame_gaps(core: Core, data: Data) -> Data:
+    origin = core.reporter.origin(
+        "the gaps in a tile whose valid shape is whole fractals short of its shape",
+        "the cube expects no gaps: make the left, right and accumulator tiles compact",
+    )
+    return Data.of(data.values, np.where(data.shadow, origin, np.uint8(0)))
 
 
 def _scales(core: Core, operand: Tile, shape: Pair, height: int) -> Data:
