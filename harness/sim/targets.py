@@ -43,6 +43,7 @@ A5 = Target(
     store_pipes=frozenset({"MTE3", "FIX"}),
     unordered_in_gm=frozenset({"MTE3"}),
     unordered_in_local_memory=frozenset(),
+    shortest_chain=MappingProxyType({}),
     over_reading_pipes=frozenset({"V", "MTE1", "M", "FIX"}),
     bursts_have_gaps=False,
     burst_count_bits=21,
@@ -66,9 +67,11 @@ A3 = replace(
     memory_kib=MappingProxyType(
         {"ub": 192, "l1": 512, "l0a": 64, "l0b": 64, "l0c": 128, "bt": 1, "fb": 2}
     ),
-    # ptoas puts a barrier on PIPE_V between vector ops that depend on each other, and one on
-    # PIPE_M between products. Only small products need theirs: see tile/cube/products.py.
-    unordered_in_local_memory=frozenset({"V", "M"}),
+    # ptoas puts a barrier between two ops of one pipe that depend on each other, but for two loads.
+    # Of matrix products, only small ones need theirs: see tile/cube/products.py.
+    unordered_in_local_memory=frozenset({"V", "M", "MTE1", "FIX"}),
+    unordered_in_gm=frozenset({"MTE3", "FIX"}),
+    shortest_chain=MappingProxyType({"V": 15 * 256 + 1}),  # it takes 16 repeats of 256 bytes
     over_reading_pipes=frozenset(),
     bursts_have_gaps=True,
     burst_count_bits=12,

@@ -68,3 +68,36 @@ def test_a_removal_is_a_race_just_when_it_unorders_a_conflicting_pair(kernel):
                 assert {"deadlock", "leftover-state"} & set(found_without({line}))
     assert verdicts.count(["race"]) >= 5
     assert [] in verdicts
+
+
+def dependent_ops(rows, valid_cols=64, second_from=0):
+    """Each vector op takes the result of the one before. The last two work in place."""
+    shape = {"shape": [rows, 64], "dtype": pto.f32, "valid_shape": [rows, valid_cols]}
+
+    @pto.jit(target="a3", backend="emitc", kernel_kind="vector", mode="explicit", insert_sync=True)
+    def kernel():
+        places = 0, 16384, 16384 + second_from, 49152
+        a, written, read, c = (pto.alloc_tile(**shape, addr=place) for place in places)
+        pto.tile.adds(a, 1.0, written)
+        pto.tile.adds(read if second_from else written, 1.0, c)
+        pto.tile.adds(c, 1.0, c)
+        pto.tile.adds(c, 1.0, c)
+
+    return lower(trace(kernel), TILE_OPS).text
+
+
+@pytest.mark.parametrize(
+    ("options", "needs_barrier"),
+    [
+        ({"rows": 16}, False),
+        ({"rows": 15}, True),
+        ({"rows": 32, "valid_cols": 56}, True),
+        ({"rows": 16, "second_from": 3840}, True),
+    ],
+)
+def test_long_vector_ops_need_no_barrier_just_where_ptoas_leaves_it_out(options, needs_barrier):
+    text = dependent_ops(**options)
+    assert ("<PIPE_V>" in text) == needs_barrier
+    run_clean(load(text, target=A3))
+    bare = load(text.replace("pto.barrier <PIPE_V>", ""), target=A3)
+    assert kinds(run(bare)) == ["race"] * needs_barrier

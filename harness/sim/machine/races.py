@@ -23,6 +23,7 @@ from harness.results import Finding, Kind
 from harness.sim.ir import Op
 from harness.sim.machine.accesses import Accessor, Mode
 from harness.sim.machine.caches import ByAccessor, Caches
+from harness.sim.machine.chains import Chains
 from harness.sim.machine.findings import RACES, Findings, finding
 from harness.sim.machine.layout import Footprint, Layout, as_layout, extent, shared, windows
 from harness.sim.machine.memory import Memory
@@ -102,6 +103,7 @@ class Races:
         self.suspects: Suspects = {}
         self.marked = marked  # the suspects of the first run
         self._suspected: dict[tuple[int, ...], int] = {}  # the origin for two lines of IR
+        self._chains = Chains()
         self._pairs: set[tuple[PipeAccess, PipeAccess]] = set()
         self.checked_scopes: set[int] = set()  # a hash of each run of a vector scope
         self.caches = Caches(target.cache_line_bytes, findings, self._unordered_in)
@@ -143,7 +145,9 @@ class Races:
                     break
                 if other is pipe and stamp == pipe.stamp:  # an op does not race with itself
                     continue
-                if old.low < new.high and new.low < old.high:
+                if old.high <= new.low or new.high <= old.low:
+                    continue
+                if other is not pipe or not self._is_chained(pipe, new, old, stamp):
                     self._compare(memory, pipe, new, other, old)
         own = histories.get((pipe, new.mode))
         if own is None:
@@ -152,6 +156,14 @@ class Races:
         if own.stamps.pop(new, None) is None:
             own.low, own.high = min(own.low, new.low), max(own.high, new.high)
         own.stamps[new] = own.latest = pipe.stamp
+
+    def _is_chained(self, pipe: Pipe, new: PipeAccess, old: PipeAccess, stamp: int) -> bool:
+        least = self.target.shortest_chain.get(pipe.name)
+        if least is None:
+            return False
+        if new.mode == "reads":
+            self._chains.note(pipe, stamp, old.footprint, new.low, least)
+        return self._chains.follows(pipe, stamp, max(new.low, old.low), min(new.high, old.high))
 
     def _compare(
         self, memory: Memory, pipe: Pipe, new: PipeAccess, other: Pipe, old: PipeAccess

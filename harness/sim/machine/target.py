@@ -25,6 +25,7 @@ class Target:
     # earlier op has finished, unless a barrier is between the two.
     unordered_in_gm: frozenset[str]
     unordered_in_local_memory: frozenset[str]
+    shortest_chain: Mapping[str, int]  # bytes, by pipe: see chains.py
     # These read whole vectors or fractals, past their data, and drop the rest later.
     over_reading_pipes: frozenset[str]
 
