@@ -36,7 +36,7 @@ UNSIGNED: dict[int, DType] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8
 @dataclass(frozen=True)
 class Type:
     kind: Literal[
-        "int", "float", "encoded", "vreg", "vector", "mask", "ptr", "tile", "view", "other"
+        "int", "float", "encoded", "vreg", "vector", "mask", "ptr", "tile", "conv", "view", "other"
     ]
     text: str  # as the IR prints it
     element: str = ""  # of a scalar, register or pointer: "f32", "i8", "ui16", "index", "hif8"

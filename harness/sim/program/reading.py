@@ -117,7 +117,7 @@ def _attribute(attribute: Any) -> Any:
 def _keyword(attribute: Any) -> str:
     """Most enums have no class in the bindings. They print as #pto.pipe<X> or #pto<pipe X>."""
     text = str(attribute)
-    if " = " in text:  # no enum, but a record
+    if "=" in text:  # no enum, but a record
         return text
     return text.partition("<")[2].removesuffix(">").rpartition(" ")[2] or text
 
@@ -162,6 +162,17 @@ def _container(source: Any, text: str) -> Type:
         return replace(_type(vector.element_type), kind="vector", text=text, lanes=vector.shape[0])
     if pto.TileBufType.isinstance(source):
         return _tile(pto.TileBufType(source), text)
+    if pto.ConvTileBufType.isinstance(source):
+        conv = pto.ConvTileBufType(source)
+        return replace(
+            _type(conv.element_type),
+            kind="conv",
+            text=text,
+            space="l1",
+            shape=_extents(conv.shape),
+            valid=_extents(conv.valid_shape or conv.shape),
+            layout=_keyword(conv.layout),
+        )
     for kind in (pto.TensorViewType, pto.PartitionTensorViewType):
         if kind.isinstance(source):
             view = kind(source)

@@ -39,7 +39,7 @@ def _maker(op: Op) -> Run:
     return make
 
 
-@tile_op("pto.alloc_tile")
+@tile_op("pto.alloc_tile", when=lambda op: op.results[0].kind != "conv")
 def alloc_tile(op: Op) -> Run:
     """ptoas has turned subviews and the slots of a multi-slot buffer into such ops too."""
     make, space = _maker(op), op.results[0].space

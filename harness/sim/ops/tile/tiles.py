@@ -230,7 +230,7 @@ def _axis(group: int, group_stride: int, stride: int) -> Axis:
 
 
 def in_ub(op: Op) -> bool:
-    return all(each.space == "ub" for each in op.operands if each.kind == "tile")
+    return all(each.space == "ub" for each in op.operands if each.kind in ("tile", "conv"))
 
 
 def outside_ub(op: Op) -> bool:
@@ -243,6 +243,8 @@ def between(source: str, *targets: str) -> Callable[[Op], bool]:
     def holds(op: Op) -> bool:
         first = next(each for each in op.operands if each.kind in ("tile", "view"))
         last = op.operand("dst")
-        return first.space == source and last is not None and last.space in targets
+        if last is None or last.kind == "conv":
+            return False
+        return first.space == source and last.space in targets
 
     return holds

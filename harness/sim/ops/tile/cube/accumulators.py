@@ -12,6 +12,7 @@ from harness.sim.ops.tile.cube.conversion import Conversion, Parameters
 from harness.sim.ops.tile.cube.fractals import (
     ROWS,
     per_block,
+    refuse_convolution_view,
     round_up,
     uses_pto_isa,
     with_height,
@@ -57,6 +58,7 @@ def as_stored(accumulator: Tile, strict: bool) -> Tile:
     variants="from L0C: ND, NZ; conversion, quantisation, ReLU, atomic add, unit flags",
 )
 def tstore(op: Op) -> Any:
+    refuse_convolution_view(op)
     conversion, strict = _conversion(op), uses_pto_isa(op)
     mode = op.attributes.get("atomicType", "atomic_none")
     if mode not in ATOMICS:
@@ -68,6 +70,8 @@ def tstore(op: Op) -> Any:
         if fp and op.arch == "a3":
             barrier(core)
         view, layout = dst.five_axes(), op.attributes.get("layout", dst.layout)
+        if layout != "nz" and view.shape[:3] != (1, 1, 1):
+            raise UnsupportedError("from L0C through a view with more than two axes")
         data = read_converted(
             core, as_stored(src, strict), conversion, fp.pointer if fp else scalar
         )

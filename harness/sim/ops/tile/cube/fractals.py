@@ -38,6 +38,12 @@ def refuse_fp4(op: Op) -> None:
         raise UnsupportedError("of fp4 tiles outside UB")
 
 
+def refuse_convolution_view(op: Op) -> None:
+    """Only its type tells it from an ND view."""
+    if any("conv_layout" in each.text for each in op.operands):
+        raise UnsupportedError("with a view in a convolution layout")
+
+
 def transposed(data: Data) -> Data:
     return move(lambda array: array.swapaxes(-1, -2), data)
 

@@ -13,6 +13,7 @@ from harness.sim.ops.tile.cube.fractals import (
     ROWS,
     padded,
     per_block,
+    refuse_convolution_view,
     refuse_fp4,
     round_up,
 )
@@ -33,6 +34,7 @@ _BYTE = UNSIGNED[1]
 )
 def tload(op: Op) -> Run:
     refuse_fp4(op)
+    refuse_convolution_view(op)
     if len(op.inputs) > 2:
         raise UnsupportedError("into L1 with padding operands or an offset")
 
@@ -156,6 +158,7 @@ def _load_unchanged(core: Core, view: View, tile: Tile) -> None:
 
 @tile_op("pto.tstore", pipe="MTE3", when=between("l1", "gm"), variants="from L1: ND, DN, NZ")
 def tstore(op: Op) -> Run:
+    refuse_convolution_view(op)
     if op.arch != "a3":
         raise UnsupportedError(f"from L1 on {op.arch}")
     if len(op.inputs) > 2 or op.attributes.get("atomicType", "atomic_none") != "atomic_none":
@@ -209,7 +212,7 @@ def _row_of(index: int, count: int, outside: str) -> int | None:
 
 def _into_l1(op: Op) -> bool:
     target = op.operand("dst")
-    return target is not None and target.space == "l1"
+    return target is not None and (target.kind, target.space) == ("tile", "l1")
 
 
 @tile_op("pto.texpands", pipe="MTE2", when=_into_l1, varying=("scalar",), variants="in L1")

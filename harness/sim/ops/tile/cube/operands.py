@@ -97,8 +97,14 @@ def _copy_matrix(op: Op, source: Type, target: Type) -> Copy:
     if transposes:  # in squares
         units = (max(ROWS, block),) * 2
         compact |= source.size == 1 and not (a3_left and op.name == "pto.textract")
+    # On a3 these moves are made with the instruction of `timg2col`, and so change its register.
+    borrowed = ""
+    if op.arch == "a3" and (source.size > 1 if transposes else left):
+        borrowed = "fmatrix a" if left else "fmatrix b"
 
     def copy(core: Core, src: Tile, dst: Tile, at: Pair) -> None:
+        if borrowed in core.registers:
+            core.registers[borrowed] = None
         if strict:
             check_corner(at, units)
         core.align(src.pointer)
