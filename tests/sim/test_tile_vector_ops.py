@@ -145,11 +145,15 @@ def test_results_that_pto_isa_gets_wrong_on_a3_are_undefined():
         %whole = pto.alloc_tile addr = %at valid_row = %2 valid_col = %8 : OPEN
         %short = pto.alloc_tile addr = %at valid_row = %1 valid_col = %8 : OPEN
         pto.tadds ins(%whole, %one : OPEN, f32) outs(%short : OPEN)
+        pto.trowsum ins(%wide, %narrow : $wide, $narrow) outs(%sums : $sums)
         pto.texpands ins(%one : f32) outs(%padded : $padded)
         pto.tci ins(%five, %tmp : i32, $tmp) outs(%down : $down) {descending = true}
         pto.tci ins(%zero, %tmp : i32, $tmp) outs(%from0 : $from0) {descending = true}
         """.replace("OPEN", "!pto.tile_buf<vec, 2x8xf32, valid=?x?>"),
         skipped=filled(2, 8),
+        wide=filled(8, 264),
+        narrow=filled(64, 64),
+        sums=filled(8, 1, layout="dn"),
         padded=filled(2, 16, valid=(2, 8)),
         tmp=filled(1, 512),
         down=filled(1, 8, np.int32),
@@ -157,7 +161,7 @@ def test_results_that_pto_isa_gets_wrong_on_a3_are_undefined():
     )
     assert undefined(tiles["skipped"]) == corner((2, 8), 0, np.s_[:])
     assert undefined(tiles["padded"]) == corner((2, 16), 1, np.s_[:8])
-    assert tiles["down"].mask.all()
+    assert tiles["down"].mask.all() and tiles["sums"].mask.all()
     assert defined(tiles["from0"]) == [list(range(0, -8, -1))]
 
 

@@ -11,7 +11,6 @@ from harness.sim.ops.tile.regions import read, write
 from harness.sim.ops.tile.steps import barrier, on, order
 from harness.sim.ops.tile.tiles import Tile
 from harness.sim.ops.tile.vector import library, numbers
-from harness.sim.ops.tile.vector.arithmetic import undefined_by_zero
 from harness.sim.ops.tile.vector.library import per_block, spread, type_of
 from harness.sim.ops.tile.vector.numbers import BINARY, computed
 
@@ -61,7 +60,7 @@ def _combine(core: Core, kind: str, first: Data, second: Data, dst: Tile) -> Non
     else:
         result = computed(BINARY[kind], dst.dtype, first, second)
     if kind == "div" and dst.type.is_integer:
-        result = undefined_by_zero(core, result, second)
+        result = numbers.undefined_by_zero(core, result, second)
     write(core, dst, result)
 
 

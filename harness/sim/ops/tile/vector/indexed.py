@@ -49,7 +49,7 @@ def _offsets(core: Core, tile: Tile, index: Data, unit: int, size: int) -> Array
         last = (tile.nbytes - size) // unit
         message = f"has the index {highest}, but the last in its tile is {last}"
         hint = "an index counts from the start of the physical tile"
-        raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, tile.pointer.memory.name)
+        raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, tile.memory.name)
     return found * unit
 
 

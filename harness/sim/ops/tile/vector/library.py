@@ -5,7 +5,7 @@ barriers and flags inside. Its a5 ops work in registers, and mostly write just t
 """
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -78,6 +78,17 @@ def as_bytes(tile: Tile) -> Tile:
 def element(scalar: Scalar, dtype: DType) -> Data:
     """A scalar as [..., 1, 1], which broadcasts against a tile."""
     return as_lane(scalar, dtype)[..., None]
+
+
+def read_operands(core: Core, sources: list[Any], dst: Tile) -> list[Data]:
+    """Tiles over the valid shape of `dst`, and scalars in its type."""
+    data = []
+    for source in sources:
+        if isinstance(source, Tile):
+            data.append(read(core, source, dst.valid))
+        else:
+            data.append(element(source, dst.dtype))
+    return data
 
 
 def spread(data: Data, shape: Pair) -> Data:

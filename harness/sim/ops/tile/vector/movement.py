@@ -1,16 +1,20 @@
 """Ops that move rectangles of elements inside UB, and the one that pads them."""
 
+import numpy as np
+
 from harness.results import Kind
 from harness.sim.definitions import Run, Step, tile_op
 from harness.sim.ir import Op
 from harness.sim.machine.core import Core
 from harness.sim.machine.faults import FaultError
+from harness.sim.machine.values import Data
 from harness.sim.ops.tile import regions
 from harness.sim.ops.tile.regions import read, write
 from harness.sim.ops.tile.steps import barrier
 from harness.sim.ops.tile.tiles import Tile, in_ub
 from harness.sim.ops.tile.vector import library
 from harness.sim.ops.tile.vector.library import joined, per_block, round_up, type_of
+from harness.sim.ops.tile.vector.numbers import also_undefined
 from harness.sim.types import Type
 from harness.sim.unsupported import UnsupportedError
 
@@ -40,7 +44,8 @@ def tmov(op: Op) -> Run:
         whole = shape == src.shape == dst.shape
         if layouts[0] != "nd" and not whole and (layouts[0] != "dn" or dst.shape[1] > 1):
             raise UnsupportedError(f"inside UB of a part of a tile with layout {layouts[0]}")
-        library.write_blocks(core, dst, read(core, src, shape))
+        if src.address != dst.address or src.shape != dst.shape:
+            library.write_blocks(core, dst, read(core, src, shape))
 
     return run
 
@@ -58,7 +63,7 @@ def _require_inside(tile: Tile, at: tuple[int, int], shape: tuple[int, int]) -> 
         if start < 0 or start + size > extent:
             message = f"uses {size} {axis} from {start} on, in a tile that has {extent}"
             hint = "the part must lie inside the physical tile"
-            raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, tile.pointer.memory.name)
+            raise FaultError(Kind.OUT_OF_BOUNDS, message, hint, tile.memory.name)
 
 
 def _move_part(op: Op, small: Type, run: Run) -> Run | list[Step]:
@@ -77,11 +82,20 @@ def _check_part(core: Core, large: Tile, at: tuple[int, int], small: Tile) -> No
         core.align(large.pointer + large.offset(*at))
 
 
+def _in_pairs_of_bytes(core: Core, part: Data, small: Tile) -> Data:
+    """a3 does not move the last byte of a row of odd length."""
+    size = small.valid[1] * small.dtype.itemsize
+    if size % 2 == 0 or not library.on_a3(core) or small.type.valid == (1, 1):
+        return part
+    origin = core.reporter.origin("the last byte of a row of odd length", "a3 moves pairs of bytes")
+    return also_undefined(part, np.asarray((np.arange(size) == size - 1) * origin))
+
+
 @tile_op("pto.textract", pipe="V", when=in_ub, variants="UB to UB")
 def textract(op: Op) -> Run | list[Step]:
     def run(core: Core, src: Tile, row: int, col: int, dst: Tile, *absent: None) -> None:
         _check_part(core, src, (row, col), dst)
-        write(core, dst, read(core, src, dst.valid, (row, col)))
+        write(core, dst, _in_pairs_of_bytes(core, read(core, src, dst.valid, (row, col)), dst))
 
     return _move_part(op, type_of(op, "dst"), run)
 
@@ -90,7 +104,7 @@ def textract(op: Op) -> Run | list[Step]:
 def tinsert(op: Op) -> Run | list[Step]:
     def run(core: Core, src: Tile, row: int, col: int, dst: Tile, *absent: None) -> None:
         _check_part(core, dst, (row, col), src)
-        write(core, dst, read(core, src), (row, col))
+        write(core, dst, _in_pairs_of_bytes(core, read(core, src), src), (row, col))
 
     return _move_part(op, type_of(op, "src"), run)
 
@@ -199,7 +213,7 @@ def tfillpad(op: Op) -> Run:
             width = dst.shape[1]
         if op.arch == "a3" and source.pad == target.pad:  # it trusts the last block's padding
             cols = round_up(cols, per_block(src))
-        if src.pointer.address != dst.pointer.address or src.shape != dst.shape:
+        if src.address != dst.address or src.shape != dst.shape:
             write(core, dst, read(core, src, (rows, cols)))
         library.a3_barrier(core)
         filler = regions.pad_value(target)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from harness.sim.machine.core import Core
 from harness.sim.machine.values import Array, Data, Origins, merge
 from harness.sim.ops.common import formats
 from harness.sim.types import FLOATS, UNSIGNED, DType, Type
@@ -56,6 +57,14 @@ def also_undefined(data: Data, origins: Origins) -> Data:
     if origins is None:
         return data
     return Data.of(data.values, merge(data.origins, origins))
+
+
+def undefined_by_zero(core: Core, quotient: Data, divisor: Data) -> Data:
+    """Of integers. The divisor may belong to an element that nobody uses, so this is no fault."""
+    if divisor.values.all():
+        return quotient
+    origin = core.reporter.origin("an integer division by zero")
+    return also_undefined(quotient, (divisor.values == 0) * origin)
 
 
 def bits(x: Array) -> Array:

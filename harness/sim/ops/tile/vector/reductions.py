@@ -8,7 +8,7 @@ import numpy as np
 from harness.sim.definitions import Run, Step, tile_op
 from harness.sim.ir import Op
 from harness.sim.machine.core import Core
-from harness.sim.machine.values import Array, Data
+from harness.sim.machine.values import Array, Data, Origins
 from harness.sim.ops.tile.regions import read, write
 from harness.sim.ops.tile.steps import barrier
 from harness.sim.ops.tile.tiles import Tile
@@ -83,10 +83,10 @@ def reduce_rows(op: Op) -> Run | list[Step]:
         if in_one_block:
             library.spoil_scratch_bytes(core, tmp, library.BLOCK)
             barrier(core)
-        data = read(core, src)
+        result = _reduced(kind, read(core, src), -1, lambda x: _sum_of_rows(x, a3))
         if a3 and not in_one_block and tmp is not None:
-            _use_row_scratch(core, kind, src, tmp, dst)
-        write(core, dst, _reduced(kind, data, -1, lambda x: _sum_of_rows(x, a3)))
+            result = numbers.also_undefined(result, _use_row_scratch(core, kind, src, tmp, dst))
+        write(core, dst, result)
         a3_barrier(core)
 
     if in_one_block:
@@ -94,18 +94,25 @@ def reduce_rows(op: Op) -> Run | list[Step]:
     return run
 
 
-def _use_row_scratch(core: Core, kind: str, src: Tile, tmp: Tile, dst: Tile) -> None:
+def _use_row_scratch(core: Core, kind: str, src: Tile, tmp: Tile, dst: Tile) -> Origins:
+    """Gives an origin for the result if the rows of the scratch tile are too short."""
     (rows, cols), lanes = src.valid, per_repeat(src)
     if cols <= lanes:
-        return
+        return None
     static = src.type.valid == src.shape and dst.type.layout == "dn" and dst.type.valid[1] == 1
     if static and src.type.element == "f32" and src.shape in _A3_BY_BLOCKS:
         library.spoil_scratch_bytes(core, tmp, src.nbytes // 8)
-    elif kind == "sum":
-        library.spoil_scratch(core, tmp, (rows, max(cols // lanes // 2, 1) * lanes))
-    else:
-        library.spoil_scratch(core, tmp, (rows, lanes))
+        barrier(core)
+        return None
+    width = lanes
+    if kind == "sum":
+        width *= max(cols // lanes // 2, 1)
+    library.spoil_scratch(core, tmp, (rows, width))
     barrier(core)
+    if width <= tmp.shape[1] or (rows == 1 and cols >= 2 * lanes):
+        return None
+    hint = f"on a3 this op needs {width} columns in its scratch tile"
+    return np.asarray(core.reporter.origin("a reduction whose scratch tile is too narrow", hint))
 
 
 def _reduce_columns(core: Core, kind: str, src: Tile, dst: Tile) -> None:
