@@ -25,6 +25,7 @@ TYPES = {
     "mask": "8x32xui8, valid=8x16",
     "turned": "128x8xf32",
     "left": "8x64xf32",
+    "right": "8x64xf32",
     "padded": "8x128xf32, pad=1",
     "short": "8x128xf32, valid=4x128",
     "records": "1x256xf32",
@@ -93,16 +94,19 @@ def rows(steps):
 @pytest.mark.parametrize(
     ("lines", "races"),
     [
-        (["tabs x > y", "tadd x y > z"], True),
-        # These read their large source after a barrier of their own, and their column before it.
-        (["trowmax x tmp > column", "tabs x > y", "trowexpandsub y column > z"], False),
-        (["trowmax x tmp > column", "trowexpandsub x column > y", "tabs y > z"], True),
+        (["tabs x > z", "tadd x x > z"], True),
+        # A broadcast reads its column, has a barrier, and then does the rest.
+        (["trowmax x tmp > column", "tabs x > z", "trowexpandsub x column > z"], False),
+        (["trowmax x tmp > column", "trowexpandsub x column > z", "tabs x > z"], True),
         (
             ["trowmax x tmp > column", "trowexpandsub x column > y", "trowexpandmul x column > z"],
             False,
         ),
-        (["tabs x > y", "trowsum y tmp > column", "trowexpand column > z"], True),
-        (["tabs x > y", "trecip y > z"], False),
+        (
+            ["textract x index index > left", "trowsum left tmp > column", "trowexpand column > z"],
+            True,
+        ),
+        (["textract x index index > left", "trecip left > right", "tabs x > z"], False),
         (["tcvt x > int", "tshl int int > int2", "tcvt int2 > z"], False),
     ],
 )
