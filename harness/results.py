@@ -87,6 +87,13 @@ class Attempt(Struct, frozen=True, kw_only=True):
     kernel_seconds: float | None = None  # hardware only: launch to end of synchronisation
 
 
+class Simulation(Struct, frozen=True, kw_only=True):
+    """What the simulator makes of a case that failed on a card. It decides nothing."""
+
+    outcome: Literal["passed", "failed", "not-run"]
+    findings: tuple[Finding, ...] = ()  # why it failed, or why it was not run
+
+
 class Result(Struct, frozen=True, kw_only=True):
     id: str
     status: Status
@@ -106,6 +113,7 @@ class Result(Struct, frozen=True, kw_only=True):
     outputs: str = ""  # digest of what the kernel wrote
     fingerprint: str = ""  # digest of everything that decides the verdict
     unchanged: bool = False  # left out by --changed: skipped, and never counted as run
+    simulation: Simulation | None = None  # only of a failure on a card
     level: str = ""  # at which the simulator ran its kernel: "micro" or "tile"
 
     @property

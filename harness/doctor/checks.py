@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 from harness.devices import cann, discovery, locks
 from harness.devices.spec import SIMULATOR, DeviceSpec, cores
-from harness.doctor import system
+from harness.doctor import disagreements, system
+from harness.doctor.sample import run_sample
 from harness.errors import BusyError, CannotJudgeError
 from harness.execute.task import Task, Workspace
 from harness.fleet.jobs import DescribeToolchain, ListCases, ListMissingParts
@@ -19,6 +20,7 @@ from harness.fleet.ray_head import RayHead
 from harness.fleet.runner import JobError
 from harness.fleet.supervisor import Supervisor, SupervisorConfig, UnusableError
 from harness.paths import cache_dir
+from harness.reports.text import plural
 from harness.results import Result
 from harness.session.options import Options
 from harness.session.tasks import supervisor_config, task_for
@@ -28,12 +30,13 @@ _COMPILER_REMEDY = "reinstall ptoas (0.80 or newer), or check the --toolchain fo
 
 class Check(NamedTuple):
     subject: str
-    state: Literal["ok", "fault", "busy", "none"]
+    state: Literal["ok", "fault", "warn", "busy", "none"]
     text: str
     remedy: str = ""
+    items: Sequence[str] = ()
 
 
-def run_checks(options: Options) -> Iterator[Check]:
+def run_checks(options: Options, sample_size: int) -> Iterator[Check]:
     yield (cache := _folder("cache", lambda: cache_dir(""), "PTO_HARNESS_CACHE"))
     if cache.state == "fault":
         return
@@ -57,7 +60,14 @@ def run_checks(options: Options) -> Iterator[Check]:
         yield (build := _build(pool, tasks, cards[0]))
     runnable = tasks if build.state == "ok" else []
     with ThreadPoolExecutor(len(cards)) as threads:
-        yield from threads.map(lambda card: _device(card, config, runnable, card.name), cards)
+        sound = []
+        checks = threads.map(lambda card: _device(card, config, runnable, card.name), cards)
+        for card, check in zip(cards, checks, strict=True):
+            yield check
+            if check.state == "ok":
+                sound.append(card)
+    if sample_size and runnable and sound:
+        yield _sample(sample_size, sound[0], options, compiler.text)
 
 
 def _folder(subject: str, make: Callable[[], Path], variable: str) -> Check:
@@ -178,6 +188,28 @@ def _device(
         passed.append("self-test")
     where = f" (/dev/davinci{device.npu.physical})" if device.npu else ""
     return Check(subject, "ok", f"{' and '.join(passed)} passed{where}")
+
+
+def _sample(size: int, card: DeviceSpec, options: Options, compiler: str) -> Check:
+    try:
+        sample = run_sample(size, card, options)
+    except BusyError as error:
+        return Check("sample", "busy", f"not run: {error}")
+    except UnusableError as error:
+        return Check("sample", "fault", f"{card.name}: {error}", _card_remedy(card))
+    except JobError as error:
+        return Check("sample", "fault", error.finding.message, _COMPILER_REMEDY)
+    if not sample.pairs:
+        return Check("sample", "fault", "the simulator passes no shipped case", _COMPILER_REMEDY)
+    both, cases = f"{card.name} and the simulator", plural(len(sample.pairs), "case")
+    lines = [disagreements.line_of(pair) for pair in sample.pairs if not pair.agrees]
+    if not (lines or sample.stopped):
+        return Check("sample", "ok", f"{both} agree on {cases}")
+    text = f"{both} disagree on {len(lines)} of {cases}"
+    if sample.stopped:
+        text += f"; the rest did not run: {sample.stopped}"
+    path = disagreements.write_file(sample, card.npu.name if card.npu else "", compiler)
+    return Check("sample", "warn", text, f"send {path} to the maintainers of pto-harness", lines)
 
 
 def _card_remedy(device: DeviceSpec) -> str:

@@ -7,6 +7,7 @@ from harness.catalog.listing import CaseInfo
 from harness.compiler import toolchain
 from harness.devices.spec import DeviceSpec
 from harness.execute.task import Compiled, Phase, Task
+from harness.execute.verdict import not_run
 from harness.results import Result
 
 if TYPE_CHECKING:
@@ -70,6 +71,26 @@ class RunCase:
 
         attempt = CaseAttempt(context, self.task, self.device)
         return attempt.run(), attempt.launcher.kernel_seconds
+
+
+@dataclass(frozen=True)
+class SimulateCase:
+    """Like `RunCase` on a simulated device, but only for kernels that the simulator executes."""
+
+    task: Task
+    arch: str
+
+    def __call__(self, context: "WorkerContext") -> Result:
+        from harness.execute.attempt import CaseAttempt
+
+        device = DeviceSpec(kind="sim", index=0, arch=self.arch)
+        attempt = CaseAttempt(context, self.task, device)
+        compiled = attempt.compile()
+        if isinstance(compiled, Result):
+            return compiled
+        if compiled.source is None:  # it would only be called, on the CPU
+            return not_run(self.task.case, "the kernel is a Python function")
+        return attempt.judge(compiled, context.open(device))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ A message for each phase would wake the runner six times a case, while the devic
 
 import mmap
 import os
+import tempfile
 import time
 import weakref
 
@@ -15,12 +16,18 @@ _NUMBERS = {phase: number for number, phase in enumerate(_PHASES)}
 _BYTES = 16
 
 
+def _nameless_file() -> int:
+    # Not os.memfd_create: conda's Python is built without it.
+    with tempfile.TemporaryFile() as file:
+        os.write(file.fileno(), bytes(_BYTES))
+        return os.dup(file.fileno())
+
+
 class SharedPhase:
     def __init__(self, descriptor: int | None = None) -> None:
         """The worker's is made from the descriptor of the runner's."""
-        self.descriptor = os.memfd_create("phases") if descriptor is None else descriptor
+        self.descriptor = _nameless_file() if descriptor is None else descriptor
         weakref.finalize(self, os.close, self.descriptor)
-        os.ftruncate(self.descriptor, _BYTES)
         self._words = memoryview(mmap.mmap(self.descriptor, _BYTES)).cast("Q")
 
     def begin(self) -> None:

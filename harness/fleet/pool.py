@@ -12,7 +12,7 @@ from harness.devices.spec import DeviceSpec, cores
 from harness.errors import CannotJudgeError
 from harness.execute.task import Compiled, Deadlines, Task, Workspace
 from harness.execute.verdict import not_run
-from harness.fleet.jobs import CompileCase, Job
+from harness.fleet.jobs import CompileCase, Job, SimulateCase
 from harness.fleet.retries import DISTURBANCES
 from harness.fleet.runner import JobError, Runner
 from harness.fleet.supervisor import lost_result
@@ -41,6 +41,9 @@ class Pool:
         """Fill the cache for a kind of device. The answers come in order."""
         jobs = [self.lend(partial(call_for_case, CompileCase(t, device), t)) for t in tasks]
         return (job.result() for job in jobs)
+
+    def simulate(self, task: Task, arch: str) -> Future[Result]:
+        return self.lend(partial(call_for_case, SimulateCase(task, arch), task))
 
     def lend(self, use: Callable[[Runner], T]) -> Future[T]:
         def lent() -> T:

@@ -1,6 +1,7 @@
 """One device: hold its lock, run cases on it, and tell a bad card from a bad kernel."""
 
 import logging
+import math
 import shlex
 import socket
 import subprocess
@@ -24,6 +25,7 @@ SupervisorEvent = tuple[Literal["restart", "reset"], str]
 
 # The runtime's own op timeout should fire before we kill: a kill can leave a card stuck.
 _KILL_GRACE = 5.0
+_OP_TIMEOUT_STEP = 2**32 / 1e9  # the runtime rounds that timeout up to a multiple of 4.29 s
 _CANARY_SECONDS = 30.0
 _log = logging.getLogger(__name__)
 
@@ -57,7 +59,8 @@ def run_task(runner: Runner, task: Task, device: DeviceSpec) -> AttemptReport:
     """Whatever happens to the worker, the case gets a result."""
     deadlines = task.deadlines
     if not device.simulated:
-        deadlines = replace(deadlines, run=deadlines.run + min(deadlines.run, _KILL_GRACE))
+        op_timeout = math.ceil(deadlines.run / _OP_TIMEOUT_STEP) * _OP_TIMEOUT_STEP
+        deadlines = replace(deadlines, run=math.ceil(op_timeout) + _KILL_GRACE)
     try:
         report = AttemptReport(*runner.call(task.workspace, RunCase(task, device), deadlines))
     except CannotJudgeError as error:

@@ -83,7 +83,8 @@ def read_run(path: Path) -> Run:
 
 def _check_maps(run: Run) -> None:
     for case in run.cases:
-        for finding in case.findings:
+        simulated = case.simulation.findings if case.simulation else ()
+        for finding in (*case.findings, *simulated):
             if finding.map and not _fits_its_shape(finding.map):
                 raise msgspec.ValidationError(f"a `map` of {case.id} does not fit its `shape`")
 

@@ -109,6 +109,7 @@ def _render(
             for cause in found
         ],
         "timelines": [_timeline(source, index) for source in sources],
+        "simulations": wording.SIMULATIONS,
         "packSize": _RECORDS_PER_PACK,
         "packs": [_pack(results[start : start + _RECORDS_PER_PACK]) for start in starts],
     }

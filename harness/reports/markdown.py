@@ -67,6 +67,8 @@ def _causes(found: Sequence[Cause]) -> Iterator[str]:
         yield f"- {code(one_line(lead.id, 300))}: {prose(causes.message(lead) or lead.status)}"
         if lead.findings and lead.findings[0].hint:
             yield f"- Hint: {prose(lead.findings[0].hint)}"
+        if lead.simulation:
+            yield f"- {prose(wording.simulation_line(lead.simulation))}"
         if 0 < len(lead.command) <= _LONGEST_COMMAND:
             yield from ("", *fenced(lead.command, "sh"))
     if rest := found[_CAUSES:]:

@@ -56,6 +56,7 @@ class Display(ABC):
     def __exit__(self, *error: object) -> None:
         if self._live:
             self._live.stop()
+            self._live = None  # so that later notes are printed
 
     def _print(self, text: Text) -> None:
         # rich exits on a closed pipe, as after `| head`. That would end a device's thread.

@@ -10,7 +10,7 @@ from harness.reports import causes, error_map, wording
 from harness.reports.causes import Cause
 from harness.reports.text import cut, duration, excerpt, listed, one_line, plural, printable
 from harness.reports.verdict import GateVerdict, Statement
-from harness.results import Finding, Result, Run, Status
+from harness.results import Finding, Result, Run, Simulation, Status
 
 _FULL_CAUSES, _GATE_CAUSES, _BRIEF_CAUSES, _EVENTS, _ITEMS = 5, 3, 20, 10, 5
 _HEADLINE_STYLES = {"passed": "bold green", "known": "bold cyan", "bad": "bold red"}
@@ -61,7 +61,14 @@ def print_verdict(verdict: GateVerdict, console: Console) -> None:
 
 def closing_lines(run: Run) -> list[str]:
     """The summary without the failures, for pytest, which shows those itself."""
-    return [line.text.plain for line in _closing(run)]
+    # The cases were simulated after pytest had taken their failures.
+    simulated = [(case.id, case.simulation) for case in run.cases if case.simulation]
+    lines = []
+    for id, simulation in simulated[:_BRIEF_CAUSES]:
+        lines += [say(id), *_simulation(simulation, indent=2, findings=3, detail=14)]
+    if unlisted := len(simulated[_BRIEF_CAUSES:]):
+        lines.append(say(f"… and {plural(unlisted, 'more case')}; --report DIR keeps them all"))
+    return [line.margin + line.text.plain for line in (*lines, *_closing(run))]
 
 
 def failure_text(result: Result) -> str:
@@ -158,10 +165,9 @@ def failure_lines(result: Result, indent: int, findings: int, detail: int) -> It
     outcome = one_line(f"{result.status}{where}")
     title = Text.assemble((one_line(result.id), "cyan"), " ", (outcome, "dim"))
     yield Line(title, indent, prose=False)
-    for finding in result.findings[:findings]:
-        yield from _finding(finding, indent, detail)
-    if len(result.findings) > findings:
-        yield say(f"… and {plural(len(result.findings) - findings, 'more finding')}", "dim", indent)
+    yield from _findings(result.findings, indent, findings, detail)
+    if result.simulation:
+        yield from _simulation(result.simulation, indent, findings, detail)
     if result.reason:
         yield say(result.reason, "", indent, "reason")
     if len(result.attempts) > 1:
@@ -172,6 +178,18 @@ def failure_lines(result: Result, indent: int, findings: int, detail: int) -> It
     yield from _block(excerpt(result.output, detail), indent, "output")
     if result.command:
         yield Line(Text(printable(result.command), "bold"), indent, "repeat", prose=False)
+
+
+def _simulation(simulation: Simulation, indent: int, findings: int, detail: int) -> Iterator[Line]:
+    yield say(wording.SIMULATIONS[simulation.outcome], "yellow", indent)
+    yield from _findings(simulation.findings, indent + 2, findings, detail)
+
+
+def _findings(findings: Sequence[Finding], indent: int, most: int, detail: int) -> Iterator[Line]:
+    for finding in findings[:most]:
+        yield from _finding(finding, indent, detail)
+    if len(findings) > most:
+        yield say(f"… and {plural(len(findings) - most, 'more finding')}", "dim", indent)
 
 
 def _finding(finding: Finding, indent: int, detail: int) -> Iterator[Line]:

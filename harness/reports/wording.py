@@ -5,7 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.reports.text import duration, listed, one_line, plural
-from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Status
+from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Simulation, Status
+
+SIMULATIONS = {
+    "passed": "The simulator passes this case. Suspect the NPU, bisheng, pto-isa or the simulator.",
+    "failed": "The simulator fails this case too. These findings are simulated:",
+    "not-run": "The simulator cannot run this case:",
+}
 
 
 def is_simulated(run: Run) -> bool:
@@ -129,6 +135,12 @@ def filters(provenance: Provenance) -> str:
     given = (("-k", provenance.keyword), ("-m", provenance.tags))
     expressions = [f"{flag} {shlex.quote(words)}" for flag, words in given if words]
     return listed([*expressions, *provenance.narrowed], 20)
+
+
+def simulation_line(simulation: Simulation) -> str:
+    """With the first finding only."""
+    first = [f"{finding.kind}: {finding.message}" for finding in simulation.findings[:1]]
+    return " ".join([SIMULATIONS[simulation.outcome], *first])
 
 
 def event_line(event: DeviceEvent) -> str:

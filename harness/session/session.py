@@ -14,11 +14,13 @@ from msgspec.structs import replace
 from harness.catalog.listing import CaseInfo
 from harness.execute.verdict import not_run, result_of
 from harness.fleet.fleet import Fleet
+from harness.reports.text import plural
 from harness.results import DeviceInfo, Result, Run, Status
 from harness.session.collector import Collector
 from harness.session.options import Options
 from harness.session.records import RunRecords
 from harness.session.run_identity import RunIdentity
+from harness.session.simulating import failed_on_a_card, simulate
 from harness.session.tasks import open_fleet, task_for
 from harness.session.watcher import Unwatched, Watcher
 
@@ -104,6 +106,8 @@ class Session:
         self.collector.close()
         results = tuple(each.result(stopped or problem) for each in self._submitted.values())
         provenance, edited = self._identity.conclude()
+        if fleet is not None and not fleet.simulated and not stopped.endswith("interrupted"):
+            results = self._with_simulations(results, fleet.specs[0].arch)
         if self._records is None:
             self._identity.log.remove()
         else:
@@ -123,6 +127,17 @@ class Session:
             problem = problem or fleet.problem
             run = self._with_devices(run, fleet)
         return replace(run, problem=problem or edited or _emptiness(results, stopped))
+
+    def _with_simulations(self, results: Sequence[Result], arch: str) -> tuple[Result, ...]:
+        """Only after the fleet has closed, so that no card is held meanwhile."""
+        workspace = replace(self.collector.workspace, read_log=None)
+        failed = [self._submitted[each.id].case for each in results if failed_on_a_card(each)]
+        if not failed:
+            return tuple(results)
+        self._watcher.note(f"simulating {plural(len(failed), 'failed case')}; Ctrl-C skips this")
+        tasks = [task_for(case, workspace, self.options, locate=True) for case in failed]
+        found = simulate(tasks, arch)
+        return tuple(replace(each, simulation=found.get(each.id)) for each in results)
 
     def _with_devices(self, run: Run, fleet: Fleet) -> Run:
         devices = {device.name: device for device in fleet.devices}

@@ -212,6 +212,7 @@ def test_a_worker_without_a_lock_sees_no_card(rig):
 )
 def test_a_bad_kernel_costs_its_worker_and_not_the_card(rig, name, status, kind, words):
     before = rig.worker
+    # The runtime's own timeout ends "hangs", although it is rounded up from 1 s to 4.29 s.
     report = rig.run(name, seconds=1 if "hang" in name else 60)
     assert (report.result.status, report.card_failed, report.disturbed) == (status, False, False)
     assert said(report.result)[0][0] == kind

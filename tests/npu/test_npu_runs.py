@@ -101,7 +101,7 @@ def test_the_doctor_tests_each_granted_card(project, make_box):
     box = make_box([4, 5, 6])
     box.spoil(6, "dead")
     project.env["PTO_HARNESS_LOCKS"] = str(project.root / "locks\a")
-    outcome = project.command("doctor", "--device=1-2")
+    outcome = project.command("doctor", "--device=1-2", "--sample=0")
     assert r"locks\x07" in outcome.text
     lines = {" ".join(line.split()[:2]): line for line in outcome.text.splitlines()}
     assert outcome.code == 1

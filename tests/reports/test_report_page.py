@@ -6,13 +6,14 @@ from datetime import date
 
 import pytest
 from made_results import case, hostile, run, tails
+from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 from harness.gate.policy import Policy
 from harness.gate.rules import judge
 from harness.reports import html
 from harness.reports.verdict import ResultsFile
-from harness.results import DeviceEvent
+from harness.results import DeviceEvent, Finding, Simulation
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -45,6 +46,16 @@ def show(browser, tmp_path):
     yield open_page
     context.close()
     assert trouble == []
+
+
+def test_simulated_findings_are_set_apart_from_the_cards(show):
+    race = Finding(kind="race", message="<b>MTE2</b> and V")
+    failure = replace(
+        case("a", "failed"), simulation=Simulation(outcome="failed", findings=(race,))
+    )
+    simulation = show(html.of_run(run(failure))).locator(".cause .simulation")
+    expect(simulation).to_contain_text("These findings are simulated")
+    expect(simulation.locator(".finding")).to_have_text("race: <b>MTE2</b> and V")
 
 
 def test_a_failure_has_its_map_grid_and_command(show):

@@ -28,6 +28,12 @@ function findingView(finding) {
     finding.map && heatMap(finding.map, finding.buffer));
 }
 
+function simulationView({ outcome, findings }) {
+  return el("div", { class: "simulation" },
+    el("p", { class: "caution" }, data.simulations[outcome]),
+    findings.map(findingView));
+}
+
 async function detailView(one) {
   const record = await recordOf(one);
   const tries = record.attempts.map((attempt) => `${attempt.status} on ${attempt.device}`);
@@ -40,6 +46,7 @@ async function detailView(one) {
         record.tolerance && `tolerance ${record.tolerance}`,
         !recorded && record.golden_origin && `golden: ${record.golden_origin}`, one.tags.join(", ")))),
     record.findings.map(findingView),
+    record.simulation && simulationView(record.simulation),
     el("dl", {},
       field("Gate", one.remark),
       field("Reason", record.reason),
