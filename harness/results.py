@@ -92,6 +92,7 @@ class Simulation(Struct, frozen=True, kw_only=True):
 
     outcome: Literal["passed", "failed", "not-run"]
     findings: tuple[Finding, ...] = ()  # why it failed, or why it was not run
+    level: str = ""  # "micro" or "tile"; empty if it was not run
 
 
 class Result(Struct, frozen=True, kw_only=True):

@@ -56,6 +56,7 @@ def _outcome(result: Result) -> str:
 def _side(result: Result) -> dict[str, Any]:
     return {
         "status": result.status,
+        "level": result.level,
         "findings": msgspec.to_builtins([replace(each, map=None) for each in result.findings]),
         "outputs": result.outputs,
     }

@@ -181,7 +181,7 @@ def failure_lines(result: Result, indent: int, findings: int, detail: int) -> It
 
 
 def _simulation(simulation: Simulation, indent: int, findings: int, detail: int) -> Iterator[Line]:
-    yield say(wording.SIMULATIONS[simulation.outcome], "yellow", indent)
+    yield say(wording.simulation_title(simulation), "yellow", indent)
     yield from _findings(simulation.findings, indent + 2, findings, detail)
 
 

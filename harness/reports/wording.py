@@ -8,8 +8,8 @@ from harness.reports.text import duration, listed, one_line, plural
 from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Simulation, Status
 
 SIMULATIONS = {
-    "passed": "The simulator passes this case. Suspect the NPU, bisheng, pto-isa or the simulator.",
-    "failed": "The simulator fails this case too. These findings are simulated:",
+    "passed": "The simulator passes this case{at}. Suspect the NPU, the build or the simulator.",
+    "failed": "The simulator fails this case too{at}. These findings are simulated:",
     "not-run": "The simulator cannot run this case:",
 }
 
@@ -137,10 +137,15 @@ def filters(provenance: Provenance) -> str:
     return listed([*expressions, *provenance.narrowed], 20)
 
 
+def simulation_title(simulation: Simulation) -> str:
+    at = f", at the {one_line(simulation.level, 20)} level" if simulation.level else ""
+    return SIMULATIONS[simulation.outcome].format(at=at)
+
+
 def simulation_line(simulation: Simulation) -> str:
     """With the first finding only."""
     first = [f"{finding.kind}: {finding.message}" for finding in simulation.findings[:1]]
-    return " ".join([SIMULATIONS[simulation.outcome], *first])
+    return " ".join([simulation_title(simulation), *first])
 
 
 def event_line(event: DeviceEvent) -> str:

@@ -86,9 +86,11 @@ def test_each_kernel_is_built_for_its_core_or_refused(project, make_box):
         @case
         def no_kind(): return adding(kernel=add(target="a3", backend="emitc"))
     """)
-    outcome = project.run("--live", "--compile-only", device="auto")
-    refused = {name for name, status in outcome.statuses.items() if status == "compile-error"}
-    assert refused == {"file[name:no_kind]", "no_kind", "traced[kind:cube]"}, outcome.text
+    outcome = project.run("--live", device="auto")
+    refused = dict.fromkeys(["file[name:no_kind]", "no_kind", "traced[kind:cube]"], "compile-error")
+    built = ["file[name:vector]", "file[name:section]", "file[name:pair]", "traced[kind:vector]"]
+    assert outcome.statuses == refused | dict.fromkeys(built, "passed"), outcome.text
+    assert {event["card"] for event in box.events("open", "launch")} == {2}
     for name in ("file[name:no_kind]", "no_kind"):
         [finding] = outcome.cases[name]["findings"]
         assert "has no kernel_kind" in finding["message"]

@@ -30,7 +30,7 @@ def function(): return adding(kernel=lambda x, y, rows: y.copy_(x))
 """
 
 
-@pytest.mark.parametrize("arch", ["a5"])
+@pytest.mark.parametrize("arch", ["a5", "a3"])
 def test_what_fails_on_a_card_is_also_simulated(project, make_box, arch):
     box = make_box([0], arch)
     project.env["BISHENG_FLAGS"] = "--miscompile=s/3.000000e/4.000000e/"
@@ -54,9 +54,10 @@ def test_what_fails_on_a_card_is_also_simulated(project, make_box, arch):
     assert "op" not in seen
     assert simulated["op"].startswith("pto.")
 
+    level = "micro" if arch == "a5" else "tile"
     views = [(project.report / name).read_text() for name in ("junit.xml", "summary.md")]
     for text in (outcome.text, *views):
-        assert "These findings are simulated" in text
+        assert f"at the {level} level. These findings are simulated" in text
         assert "The simulator passes this case" in text
         assert "the kernel is a Python function" in text
 
@@ -87,7 +88,7 @@ def test_the_card_is_free_meanwhile_and_ctrl_c_skips_only_the_simulations(
 
 
 def test_the_doctor_lists_where_a_card_and_the_simulator_disagree(project, make_box):
-    make_box([0], "a5")
+    make_box([0], "a3")
     # Of the kernels after the self-test's, none stores anything.
     project.env["BISHENG_FLAGS"] = "--miscompile=/@add_one/,$!{/pto.tstore/d;/pto.mte_ub_gm/d}"
     outcome = project.command("doctor", "--sample=3")

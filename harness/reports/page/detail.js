@@ -28,9 +28,10 @@ function findingView(finding) {
     finding.map && heatMap(finding.map, finding.buffer));
 }
 
-function simulationView({ outcome, findings }) {
+function simulationView({ outcome, findings, level }) {
+  const title = data.simulations[outcome].replace("{at}", () => level && `, at the ${level} level`);
   return el("div", { class: "simulation" },
-    el("p", { class: "caution" }, data.simulations[outcome]),
+    el("p", { class: "caution" }, title),
     findings.map(findingView));
 }
 
