@@ -1,11 +1,13 @@
 """Every pair of types that `tile.cvt` converts, in each way of rounding, and past the range."""
 
+from functools import partial
+
 import numpy as np
 
 from cases._data import block, is_float, limits, numpy_type, values
 from cases._matrices import needs_a5
 from cases._ops import Source, apply, result
-from harness import case
+from harness import case, skip
 
 TAGS = ["conversion"]
 TARGETS = {
@@ -64,13 +66,14 @@ def numbers(rng, shape, source, target, scale=1):
     return (np.abs(x) if low == 0 else x).clip(0.98 * low, 0.98 * high).astype(numpy_type(source))
 
 
-def converted(x, source, target, mode):
+def converted(x, source, target, mode, saturating):
     x, step = x.astype(np.float64), 1.0
     if is_float(target) and source != target:  # float32 to float32 rounds to whole numbers
         exponent = np.maximum(np.frexp(x)[1] - 1, limits(target).minexp)
         step = np.ldexp(1.0, exponent - limits(target).nmant)
     rounded = ROUNDINGS[mode](x / step) * step
-    rounded = rounded if (source, target) in WRAPPING else rounded.clip(*span(target))
+    if saturating or (source, target) not in WRAPPING:
+        rounded = rounded.clip(*span(target))
     if is_float(target):
         return rounded
     return np.where(rounded < 2.0**63, rounded.astype(np.int64), limits("int64").max)
@@ -94,7 +97,8 @@ def launch(rng, arch, pair, form, mode="RINT", scale=1, **options):
     x = numbers(rng, shape_of(pair, form), *pair, scale)
     if scale > 1 and pair[0] != "int64":
         x[0, :2] = limits(pair[0]).min, limits(pair[0]).max
-    return convert(arch, x, pair, form, lambda: converted(x, *pair, mode), rmode=mode, **options)
+    reference = partial(converted, x, *pair, mode, options.get("sat_mode") == "ON")
+    return convert(arch, x, pair, form, reference, rmode=mode, **options)
 
 
 @case(params={"pair": PAIRS, "form": ["dynamic", "short", "flat"]}, tags=TAGS)
@@ -145,14 +149,16 @@ def directed_rounding_to_float16(rng, arch, mode):
 
 @case(params={"pair": [p for p in PAIRS if overflows(*p)], "form": ["dynamic", "flat"]}, tags=TAGS)
 def past_the_range(rng, arch, pair, form):
-    needs_a5(arch, "conversions that overflow as a5's do")
-    options = {"sat_mode": "ON"} if pair == ("float32", "int16") else {}
+    if is_float(pair[1]):
+        needs_a5(arch, "saturation of floats")
+    options = {"sat_mode": "ON"} if arch == "a3" or pair == ("float32", "int16") else {}
     return launch(rng, arch, pair, form, scale=4, **options)
 
 
 @case(params={"form": ["dynamic", "flat"]}, tags=TAGS)
 def without_saturation(rng, arch, form):
-    needs_a5(arch, "conversions that overflow as a5's do")
+    if arch == "a3":
+        skip("on a3 it needs a tmp tile, which PTODSL cannot give it")
     pair = "float32", "int16"
     x = rng.randint(-(2**20), 2**20, shape_of(pair, form)).astype("float32")
     return convert(arch, x, pair, form, lambda: x.astype("int64"), rmode="RINT", sat_mode="OFF")

@@ -55,7 +55,7 @@ def whole_bytes_on_a3(op, a, b, mode, form):
     if not size:
         skip("a3 does not define the spare bits of a mask")
     if not is_float(a.dtype) and (a.dtype, mode) != ("int32", "eq"):
-        skip(f"a3 has no {op} of {a.dtype} by {mode}")
+        skip(f"a3 has no exact {op} of {a.dtype} by {mode}")
     mask = result((rows, size), "uint8", shape=(rows + 1, 128))
     options = {"cmp_mode": mode, "form": form, "room": ROOM, "alike": True}
     return apply("a3", op, a, b, mask, reference=lambda: packed(MODES[mode](a, b)), **options)
