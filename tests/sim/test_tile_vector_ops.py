@@ -375,3 +375,52 @@ def test_mx_quantisation_shares_an_exponent_among_32(algorithm, exponents):
     scaled = (x / np.repeat(2.0 ** (np.array(exponents) - 127), 32)).clip(-448, 448)
     assert defined(tiles["e"]) == [exponents * 16]
     assert defined(tiles["y"]) == scaled.astype(ml_dtypes.float8_e4m3fn).view(np.int8).tolist()
+
+
+def test_mx_groups_may_run_down_the_columns():
+    sizes = np.repeat([1, 4], 32)[:, None] * 2.0 ** (np.arange(64) % 3)
+    x = (sizes * np.tile([6, -1.5], 32)[:, None]).astype(ml_dtypes.bfloat16)
+    pairs = "!pto.tile_buf<vec, 64x32x!pto.f4E2M1x2>"
+    tiles = run_ops(
+        f"""
+        %codes = pto.alloc_tile addr = %y.at : {pairs}
+        pto.tquant.mx ins(%x : $x) outs(%codes, %e, %max, %scale : {pairs}, $e, $max, $scale)
+          {{quant_type = #pto<quant_type MXFP4_E2M1>, grpAxis = #pto<mx_group_axis axis0>,
+            interleave = true}}
+        pto.tcvt ins(%codes : {pairs}) outs(%back : $back)
+        """,
+        "a5",
+        x=Ub(x),
+        y=filled(64, 32, np.uint8),
+        e=filled(1, 128, np.uint8),
+        max=filled(2, 64, x.dtype),
+        scale=filled(2, 64, x.dtype),
+        back=filled(64, 64, x.dtype),
+    )
+    assert defined(tiles["e"][0, :6]) == [127, 129, 128, 130, 129, 131]
+    assert defined(tiles["y"][:2, 0]) == [0x77, 0xBB]
+    assert defined(tiles["back"]) == (x / sizes).tolist()
+
+
+def test_a5_moves_rows_and_exponents_into_fractals():
+    x, exponents = counting(16, 16), counting(1, 64, np.uint8)
+    nz = "!pto.tile_buf<vec, 16x16xf32, blayout=col_major, slayout=row_major>"
+    zz = "!pto.tile_buf<vec, 16x4xui8, slayout=row_major, fractal=32>"
+    tiles = run_ops(
+        f"""
+        %nz = pto.alloc_tile addr = %y.at : {nz}
+        %zz = pto.alloc_tile addr = %z.at : {zz}
+        pto.tmov ins(%x : $x) outs(%nz : {nz})
+        pto.tmov ins(%e : $e, %tmp : $tmp) outs(%zz : {zz})
+        """,
+        "a5",
+        x=Ub(x),
+        e=Ub(exponents),
+        y=filled(32, 8),
+        z=filled(2, 32, np.uint8),
+        tmp=filled(1, 96, np.uint8),
+    )
+    assert defined(tiles["y"]) == np.vstack(np.hsplit(x, 2)).tolist()
+    assert defined(tiles["z"]) == [
+        p.ravel().tolist() for p in np.hsplit(exponents.reshape(16, 4), 2)
+    ]
