@@ -66,6 +66,10 @@ def compile_units(
                 flags = ["--pto-backend=vpto", "--emit-vpto"]
             elif form == TILE_OPS:
                 flags = [f"--pto-backend={source.backend}", "--emit-pto-ir"]
+                if (
+                    source.backend == "vpto"
+                ):  # for a unit with no tile op, which ptoas lowers anyway
+                    flags.append("--emit-vpto")
             else:
                 flags = [f"--pto-backend={form}"]
             if locations:

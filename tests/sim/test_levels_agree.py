@@ -8,8 +8,9 @@ SAMPLE = [
     ("broadcasts", "", 5),
     ("conversions", "", 5),
     ("reductions", "", 5),
-    ("selection", "", 4),
-    ("movement", "", 5),
+    ("selection", "select", 4),
+    ("movement", "gather", 4),
+    ("sorting", "", 2),
     ("tails", "", 4),
     ("pipelines", "", 3),
     ("models", "", 2),
@@ -34,6 +35,10 @@ def test_what_passes_at_the_micro_level_passes_at_the_tile_level(sample, monkeyp
         monkeypatch.setenv("PTO_HARNESS_LEVEL", "tile")
         tile = run(case)
         assert (micro.level, tile.level) == ("micro", "tile")
-        assert (tile.status, tile.findings) == ("passed", ()), case.id
+        # The largest float is infinity for pto-isa, and a finite number for the a5 templates.
+        pads_floats = case.params.get("pad") in ("Max", "Min") and "float" in case.params["dtype"]
+        expected = ["mismatch"] if pads_floats else []
+        assert [each.kind for each in tile.findings] == expected, case.id
+        assert tile.status == ("failed" if expected else "passed")
         compared += 1
     assert compared >= 40

@@ -79,7 +79,7 @@ def dependent_ops(rows, valid_cols=64, second_from=0):
         places = 0, 16384, 16384 + second_from, 49152
         a, written, read, c = (pto.alloc_tile(**shape, addr=place) for place in places)
         pto.tile.adds(a, 1.0, written)
-        pto.tile.adds(read if second_from else written, 1.0, c)
+        pto.tile.add(a, read if second_from else written, c)
         pto.tile.adds(c, 1.0, c)
         pto.tile.adds(c, 1.0, c)
 

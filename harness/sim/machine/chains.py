@@ -4,10 +4,13 @@ An op writes a long run of bytes, and a later op reads that run from its start. 
 stays behind the writer. ptoas counts on this, and leaves the barrier out (CanPrunePipeVBarrier).
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 
-from harness.sim.machine.layout import Footprint
+from harness.sim.machine.layout import Footprint, Layout, extent
 from harness.sim.machine.pipes import Pipe
+
+Range = tuple[int, int]
 
 
 class Chains:
@@ -15,24 +18,42 @@ class Chains:
 
     def __init__(self) -> None:
         self._step: tuple[Pipe, int] | None = None
-        self._runs: dict[int, list[tuple[int, int]]] = {}
+        self._runs: dict[int, list[Range]] = {}
 
-    def note(self, pipe: Pipe, stamp: int, written: Footprint, read_from: int, least: int) -> None:
-        """The current step reads what the step with `stamp` wrote."""
-        low, high = written.hull()
-        if low == read_from and high - low >= least and _has_no_gap(written):
-            self._of(pipe).setdefault(stamp, []).append((low, high))
+    def note(self, pipe: Pipe, stamp: int, written: Footprint, read: Footprint, least: int) -> None:
+        """The current step reads bytes that the step with `stamp` wrote."""
+        starts = {low for low, _ in _ranges(read)}
+        for low, high in _ranges(written):
+            if low in starts and high - low >= least and _has_no_gap(written.layout):
+                self._runs_of(pipe, stamp).append((low, high))
 
-    def follows(self, pipe: Pipe, stamp: int, low: int, high: int) -> bool:
-        """Whether the current step comes after the step with `stamp` on all these bytes."""
-        return any(start <= low and high <= end for start, end in self._of(pipe).get(stamp, ()))
+    def follows(self, pipe: Pipe, stamp: int, old: Footprint, new: Footprint) -> bool:
+        """Whether the current step comes after the step with `stamp` wherever these two meet."""
+        runs = self._runs_of(pipe, stamp)
+        return all(
+            any(start <= low and high <= end for start, end in runs)
+            for low, high in _overlaps(old, new)
+        )
 
-    def _of(self, pipe: Pipe) -> dict[int, list[tuple[int, int]]]:
+    def _runs_of(self, pipe: Pipe, stamp: int) -> list[Range]:
         if self._step != (pipe, pipe.stamp):
             self._step, self._runs = (pipe, pipe.stamp), {}
-        return self._runs
+        return self._runs.setdefault(stamp, [])
+
+
+def _ranges(footprint: Footprint) -> list[Range]:
+    """Operands of one shape share a footprint, with an address for each."""
+    low, high = extent(footprint.layout)
+    return [(address + low, address + high) for address in footprint.addresses]
+
+
+def _overlaps(first: Footprint, second: Footprint) -> Iterator[Range]:
+    for low, high in _ranges(first):
+        for other_low, other_high in _ranges(second):
+            if low < other_high and other_low < high:
+                yield max(low, other_low), min(high, other_high)
 
 
 @lru_cache(maxsize=1024)
-def _has_no_gap(footprint: Footprint) -> bool:
-    return bool(footprint.covered(*footprint.hull()).all())
+def _has_no_gap(layout: Layout) -> bool:
+    return bool(Footprint(layout, (0,)).covered(*extent(layout)).all())

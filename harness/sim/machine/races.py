@@ -162,8 +162,8 @@ class Races:
         if least is None:
             return False
         if new.mode == "reads":
-            self._chains.note(pipe, stamp, old.footprint, new.low, least)
-        return self._chains.follows(pipe, stamp, max(new.low, old.low), min(new.high, old.high))
+            self._chains.note(pipe, stamp, old.footprint, new.footprint, least)
+        return self._chains.follows(pipe, stamp, old.footprint, new.footprint)
 
     def _compare(
         self, memory: Memory, pipe: Pipe, new: PipeAccess, other: Pipe, old: PipeAccess
