@@ -73,8 +73,15 @@ def test_a_file_gets_its_back_end_and_flags(tmp_path, text, mode, backend, flags
     assert (read.backend, " ".join(read.flags)) == (backend, f"--pto-arch={flags}")
 
 
-def test_each_kernel_is_built_for_its_core_or_refused(project, make_box):
+def with_old_torch_npu(box):
+    library = box.folder / "libascendcl.so"
+    build = ["g++", "-shared", "-fPIC", f"-Wl,-soname,{library.name}", "-o", library]
+    subprocess.run([*build, "-x", "c", VENDOR / "cann/ascendcl.c"], check=True)
+
+
+def test_a_first_run_builds_each_kernel_for_its_core_or_refuses_it(project, make_box):
     box = make_box(range(4), "a3")
+    with_old_torch_npu(box)
     project.env["TILE_FWK_DEVICE_ID"] = "2"
     for name, text in FILES.items():
         project.write(f"{name}.pto", text)
@@ -85,11 +92,20 @@ def test_each_kernel_is_built_for_its_core_or_refused(project, make_box):
         def traced(kind): return adding(kernel=add(target="a3", backend="emitc", kernel_kind=kind))
         @case
         def no_kind(): return adding(kernel=add(target="a3", backend="emitc"))
+
+        def sees_its_limit(x, y, rows):
+            from torch_npu import card, npu
+            assert not hasattr(npu, "set_op_timeout_ms")
+            assert 100 <= card.context.timeout < 105
+            y.copy_(x + 1)
+
+        @case(timeout=100)
+        def limited(): return adding(kernel=sees_its_limit)
     """)
     outcome = project.run("--live", device="auto")
     refused = dict.fromkeys(["file[name:no_kind]", "no_kind", "traced[kind:cube]"], "compile-error")
     built = ["file[name:vector]", "file[name:section]", "file[name:pair]", "traced[kind:vector]"]
-    assert outcome.statuses == refused | dict.fromkeys(built, "passed"), outcome.text
+    assert outcome.statuses == refused | dict.fromkeys([*built, "limited"], "passed"), outcome.text
     assert {event["card"] for event in box.events("open", "launch")} == {2}
     for name in ("file[name:no_kind]", "no_kind"):
         [finding] = outcome.cases[name]["findings"]
@@ -98,25 +114,6 @@ def test_each_kernel_is_built_for_its_core_or_refused(project, make_box):
     assert "'TADDS' does not support the given target" in outcome.message("traced[kind:cube]")
     cores = [event["cpp"].split("dav-c220")[1].split(" ")[0] for event in box.events("compile")]
     assert sorted(cores) == ["", "", "-cube", "-vec", "-vec"]
-
-
-def test_the_op_timeout_is_set_through_cann_if_torch_npu_cannot(project, make_box):
-    box = make_box([0])
-    library = box.folder / "libascendcl.so"
-    build = ["g++", "-shared", "-fPIC", f"-Wl,-soname,{library.name}", "-o", library]
-    subprocess.run([*build, "-x", "c", VENDOR / "cann/ascendcl.c"], check=True)
-    project.cases("""
-        def kernel(x, y, rows):
-            from torch_npu import card, npu
-            assert not hasattr(npu, "set_op_timeout_ms")
-            assert 6.5 <= card.context.timeout < 10
-            y.copy_(x + 1)
-
-        @case(timeout=6.5)
-        def limited(): return adding(kernel=kernel)
-    """)
-    outcome = project.run("--live", device="0")
-    assert outcome.statuses == {"limited": "passed"}, outcome.text
 
 
 GLIBC = "ImportError: /lib64/libc.so.6: version `GLIBC_2.34' not found (required by x.so)"

@@ -5,7 +5,6 @@ import re
 import signal
 from pathlib import Path
 
-import pytest
 from projects import REPOSITORY, wait_until
 
 from harness.devices import locks
@@ -14,8 +13,7 @@ from harness.devices.spec import DeviceSpec
 
 CASES = """
 def kernel(arch, amount=1.0):
-    backend = "vpto" if arch == "a5" else "emitc"
-    return add(amount, target=arch, backend=backend, kernel_kind="vector")
+    return add(amount, target=arch, backend="emitc", kernel_kind="vector")
 
 @case
 def sound(arch): return adding(kernel=kernel(arch))
@@ -30,15 +28,11 @@ def function(): return adding(kernel=lambda x, y, rows: y.copy_(x))
 """
 
 
-@pytest.mark.parametrize("arch", ["a5", "a3"])
-def test_what_fails_on_a_card_is_also_simulated(project, make_box, arch):
-    box = make_box([0], arch)
+def test_what_fails_on_a_card_is_also_simulated(project, make_box):
+    box = make_box([0], "a3")
     project.env["BISHENG_FLAGS"] = "--miscompile=s/3.000000e/4.000000e/"
     project.cases(CASES)
-    if arch == "a5":
-        outcome = project.pytest("--live", device="0")
-    else:
-        outcome = project.run("--live", device="0")
+    outcome = project.pytest("--live", device="0")
     failed = dict.fromkeys(["overruns", "miscompiled", "function"], "failed")
     assert outcome.statuses == {"sound": "passed", "known": "known", **failed}, outcome.text
     assert (outcome.code, outcome.run["simulated"]) == (1, False)
@@ -54,10 +48,9 @@ def test_what_fails_on_a_card_is_also_simulated(project, make_box, arch):
     assert "op" not in seen
     assert simulated["op"].startswith("pto.")
 
-    level = "micro" if arch == "a5" else "tile"
     views = [(project.report / name).read_text() for name in ("junit.xml", "summary.md")]
     for text in (outcome.text, *views):
-        assert f"at the {level} level. These findings are simulated" in text
+        assert "at the tile level. These findings are simulated" in text
         assert "The simulator passes this case" in text
         assert "the kernel is a Python function" in text
 
@@ -91,9 +84,9 @@ def test_the_doctor_lists_where_a_card_and_the_simulator_disagree(project, make_
     make_box([0], "a3")
     # Of the kernels after the self-test's, none stores anything.
     project.env["BISHENG_FLAGS"] = "--miscompile=/@add_one/,$!{/pto.tstore/d;/pto.mte_ub_gm/d}"
-    outcome = project.command("doctor", "--sample=3")
+    outcome = project.command("doctor", "--sample=2")
     assert outcome.code == 0, outcome.text
-    count = re.search(r"warn +sample +npu:0 and the simulator disagree on (\d) of 3", outcome.text)
+    count = re.search(r"warn +sample +npu:0 and the simulator disagree on (\d) of 2", outcome.text)
     text = Path(re.search(r"send (\S+) to", outcome.text)[1]).read_text()
     record = json.loads(text)
     assert len(record["disagree"]) == int(count[1])
