@@ -16,8 +16,6 @@ import numpy as np
 
 from harness.catalog.arrays import as_array, is_tensor
 
-_KERNEL_OPTIONS = ("target_arch", "backend", "mode", "insert_sync", "ptoas_flags", "source_file")
-
 
 def label(value: object, root: Path) -> str:
     """The same in every process and checkout, and wherever the value stands in its list."""
@@ -86,13 +84,11 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, FunctionType):
         name = _lambda_text(value.__code__) if value.__name__ == "<lambda>" else value.__name__
         return [name, value.__defaults__, value.__kwdefaults__, _captured(value)]
-    # A PTODSL kernel also holds caches, which change as it is used.
-    if type(value).__module__ == "ptodsl._jit":
-        return [value._compiler._callback, _options(value._compiler)]
-    if type(value).__module__ == "ptodsl._kernel_compilation":
-        identity = value._specialization_key.kernel_identity  # an address, then what it captured
-        captured = identity[1:] if isinstance(identity, tuple) else ()
-        return [value._py_name, captured, value._constexpr_bindings, _options(value)]
+    if type(value).__module__.startswith("ptodsl."):
+        from harness.compiler import internals, source  # they load ptoas
+
+        if source.is_ptodsl_kernel(value):
+            return internals.kernel_definition(value)
     try:
         recipe = value.__reduce_ex__(4)  # what pickle would keep
     except Exception:
@@ -101,10 +97,6 @@ def _parts(value: Any) -> list[Any]:
         return [recipe]
     # Without the function that builds it, whose name differs between versions of Python.
     return [*recipe[1:3], *(list(items) for items in recipe[3:5] if items is not None)]
-
-
-def _options(kernel: Any) -> list[Any]:
-    return [getattr(kernel._module_spec, name, None) for name in _KERNEL_OPTIONS]
 
 
 def _captured(function: FunctionType) -> list[Any]:

@@ -46,8 +46,8 @@ class PtoFile:
     """A kernel in a `.pto` file, at a path from the project's root or the case file's folder.
 
     `mode` is PTODSL's: "auto" has ptoas place tiles and insert sync, "explicit" does neither.
-    The default is "auto" if the file allocates a tile without an address. Or give `flags`, which
-    are then all that ptoas is told.
+    The default is "auto" if a tile has no address. If all have one, sync is inserted only if the
+    file has none. Or give `flags`, which are then all that ptoas is told.
     """
 
     path: str | os.PathLike[str]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-import harness
+from harness.catalog.shipped import catalog_root
 from harness.cli._options import path_type
 from harness.errors import UsageError
 
@@ -24,8 +24,7 @@ def command(folder: Path) -> None:
     """Write the shipped catalog out as a project. Nothing in DIR is overwritten."""
     if taken := [name for name in (*_FOLDERS, *_FILES) if (folder / name).exists()]:
         raise UsageError(f"{folder} already has {', '.join(taken)}; name a new folder")
-    package = Path(harness.__file__).parent
-    shipped = package / "shipped" if (package / "shipped").is_dir() else package.parent  # editable
+    shipped = catalog_root()
     try:
         for name in _FOLDERS:
             shutil.copytree(

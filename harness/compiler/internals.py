@@ -18,6 +18,7 @@ from ptoas.mlir import ir
 from harness.errors import CannotJudgeError
 from harness.results import DEFAULT_ARCH
 
+_KERNEL_OPTIONS = ("target_arch", "backend", "mode", "insert_sync", "ptoas_flags", "source_file")
 _PARSER_ARCHS = {"a2": 1, "a3": 1, "a5": 2}  # mlir::pto::PTOParserTargetArch; 0 is none
 
 
@@ -104,6 +105,24 @@ def trace_again(compiled: Any) -> Any:
     return module
 
 
+def kernel_definition(kernel: Any) -> list[Any]:
+    """What tells one kernel from another, without the caches that change as it is used."""
+
+    def private(owner: object, name: str) -> Any:
+        return _attribute(owner, name, "name a kernel that is a parameter of a case")
+
+    def options(owner: object) -> list[Any]:
+        return [getattr(module_spec(owner), name, None) for name in _KERNEL_OPTIONS]
+
+    if isinstance(kernel, kernel_class.value):
+        compiler = private(kernel, "_compiler")
+        return [private(compiler, "_callback"), options(compiler)]
+    identity = private(kernel, "_specialization_key").kernel_identity
+    captured = identity[1:] if isinstance(identity, tuple) else ()  # after an address
+    bindings = private(kernel, "_constexpr_bindings")
+    return [private(kernel, "_py_name"), captured, bindings, options(kernel)]
+
+
 def run_ptoas(arguments: Sequence[str]) -> int:
     return int(launch(arguments, wrapper=Path(sys.executable).with_name("ptoas")))
 
@@ -142,9 +161,11 @@ def missing_parts() -> Iterator[MissingPartError]:
                 _ = part.value
             except MissingPartError as error:
                 yield error
-    for use in (module_spec, trace_again):
+    kernel = pto.jit(target=DEFAULT_ARCH)(empty)
+    uses = [(use, kernel.compile()) for use in (module_spec, trace_again, kernel_definition)]
+    for use, owner in (*uses, (kernel_definition, kernel)):
         try:
-            use(pto.jit(target=DEFAULT_ARCH)(empty).compile())
+            use(owner)
         except MissingPartError as error:
             yield error
 
