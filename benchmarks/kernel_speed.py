@@ -80,7 +80,7 @@ def large(project: Scratch) -> Iterator[Row]:
 
 
 def small_a3(project: Scratch) -> Iterator[Row]:
-    return _small(project, "a3", {"cold": 4, "warm": 15})
+    return _small(project, "a3", {"cold": 4})
 
 
 def large_a3(project: Scratch) -> Iterator[Row]:

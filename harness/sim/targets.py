@@ -75,6 +75,7 @@ A3 = replace(
     over_reading_pipes=frozenset(),
     bursts_have_gaps=True,
     burst_count_bits=12,
+    buffer_id_bits=0,  # Ascend C's asc_lock; ptoas accepts get_buf all the same
     cube_cores=24,
 )
 

@@ -31,10 +31,11 @@ def test_the_wheel_brings_a_catalog_that_passes_without_torch(project, tmp_path)
     assert sum(path.stat().st_size for path in (fresh / "goldens").rglob("*.*")) < 20_000_000
 
 
-def test_ptoas_accepts_the_catalog_for_a3(project):
-    outcome = project.run(REPOSITORY, "--compile-only", "--arch=a3")
+def test_the_catalog_passes_on_a3(project):
+    outcome = project.run(REPOSITORY, "--arch=a3")
     assert outcome.code == 0, outcome.text
-    assert sum(case["reason"].startswith("compiled") for case in outcome.run["cases"]) >= 500
+    ends = [(case["status"], case["level"]) for case in outcome.run["cases"]]
+    assert ends.count(("passed", "tile")) >= 1300
 
 
 def test_the_example_in_the_manual_passes(project):

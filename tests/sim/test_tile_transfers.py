@@ -260,3 +260,9 @@ def test_a_fractal_tile_lies_in_ub_as_its_view_lies_in_gm(arch):
     y = out((2, 256), "f4")
     run_clean(kernel(arch, body), X, y, level="tile")
     assert (y.data == X.reshape(2, 512)[:, :256]).all()
+
+
+@pytest.mark.parametrize(("arch", "found"), [("a3", ["illegal-op"]), ("a5", [])])
+def test_only_a5_has_buffer_ids(arch, found):
+    body = "\n".join(f"pto.{verb}_buf [#pto.pipe_event_type<TVEC>, 0]" for verb in ("get", "rls"))
+    assert kinds(tiled(module(arch, "", body))) == found

@@ -35,7 +35,7 @@ class Target:
 
     # Limits
     flag_id_bits: int  # for each directed pair of pipes
-    buffer_id_bits: int  # of get_buf and rls_buf
+    buffer_id_bits: int  # of get_buf and rls_buf; 0 if the core lacks them
     semaphore_id_bits: int  # between cores
     semaphore_most_sets: int  # that a semaphore can hold
     cube_cores: int  # of the largest card

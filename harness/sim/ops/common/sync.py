@@ -87,13 +87,20 @@ def _buffer_fields(op: Op) -> tuple[str, int, int]:
     return pipe_name(op, "op_type"), op.attributes.get("buf_id", 0), mode
 
 
+def _check_buffer_id(core: Core, number: int) -> None:
+    if not core.target.buffer_id_bits:
+        message = f"uses a buffer id, and {core.target.name} has none"
+        raise FaultError(Kind.ILLEGAL_OP, message, "use set_flag and wait_flag")
+    core.field("buffer id", number, core.target.buffer_id_bits)
+
+
 @op("pto.get_buf", "pto.get_buf_dyn", role="sync")
 def get_buf(op: Op) -> Run:
     name, fixed, mode = _buffer_fields(op)
 
     def run(core: Core, number: int = fixed) -> None:
         pipe = core.pipes[name]
-        core.field("buffer id", number, core.target.buffer_id_bits)
+        _check_buffer_id(core, number)
         holds, releases = core.sync_state.holds, core.sync_state.releases.get(number, {})
         if number in holds:
             message = f"takes buffer {number}, which {holds[number].op} still holds"
@@ -113,7 +120,7 @@ def rls_buf(op: Op) -> Run:
 
     def run(core: Core, number: int = fixed) -> None:
         pipe = core.pipes[name]
-        core.field("buffer id", number, core.target.buffer_id_bits)
+        _check_buffer_id(core, number)
         hold = core.sync_state.holds.pop(number, None)
         if hold is None or (hold.pipe, hold.mode) != (name, mode):
             message = f"releases buffer {number}, which PIPE_{name} does not hold in mode {mode}"
