@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from harness.catalog.arrays import read_array
     from harness.catalog.case import case, skip
     from harness.catalog.data import edge_sizes, hostile, positions
-    from harness.catalog.launch import InOut, Launch, Out, PtoFile
+    from harness.catalog.launch import InOut, Launch, Out, PtoFile, Scratch
     from harness.catalog.tolerance import Close, Ulps
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Launch",
     "Out",
     "PtoFile",
+    "Scratch",
     "Ulps",
     "case",
     "edge_sizes",

@@ -19,18 +19,33 @@ MAX_GRID = 65535
 
 @dataclass(frozen=True, eq=False)
 class Operand:
-    """A buffer that a kernel gets. The data of an "out" gives only its shape and dtype."""
+    """A buffer that a kernel gets. An "out" or a "scratch" has only a shape and a dtype."""
 
     name: str
     data: Array
-    role: Literal["in", "out", "inout"]
+    role: Literal["in", "out", "inout", "scratch"]
+
+    @property
+    def is_output(self) -> bool:
+        return self.role in ("out", "inout")
+
+    @property
+    def has_contents(self) -> bool:
+        return self.role in ("in", "inout")
 
 
 class Out(Operand):
     """An output that the kernel must write whole."""
 
     def __init__(self, name: str, shape: int | Sequence[int], dtype: Any) -> None:
-        super().__init__(name, np.broadcast_to(np.zeros((), as_dtype(dtype)), shape), "out")
+        super().__init__(name, _placeholder(shape, dtype), "out")
+
+
+class Scratch(Operand):
+    """Working memory: guarded, undefined at the start, and never compared."""
+
+    def __init__(self, name: str, shape: int | Sequence[int], dtype: Any) -> None:
+        super().__init__(name, _placeholder(shape, dtype), "scratch")
 
 
 class InOut(Operand):
@@ -114,6 +129,10 @@ class Launch:
                 raise TypeError(f"{name} must be a function: write {name}=lambda: ...")
 
 
+def _placeholder(shape: int | Sequence[int], dtype: Any) -> Array:
+    return np.broadcast_to(np.zeros((), as_dtype(dtype)), shape)
+
+
 def _argument(index: int, value: Any) -> Argument:
     if isinstance(value, Integral | np.bool_):
         return int(value)
@@ -122,7 +141,7 @@ def _argument(index: int, value: Any) -> Argument:
     if not (isinstance(value, Operand | np.ndarray) or is_tensor(value)):
         raise TypeError(
             f"argument {index + 1} is a {type(value).__name__}: "
-            "pass an array, a tensor, a number, Out or InOut"
+            "pass an array, a tensor, a number, Out, InOut or Scratch"
         )
     size = (value.data if isinstance(value, Operand) else value).nbytes
     if size > MAX_BYTES:
@@ -142,13 +161,14 @@ def _check_contiguous(value: Any, what: str) -> None:
 
 
 def _outputs(args: Sequence[Argument]) -> dict[str, Operand]:
-    outputs: dict[str, Operand] = {}
+    named: dict[str, Operand] = {}
     for arg in args:
         if isinstance(arg, Operand) and arg.role != "in":
             if not isinstance(arg.name, str) or not arg.name:
-                raise TypeError("the first argument of Out and InOut is the output's name")
-            if outputs.setdefault(arg.name, arg) is not arg:
+                raise TypeError("the first argument of Out, InOut and Scratch is its name")
+            if named.setdefault(arg.name, arg) is not arg:
                 raise ValueError(f"two outputs are named {arg.name!r}")
+    outputs = {name: operand for name, operand in named.items() if operand.is_output}
     if not any(output.data.size for output in outputs.values()):
         raise ValueError("the launch has no Out or InOut with an element, so nothing is compared")
     return outputs

@@ -15,7 +15,9 @@ from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
 
 TILE_OPS = "tile ops"  # with their addresses, and with the sync between them
+LLVM_IR = "llvm"  # only to learn whether a build for a card would get that far
 _LOG_LINES = 60
+_A3_BACKEND = 'on a3 the backend vpto builds only simple kernels: pass backend="emitc" to @pto.jit'
 _NO_KIND = (
     "ptoas cannot tell which core runs the module: give the module itself a pto.kernel_kind, "
     "and a mixed kernel a nested module or a pto.section for each kind"
@@ -48,7 +50,7 @@ def compile_with(ptoas: Ptoas, source: Source, form: str) -> str:
         parts = compile_units(ptoas, source, source.text, form)
     except RejectedError as error:
         raise CaseError(Status.COMPILE_ERROR, rejection(source, str(error))) from None
-    return "".join(parts) if form == "emitc" else units.join(parts)
+    return "".join(parts) if form in ("emitc", LLVM_IR) else units.join(parts)
 
 
 def compile_units(
@@ -64,11 +66,11 @@ def compile_units(
                 continue
             if form == "vpto" or (micro and source.backend != "vpto"):
                 flags = ["--pto-backend=vpto", "--emit-vpto"]
+            elif form == LLVM_IR:
+                flags = ["--pto-backend=vpto", "--emit-vpto-llvm-ir"]
             elif form == TILE_OPS:
                 flags = [f"--pto-backend={source.backend}", "--emit-pto-ir"]
-                if (
-                    source.backend == "vpto"
-                ):  # for a unit with no tile op, which ptoas lowers anyway
+                if source.backend == "vpto":  # ptoas lowers a unit with no tile op anyway
                     flags.append("--emit-vpto")
             else:
                 flags = [f"--pto-backend={form}"]
@@ -118,10 +120,15 @@ def rejection(source: Source, log: str, tool: str = "ptoas") -> Finding:
     # When a template raises, ptoas's own error line only says that a query failed.
     raised = (line for above, line in pairwise(lines) if above.endswith("Python exception:"))
     first = next(chain(raised, (line for line in lines if "error" in line.lower())), lines[0])
+    hint = ""
+    if "only kernel submodules" in first:
+        hint = _NO_KIND
+    elif (source.arch, source.backend) == ("a3", "vpto"):
+        hint = _A3_BACKEND
     return Finding(
         kind=Kind.COMPILE_ERROR,
         message=f"{tool} rejects {source.entry}: {first.strip()[:400]}",
         detail="\n".join(line[:1000] for line in lines[:_LOG_LINES]),
-        hint=_NO_KIND if "only kernel submodules" in first else "",
+        hint=hint,
         source=source.place,
     )

@@ -47,7 +47,7 @@ def guard(operand: Operand, number: int, expected: Array | None, tolerance: Tole
     least, most = _GUARD_BYTES
     length = -(-min(max(operand.data.nbytes, least), most) // _ALIGNMENT) * _ALIGNMENT
     band = _noise(number, length)
-    initial = _poison(operand.data, expected, tolerance) if operand.role == "out" else operand.data
+    initial = operand.data if operand.has_contents else _poison(operand.data, expected, tolerance)
     image = np.concatenate([band, bits(initial).ravel().view(np.uint8), band])
     return Guarded(operand, image, band, initial)
 

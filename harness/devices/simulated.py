@@ -10,7 +10,7 @@ from typing import Any
 from harness import sim
 from harness.compiler import isa_rules
 from harness.compiler.cache import digest_of
-from harness.compiler.lowering import TILE_OPS, Lowered, lower
+from harness.compiler.lowering import LLVM_IR, TILE_OPS, Lowered, lower
 from harness.compiler.shape_checks import ShapePlan, plan_for
 from harness.compiler.source import Source
 from harness.devices.guarded import Guarded
@@ -97,7 +97,9 @@ def at_micro_level(source: Source) -> LoweredProgram:
 
 def at_tile_level(source: Source) -> LoweredProgram:
     """Also for a kernel that has a micro level. Raises `CaseError`."""
-    built = lower(source, source.backend)  # ptoas must accept what a card would run
+    # ptoas must accept what a card would run. With no micro level, that shows only in LLVM IR.
+    late = source.backend == "vpto" and sim.TARGETS[source.arch].level != "micro"
+    built = lower(source, LLVM_IR if late else source.backend)
     lowered = lower(source, TILE_OPS)
     isa_rules.check(source, lowered.text)
     target, digest = sim.TILE_TARGETS[source.arch], digest_of(lowered.text + built.text)

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import harness
+from harness.catalog.launch import Launch, Operand
 from harness.catalog.listing import CaseInfo
 from harness.devices.spec import DeviceSpec
 from harness.execute.compiling import CompiledLaunch
@@ -27,11 +28,16 @@ def fingerprint(
     parts = (
         (case.id, case.tags, case.timeout, case.known),
         (compiled.program.digest, compiled.source.entry, compiled.source.text),
-        (golden.inputs, launch.grid, launch.tolerances),
+        (golden.inputs, launch.grid, launch.tolerances, _layout(launch)),
         (golden.digest, golden.origin, outputs_digest(oracle.known_output)),
         (spec.kind, spec.arch, software, _harness_digest()),
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _layout(launch: Launch) -> list[tuple[str, int]]:
+    """A golden does not depend on scratch memory, but a verdict does."""
+    return [(arg.role, arg.data.nbytes) for arg in launch.args if isinstance(arg, Operand)]
 
 
 @cache

@@ -23,7 +23,7 @@ def judge(
     findings = [_with_overrun(finding, execution, buffers) for finding in execution.findings]
     # The simulator names the op too, so its word on a buffer stands alone.
     said = {(finding.kind, finding.buffer) for finding in findings}
-    inputs = {b.operand.name: b.initial for b in buffers if b.operand.role != "out"}
+    inputs = {b.operand.name: b.initial for b in buffers if b.operand.has_contents}
     for buffer in buffers if execution.completed else ():
         name = buffer.operand.name
         tile, hint = execution.tiles.get(name), None
@@ -73,9 +73,9 @@ def _inspect(
     buffer: Guarded, expected: Array | None, tolerance: Tolerance | None
 ) -> Iterator[Finding]:
     name, data = buffer.operand.name, buffer.data
-    if buffer.operand.role == "in":
+    if not buffer.operand.is_output:
         yield from overrun(buffer, np.zeros(data.shape, bool))
-        if (changed := buffer.changed()).any():
+        if buffer.operand.role == "in" and (changed := buffer.changed()).any():
             yield flagged(Kind.INPUT_MODIFIED, name, changed, "were changed, but it is an input")
         return
     unwritten = ~buffer.changed() if buffer.operand.role == "out" else np.zeros(data.shape, bool)

@@ -48,7 +48,7 @@ class Launcher:
         step = self.launch(compiled, expected)
         buffers = [arg for arg in dict.fromkeys(step.args) if isinstance(arg, Guarded)]
         if step.execution.completed:
-            self.outputs = {b.operand.name: b.data for b in buffers if b.operand.role != "in"}
+            self.outputs = {b.operand.name: b.data for b in buffers if b.operand.is_output}
         return judge(step.execution, buffers, expected, compiled.launch.tolerances)
 
 

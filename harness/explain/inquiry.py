@@ -39,7 +39,7 @@ def inquire(context: WorkerContext, task: Task, device: DeviceSpec) -> Explanati
     log = TransferLog()
     program.simulate(buffers, launch.grid, log)
     for buffer in buffers:
-        if isinstance(buffer, Guarded) and buffer.operand.role != "in":
+        if isinstance(buffer, Guarded) and buffer.operand.is_output:
             name = buffer.operand.name
             wrong = ~launch.tolerances[name].accepts(buffer.data, expected[name])
             if wrong.any():

@@ -22,6 +22,8 @@ def inputs_digest(launch: Launch) -> str:
         if not isinstance(arg, Operand):
             digest.update(f"{arg!r}\n".encode())
             continue
+        if arg.role == "scratch":
+            continue
         name = "" if arg.role == "in" else arg.name
         digest.update(f"{arg.role} {name} {describe(arg.data)}\n".encode())
         if arg.role != "out":

@@ -172,7 +172,7 @@ def _batch_blocks(
 def _check_defined(launch: LaunchState, memory: Memory) -> None:
     """Reports undefined bytes that the kernel stored in an output, once for each origin."""
     assert memory.buffer is not None
-    if memory.buffer.role == "in" or memory.undef.max(initial=0) <= UNWRITTEN:
+    if memory.buffer.role in ("in", "scratch") or memory.undef.max(initial=0) <= UNWRITTEN:
         return
     present = np.zeros(256, bool)
     present[memory.undef] = True

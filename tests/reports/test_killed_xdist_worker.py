@@ -38,6 +38,7 @@ def test_each_case_is_counted_once(project, policy):
     project.write("conftest.py", CONFTEST)
     outcome = project.pytest("--live", "-n1", f"--dist={policy}", "--junitxml=pytest.xml")
     assert len(list(project.root.glob("died-*"))) == 4, outcome.text
+    assert (project.root / "pytest.xml").exists(), outcome.text
     tests = ElementTree.parse(project.root / "pytest.xml").findall(".//testcase[@name]")
     assert sorted(test.get("name") for test in tests) == [f"step[n:{n}]" for n in range(6)]
     assert (outcome.code, "1 failed, 5 passed" in outcome.text) == (1, True), outcome.text

@@ -24,7 +24,7 @@ class Buffer:
 
     name: str
     data: Array
-    role: Literal["in", "out", "inout"]
+    role: Literal["in", "out", "inout", "scratch"]
 
 
 class Memory:
@@ -57,7 +57,8 @@ class Memory:
         if not buffer.data.flags.c_contiguous:
             raise ValueError(f"{buffer.name} is not contiguous")
         data = buffer.data.reshape(-1).view(np.uint8)
-        memory = Memory(buffer.name, "gm", data, UNWRITTEN if buffer.role == "out" else 0)
+        origin = UNWRITTEN if buffer.role in ("out", "scratch") else 0
+        memory = Memory(buffer.name, "gm", data, origin)
         memory.buffer, memory.base = buffer, base
         return memory
 
