@@ -5,6 +5,7 @@ for `--emit-vpto` it does not, and `--enable-insert-sync` then inserts nothing, 
 this step the simulator would run another program than the hardware does.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ptoas.mlir import ir
@@ -23,6 +24,7 @@ def split(text: str, arch: str = "", *, locations: bool = False, without: str = 
     return [unit.text for unit in made if unit.backend != without]
 
 
+@lru_cache(maxsize=1)  # the tile level compiles each kernel twice
 def with_backends(text: str, arch: str, *, locations: bool = False) -> list[Unit]:
     outer = parse(text, arch)
     children = [op.operation for op in outer.body.operations]
