@@ -9,6 +9,7 @@ FLOATS = ["float32", "float16"]
 SIGNED = ["int32", "int16", "int8"]
 UNSIGNED = ["uint32", "uint16", "uint8"]
 NUMBERS = [*FLOATS, "bfloat16", *SIGNED, *UNSIGNED]
+INFINITE_PADS = {"dtype": [*FLOATS, "bfloat16"], "pad": ["Max", "Min"]}
 EACH_SIZE = ["float32", "float16", "int8"]
 
 _HELD_AS = {"si8": "int8", "si16": "int16", "si32": "int32", "si64": "int64"}
@@ -41,9 +42,13 @@ def limits(dtype):
     return (ml_dtypes.finfo if is_float(dtype) else np.iinfo)(numpy_type(dtype))
 
 
-def pad_value(arch, dtype, pad):
-    if arch == "a3" and is_float(dtype):
+def pad_value(dtype, pad):
+    if is_float(dtype):
         return {"Zero": 0, "Max": np.inf, "Min": -np.inf}[pad]
+    return finite_pad_value(dtype, pad)
+
+
+def finite_pad_value(dtype, pad):
     return {"Zero": 0, "Max": limits(dtype).max, "Min": limits(dtype).min}[pad]
 
 

@@ -46,6 +46,11 @@ def needs_a5(arch, what):
         skip(f"{arch} has no {what}")
 
 
+def needs_a3(arch):
+    if arch != "a3":
+        skip("the case shows a bug of ptoas for a3")
+
+
 def check_types(arch, *dtypes):
     if any("float8" in dtype for dtype in dtypes):
         needs_a5(arch, "8-bit floats")

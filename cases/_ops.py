@@ -61,6 +61,7 @@ class Source:
     role: str = "source"  # see kernels.one_op.Role
     last: bool = False  # it ends where UB does
     defined: bool = False  # a3 too defines the whole physical result
+    undefined_from: int | None = None  # on a5: a column of the last valid row
 
     @property
     def written(self):
@@ -179,13 +180,17 @@ class _Operands:
         if source.role != "scratch":
             compared = valid if valid_part_only else shape
             self._buffer(name, source, pasted(outside, source.data), None, compared)
+        unread = None
+        if source.undefined_from is not None:
+            last_row = (valid[0] - 1) * shape[1]
+            unread = last_row + source.undefined_from, last_row + round_up(valid[1], block(dtype))
         if self.form == "dynamic":
             valid = tuple(1 if axis == source.single else None for axis in (0, 1))
         address = 0 if source.role == "shared" else self.address
         address = UB_BYTES[self.arch] - outside.nbytes if source.last else address
         # With a gap, as a vector load may read registers past the end of a tile.
         self.address += round_up(outside.nbytes, _VECTOR_BYTES) + _VECTOR_BYTES
-        options = source.role, source.layout, source.pad, valid_part_only
+        options = source.role, source.layout, source.pad, valid_part_only, unread
         return Tile(name, dtype, shape, valid, address, *options)
 
     def _physical(self, dtype, source):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cases._data import block, numpy_type, pad_value, pasted, round_up
+from cases._data import block, finite_pad_value, numpy_type, pad_value, pasted, round_up
 from cases._ops import Source, Window, apply, result
 from harness import positions
 
@@ -25,16 +25,20 @@ def lines(data, layout):
     return data.reshape(-1, data.shape[-1])
 
 
-def load(arch, dtype, layout, size, room, form, pad="Zero"):
+def load(arch, dtype, layout, size, room, form, pad="Zero", known_finite=False):
     window, tile = window_and_tile(dtype, layout, size, room)
     data, turn = lines(window.data, layout), np.transpose if layout == "dn" else np.asarray
-    # A load fills the last block of each line with the pad value.
-    filler = pad_value(arch, dtype, pad)
-    blocks = np.full((len(data), round_up(data.shape[1], block(dtype))), filler, data.dtype)
+
+    def padded(filler):
+        """A load fills the last block of each line with the pad value."""
+        shape = len(data), round_up(data.shape[1], block(dtype))
+        return turn(pasted(np.full(shape, filler(dtype, pad), data.dtype), data))
+
+    models = {"reference": lambda: padded(pad_value)}
+    if known_finite:
+        models["known_output"] = lambda: padded(finite_pad_value)
     target = result(turn(data).shape, dtype, pad=pad, defined=True, **tile)
-    return apply(
-        arch, "load", window, target, form=form, reference=lambda: turn(pasted(blocks, data))
-    )
+    return apply(arch, "load", window, target, form=form, **models)
 
 
 def store(arch, dtype, layout, size, room, form):

@@ -32,7 +32,7 @@ ROUNDINGS = {
     "TRUNC": np.trunc,
     "ODD": lambda x: np.where(x == np.floor(x), x, np.floor(x / 2) * 2 + 1),
 }
-# These keep the low bits of a value that is too large. The others give the nearest that fits.
+# The a5 templates of these keep the low bits of a value that is too large, whatever the op asks.
 WRAPPING = [("float16", "int16"), ("float16", "si8"), ("float16", "uint8")]
 WRAPPING += [("int32", "int16"), ("int64", "int32")]
 # Registers go in pairs where bytes are widened: these rows end in the second, and in the first.
@@ -72,7 +72,7 @@ def converted(x, source, target, mode, saturating):
         exponent = np.maximum(np.frexp(x)[1] - 1, limits(target).minexp)
         step = np.ldexp(1.0, exponent - limits(target).nmant)
     rounded = ROUNDINGS[mode](x / step) * step
-    if saturating or (source, target) not in WRAPPING:
+    if saturating:
         rounded = rounded.clip(*span(target))
     if is_float(target):
         return rounded
@@ -93,11 +93,13 @@ def shape_of(pair, form):
     return SHAPES.get(form) or (3, 5 * max(map(block, pair)))
 
 
-def launch(rng, arch, pair, form, mode="RINT", scale=1, **options):
+def launch(rng, arch, pair, form, mode="RINT", scale=1, known_wrapping=False, **options):
     x = numbers(rng, shape_of(pair, form), *pair, scale)
     if scale > 1 and pair[0] != "int64":
         x[0, :2] = limits(pair[0]).min, limits(pair[0]).max
-    reference = partial(converted, x, *pair, mode, options.get("sat_mode") == "ON")
+    reference = partial(converted, x, *pair, mode, options.get("sat_mode") != "OFF")
+    if known_wrapping:
+        options["known_output"] = partial(converted, x, *pair, mode, saturating=False)
     return convert(arch, x, pair, form, reference, rmode=mode, **options)
 
 
@@ -152,7 +154,19 @@ def past_the_range(rng, arch, pair, form):
     if is_float(pair[1]):
         needs_a5(arch, "saturation of floats")
     options = {"sat_mode": "ON"} if arch == "a3" or pair == ("float32", "int16") else {}
+    if arch == "a5" and pair in WRAPPING:
+        options = {"sat_mode": "OFF"}  # clear of the bug in saturate_to_integers
     return launch(rng, arch, pair, form, scale=4, **options)
+
+
+@case(
+    params={"pair": WRAPPING, "form": ["dynamic", "flat"]},
+    tags=TAGS,
+    known=("mismatch", "tcvt wraps round for these pairs of types, although saturation is on"),
+)
+def saturate_to_integers(rng, arch, pair, form):
+    needs_a5(arch, "TileOps templates")
+    return launch(rng, arch, pair, form, scale=4, known_wrapping=True, sat_mode="ON")
 
 
 @case(params={"form": ["dynamic", "flat"]}, tags=TAGS)
@@ -170,21 +184,41 @@ def widening_keeps_every_value(rng, arch, source):
     return convert(arch, x, (source, "float32"), "dynamic", lambda: x, rmode="RINT")
 
 
-@case(params={"source": ["float32", "float16"], "form": ["dynamic", "short", "flat"]}, tags=TAGS)
-def to_hif8(rng, arch, source, form):
+HIF8_LARGEST, HIF8_INFINITY = 0x6E, 0x6F
+
+
+def narrowed_to_hif8(rng, arch, source, form, sat_mode):
     """From 1 to 15, hif8 has three bits of mantissa. Ties go away from zero."""
     shape = shape_of((source, "hif8"), form)
     x = (rng.randint(32, 15 * 32, shape) / 32 * rng.choice([1, -1], shape)).astype(source)
     x[0, 0] = 60000
 
-    def reference():
+    def encoded(too_large):
         grid = np.concatenate([np.arange(8, 16) / 8 * 2**e for e in range(4)] + [[49152]])
-        codes = np.array([*range(8, 24), *range(32, 48), 0x6F])  # the last is infinity
+        codes = np.array([*range(8, 24), *range(32, 48), too_large])
         return codes[np.searchsorted((grid[1:] + grid[:-1]) / 2, np.abs(x), "right")] + 128 * (
             x < 0
         )
 
-    return convert(arch, x, (source, "hif8"), form, reference)
+    pair, overflowing = (source, "hif8"), partial(encoded, HIF8_INFINITY)
+    if sat_mode == "OFF":
+        return convert(arch, x, pair, form, overflowing, sat_mode=sat_mode)
+    clamped = partial(encoded, HIF8_LARGEST)
+    return convert(arch, x, pair, form, clamped, known_output=overflowing, sat_mode=sat_mode)
+
+
+@case(params={"source": ["float32", "float16"], "form": ["dynamic", "short", "flat"]}, tags=TAGS)
+def to_hif8(rng, arch, source, form):
+    return narrowed_to_hif8(rng, arch, source, form, sat_mode="OFF")
+
+
+@case(
+    params={"source": ["float32", "float16"], "form": ["dynamic", "flat"]},
+    tags=TAGS,
+    known=("mismatch", "tcvt to hif8 overflows to infinity, although saturation is on"),
+)
+def saturate_to_hif8(rng, arch, source, form):
+    return narrowed_to_hif8(rng, arch, source, form, sat_mode="ON")
 
 
 @case(params={"target": ["f4e2m1", "f4e1m2"], "form": ["static", "row", "flat"]}, tags=TAGS)

@@ -6,8 +6,19 @@ A load is read back by multiplying with an identity, so the output is the loaded
 import numpy as np
 
 from cases._data import block, round_up
-from cases._matrices import around, check_types, needs_a5, placed, result_in, small, strips, times
+from cases._matrices import (
+    around,
+    check_types,
+    needs_a3,
+    needs_a5,
+    placed,
+    result_in,
+    small,
+    strips,
+    times,
+)
 from harness import InOut, Launch, Out, case, positions, skip
+from kernels.auto_sync import ones_times
 from kernels.cube import fractal_product, padded_product, pitched, product, run_time_product
 from kernels.cube_tiles import Tensor, accumulator_of
 from kernels.fractals import copy_fractals
@@ -222,3 +233,14 @@ def nz_through_ub(arch, dtype, rows, groups):
     return Launch(
         kernel, x, InOut("y", before), reference=lambda: np.hstack([x[:, :rows], before[:, rows:]])
     )
+
+
+@case(
+    tags=["layout", "sim-only"],
+    known=("illegal-op", "ptoas orders texpands into L1 on PIPE_V, which a cube core lacks"),
+)
+def fill_l1_with_a_scalar(arch):
+    needs_a3(arch)
+    b = positions((16, 16), "float16")
+    c = Out("c", b.shape, "float32")
+    return Launch(ones_times(arch), b, c, reference=lambda: np.ones(b.shape) @ b.astype("float64"))

@@ -2,8 +2,20 @@
 
 import numpy as np
 
-from cases._data import EACH_SIZE, NUMBERS, block, lanes, pad_value, pasted, round_up, values
-from cases._matrices import needs_a5
+from cases._data import (
+    EACH_SIZE,
+    INFINITE_PADS,
+    NUMBERS,
+    block,
+    finite_pad_value,
+    is_float,
+    lanes,
+    pad_value,
+    pasted,
+    round_up,
+    values,
+)
+from cases._matrices import needs_a3, needs_a5
 from cases._ops import Source, apply, result, scratch, usual_shape
 from harness import case, positions, skip
 
@@ -196,10 +208,7 @@ def spaced(axis, pattern, shape):
     return (shape[0] * step, shape[1]), np.s_[start::step]
 
 
-@case(params=[row | {"end": end} for row in PATTERNED for end in (1, -1)], tags=TAGS)
-def gather_by_pattern(rng, arch, axis, pattern, dtype, end):
-    if (arch, axis) == ("a3", "col") and pattern != "P1111":
-        skip("for a3, ptoas leaves the axis out of the C++")
+def gathered_by_pattern(rng, arch, axis, pattern, dtype, end):
     valid, physical = (3, 2 * lanes(dtype) + end), None
     if arch == "a3":  # it writes the rows end to end
         valid = (3, 2 * lanes(dtype) + end * block(dtype))
@@ -211,6 +220,19 @@ def gather_by_pattern(rng, arch, axis, pattern, dtype, end):
     return apply(arch, "gather", x, y, reference=lambda: x[places], **options)
 
 
+@case(params=[row | {"end": end} for row in PATTERNED for end in (1, -1)], tags=TAGS)
+def gather_by_pattern(rng, arch, axis, pattern, dtype, end):
+    if (arch, axis) == ("a3", "col") and pattern != "P1111":
+        skip("a known bug on a3: see gather_down_the_columns")
+    return gathered_by_pattern(rng, arch, axis, pattern, dtype, end)
+
+
+@case(tags=TAGS, known=("illegal-op", 'ptoas leaves axis="col" out of the C++'))
+def gather_down_the_columns(rng, arch):
+    needs_a3(arch)
+    return gathered_by_pattern(rng, arch, "col", "P0101", "float32", end=1)
+
+
 # Columns past one register, with which a row ends in, and right after, each that a scatter stores.
 ENDS = {"P1010": [33], "P0001": [17], "P0010": [33], "P0100": [49], "P1000": [16, 32, 48]}
 SCATTERED = [row | {"extra": 1} for row in PATTERNED] + [
@@ -220,39 +242,81 @@ SCATTERED = [row | {"extra": 1} for row in PATTERNED] + [
 ]
 
 
-@case(params=SCATTERED, tags=TAGS)
-def scatter_by_pattern(rng, arch, axis, pattern, dtype, extra):
-    """The places between get zeros; by columns, so does the rest of the physical result."""
+def scattered(rng, arch, axis, pattern, dtype, extra, around=None, known_uncleared=False):
+    """The rest of the physical result gets zeros, unless the pattern takes every place."""
     x = values(rng, (2, lanes(dtype) + extra), dtype)
     valid, places = spaced(axis, pattern, x.shape)
     shape = (valid[0] + 1, round_up(valid[1] + 1, lanes(dtype)))
 
-    def reference():
-        y = np.zeros(shape if axis == "col" and pattern != "P1111" else valid, dtype)
+    def among_zeros(cleared):
+        y = np.zeros(cleared, dtype)
         y[: valid[0], : valid[1]][places] = x
         return y
 
-    y = result(valid, dtype, shape=shape)
+    models = {"reference": lambda: among_zeros(valid if pattern == "P1111" else shape)}
+    if known_uncleared:
+        models["known_output"] = lambda: among_zeros(valid)
+    y = result(valid, dtype, shape=shape, around=around)
     # On a3, P1111 is a move between tiles of one shape.
     source = Source(x, shape=shape) if (arch, pattern) == ("a3", "P1111") else x
-    return apply(arch, "scatter", source, y, axis=axis, mask_pattern=pattern, reference=reference)
+    return apply(arch, "scatter", source, y, axis=axis, mask_pattern=pattern, **models)
 
 
-def padding(rng, arch, dtype, pad, kept, valid, shapes, role="result"):
+def spreads_rows(axis, pattern):
+    return axis == "row" and pattern != "P1111"
+
+
+@case(params=SCATTERED, tags=TAGS)
+def scatter_by_pattern(rng, arch, axis, pattern, dtype, extra):
+    around = None
+    if arch == "a5" and spreads_rows(axis, pattern):
+        around = 0  # clear of the bug in scatter_along_rows_clears_the_tile
+    return scattered(rng, arch, axis, pattern, dtype, extra, around)
+
+
+@case(
+    params=[row for row in SCATTERED if spreads_rows(row["axis"], row["pattern"])],
+    tags=TAGS,
+    known=("mismatch", "along rows, tscatter clears only the valid part of its result"),
+)
+def scatter_along_rows_clears_the_tile(rng, arch, axis, pattern, dtype, extra):
+    needs_a5(arch, "TileOps templates")
+    return scattered(rng, arch, axis, pattern, dtype, extra, known_uncleared=True)
+
+
+def padding(rng, arch, dtype, pad, kept, valid, shapes, role="result", known_finite=False):
     """`kept` of the source becomes `valid` of the result."""
-    filler = pad_value(arch, dtype, pad)
+    if arch == "a5" and is_float(dtype) and not known_finite:
+        pad = "Zero"  # clear of the bug in pad_with_infinity
     x = values(rng, kept, dtype)
     y = result(valid, dtype, shape=shapes[1], pad=pad, role=role)
-    source = Source(x, shape=shapes[0])
-    return apply(
-        arch, "fillpad", source, y, reference=lambda: pasted(np.full(valid, filler, dtype), x)
-    )
+
+    def padded(filler):
+        return pasted(np.full(valid, filler(dtype, pad), dtype), x)
+
+    models = {"reference": lambda: padded(pad_value)}
+    if known_finite:
+        models["known_output"] = lambda: padded(finite_pad_value)
+    return apply(arch, "fillpad", Source(x, shape=shapes[0]), y, **models)
 
 
 @case(params={"dtype": NUMBERS, "pad": ["Zero", "Max", "Min"]}, tags=[*TAGS, "tail"])
 def pad_narrow_rows(rng, arch, dtype, pad):
+    if arch == "a5" and is_float(dtype) and pad != "Zero":
+        skip("a known bug on a5: see pad_with_infinity")
     shape = (4, 2 * block(dtype))
     return padding(rng, arch, dtype, pad, (2, block(dtype) - 1), shape, (shape, shape))
+
+
+@case(
+    params=INFINITE_PADS,
+    tags=[*TAGS, "tail"],
+    known=("mismatch", "tfillpad pads floats with the largest finite value, not with infinity"),
+)
+def pad_with_infinity(rng, arch, dtype, pad):
+    needs_a5(arch, "TileOps templates")
+    kept, shape = (2, block(dtype) - 1), (4, 2 * block(dtype))
+    return padding(rng, arch, dtype, pad, kept, shape, (shape, shape), known_finite=True)
 
 
 @case(params={"dtype": EACH_SIZE, "kept": [(3, 7), (1, 32), (4, 1)]}, tags=[*TAGS, "tail"])

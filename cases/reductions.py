@@ -173,12 +173,16 @@ def column_position(rng, arch, op, types, end):
 CUTS = {"none": (0, 0), "rows": (2, 0), "columns": (0, 64), "both": (1, 3)}
 
 
-def partial(arch, op, a, b, valid, start):
+def partial(arch, op, a, b, valid, start, undefined_from=None):
+    target = result(valid, a.dtype.name, undefined_from=undefined_from)
+
     def reference():
         y = np.full(valid, start, exact(a).dtype)
         for x in (a, b):
             corner = y[: x.shape[0], : x.shape[1]]
             corner[:] = PARTS[op](corner, exact(x))
+        if undefined_from is not None:  # not read back
+            y[-1, undefined_from:] = target.data[-1, undefined_from:]
         return y
 
     return apply(
@@ -186,7 +190,7 @@ def partial(arch, op, a, b, valid, start):
         f"part{op}",
         a,
         b,
-        result(valid, a.dtype.name),
+        target,
         room=valid,
         alike=op in REDUCE,
         reference=reference,
@@ -210,8 +214,10 @@ def partial_arithmetic(rng, arch, op, dtype, cut, smaller):
 
 @case(params={"op": ["max", "min"], "dtype": NUMBERS}, tags=TAGS)
 def partial_extreme(rng, arch, op, dtype):
-    """One tile is short, the other narrow. What neither covers gets the value that never wins."""
+    """One tile is short, the other narrow. What neither covers is undefined."""
     needs_a5(arch, "partial op without one whole operand")
     rows, cols = usual_shape(dtype)
     pair = values(rng, (rows - 1, cols), dtype), values(rng, (rows, cols - lanes(dtype)), dtype)
-    return partial(arch, op, *pair[:: 1 if op == "max" else -1], (rows, cols), ends(dtype, op)[0])
+    a, b = pair[:: 1 if op == "max" else -1]
+    start = ends(dtype, op)[0]
+    return partial(arch, op, a, b, (rows, cols), start, undefined_from=cols - lanes(dtype))

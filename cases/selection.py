@@ -3,9 +3,10 @@
 import numpy as np
 
 from cases._data import EACH_SIZE, NUMBERS, block, is_float, lanes, pasted, round_up, values
-from cases._matrices import needs_a5
+from cases._matrices import needs_a3, needs_a5
 from cases._ops import Source, apply, result, scratch
-from harness import case, skip
+from harness import Launch, Out, case, positions, skip
+from kernels.auto_sync import select_after_using_tmp
 
 TAGS = ["selection"]
 MODES = {
@@ -37,10 +38,23 @@ def packed(bits):
     return np.packbits(bits, axis=1, bitorder="little")
 
 
-def stored(bits, dtype, at_least=0):
-    """A comparison writes 16 bytes at a time, or 32 for 8-bit types; spare bits are zeros."""
-    size = max(round_up(bits.shape[1], max(lanes(dtype), 128)) // 8, round_up(at_least, 16))
-    return pasted(np.zeros((len(bits), size), "uint8"), packed(bits))
+def stored_bytes(cols, dtype):
+    """A comparison writes 16 bytes at a time, or 32 for 8-bit types."""
+    return round_up(cols, max(lanes(dtype), 128)) // 8
+
+
+def stored(bits, dtype):
+    """Spare bits are zeros."""
+    return pasted(np.zeros((len(bits), stored_bytes(bits.shape[1], dtype)), "uint8"), packed(bits))
+
+
+def mask_with_spare_zeros(valid, dtype, room):
+    """`tcmp` may clear the rest of the mask's valid bytes, or leave them. So they start as 0."""
+    rows, cols = valid
+    shape = (room[0] + 1, round_up(room[1], 32) + 32)
+    before = -positions(shape, "int8")
+    before[:rows, stored_bytes(cols, dtype) : round_up(cols, 16)] = 0
+    return Source(before[:rows, :cols], shape=shape, around=before, role="result")
 
 
 def near_three(rng, shape, dtype):
@@ -66,13 +80,13 @@ def compare(rng, arch, dtype, form, valid, mode):
     a, b = near_three(rng, valid, dtype), near_three(rng, valid, dtype)
     if arch == "a3":
         return whole_bytes_on_a3("cmp", a, b, mode, form)
-
-    def reference():
-        # Row by row, it also clears the rest of the mask's valid bytes.
-        return stored(MODES[mode](a, b), dtype, valid[1] if form == "dynamic" else 0)
-
+    mask = result(valid, "int8")
+    if form == "dynamic":
+        mask = mask_with_spare_zeros(valid, dtype, ROOM)
     options = {"cmp_mode": mode, "form": form, "room": ROOM, "alike": True}
-    return apply(arch, "cmp", a, b, result(valid, "int8"), reference=reference, **options)
+    return apply(
+        arch, "cmp", a, b, mask, reference=lambda: stored(MODES[mode](a, b), dtype), **options
+    )
 
 
 @case(params=COMPARISONS, tags=TAGS)
@@ -100,15 +114,8 @@ def compare_with_a_static_tail(rng, arch, dtype, cols):
     a, b = near_three(rng, (2, cols), dtype), near_three(rng, (2, cols), dtype)
     if arch == "a3":
         return whole_bytes_on_a3("cmp", a, b, "eq", "static")
-    return apply(
-        arch,
-        "cmp",
-        a,
-        b,
-        result(a.shape, "int8"),
-        alike=True,
-        reference=lambda: stored(a == b, dtype, cols),
-    )
+    mask = mask_with_spare_zeros(a.shape, dtype, room=a.shape)
+    return apply(arch, "cmp", a, b, mask, alike=True, reference=lambda: stored(a == b, dtype))
 
 
 @case(params={"dtype": EACH_SIZE, "cols": [129, 200]}, tags=[*TAGS, "tail"])
@@ -166,3 +173,16 @@ def select_in_whole_rows(rng, arch, op, dtype):
 def select_from_the_end_of_ub(rng, arch, op, registers):
     """Registers go in pairs, and there is nothing to load after the last."""
     return select(rng, arch, op, "float32", "static", (2, 64 * registers), last=True)
+
+
+@case(
+    tags=[*TAGS, "sim-only"],
+    known=("race", "tsels writes its tmp from the scalar pipe, and ptoas does not order that"),
+)
+def select_with_a_tmp_in_use(rng, arch):
+    needs_a3(arch)
+    x, bits = values(rng, (1, 256), "float32"), rng.rand(1, 256) < 0.5
+    operands = packed(bits), x, Out("y", x.shape, x.dtype)
+    return Launch(
+        select_after_using_tmp(arch), *operands, reference=lambda: np.where(bits, abs(x) + x, 5)
+    )

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cases._data import EACH_SIZE, NUMBERS, lanes, pasted, round_up
+from cases._data import EACH_SIZE, INFINITE_PADS, NUMBERS, is_float, lanes, pasted, round_up
 from cases._matrices import needs_a5
 from cases._ops import tail_shapes
 from cases._transfers import load, store
-from harness import InOut, Launch, Out, case, edge_sizes, positions
+from harness import InOut, Launch, Out, case, edge_sizes, positions, skip
 from kernels import tails
 
 TAGS = ["tail"]
@@ -132,4 +132,16 @@ def dynamic_rows_under_outer_axes(arch, move):
 
 @case(params={"dtype": NUMBERS, "pad": ["Zero", "Max", "Min"]}, tags=[*TAGS, "burst"])
 def load_with_a_pad_value(arch, dtype, pad):
+    if arch == "a5" and is_float(dtype) and pad != "Zero":
+        skip("a known bug on a5: see load_with_an_infinite_pad")
     return load(arch, dtype, "nd", (2, 3), (2, 3), "static", pad)
+
+
+@case(
+    params=INFINITE_PADS,
+    tags=[*TAGS, "burst"],
+    known=("mismatch", "tload pads floats with the largest finite value, not with infinity"),
+)
+def load_with_an_infinite_pad(arch, dtype, pad):
+    needs_a5(arch, "TileOps templates")
+    return load(arch, dtype, "nd", (2, 3), (2, 3), "static", pad, known_finite=True)

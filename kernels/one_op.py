@@ -32,6 +32,7 @@ class Tile:
     layout: str = "nd"
     pad: str = "Null"
     valid_part_only: bool = False  # what is read back
+    unread: tuple[int, int] | None = None  # on a5: a range of elements, which ends with a block
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,13 @@ def _read_back(arch: str, operand: Tile, given: dict[str, Any]) -> None:
     target = given[operand.name]
     if arch == "a5":
         source = in_ub(operand.dtype, operand.address)
-        pto.mte_ub_gm(source, target, _size(operand), nburst=(1, 0, 0))
+        size, width = _size(operand), pto.bytewidth(ELEMENTS[operand.dtype])
+        if operand.unread:
+            start, end = operand.unread
+            pto.mte_ub_gm(source, target, start * width, nburst=(1, 0, 0))
+            source, target = pto.addptr(source, end), pto.addptr(target, end)
+            size -= end * width
+        pto.mte_ub_gm(source, target, size, nburst=(1, 0, 0))
     else:
         order = -1 if operand.layout == "dn" else 1
         shape = operand.shape[::order]
