@@ -16,6 +16,11 @@ SAMPLE = [
     ("models", "", 2),
     ("layouts", "nd2nz_static", 2),
     ("matmul", "matmul_k_loop", 2),
+    ("movement", "pad_in", 2),
+    ("movement", "scatter_by_pattern", 2),
+    ("conversions", "past_the_range", 2),
+    ("selection", "compare", 2),
+    ("reductions", "partial_extreme", 1),
 ]
 
 
@@ -30,15 +35,11 @@ def test_what_passes_at_the_micro_level_passes_at_the_tile_level(sample, monkeyp
     for case in sample:
         monkeypatch.delenv("PTO_HARNESS_LEVEL", raising=False)
         micro = run(case)
-        if micro.status != "passed":  # a known fault of the compiler
+        if micro.status != "passed":  # a known fault of the compiler, or a case for a3
             continue
         monkeypatch.setenv("PTO_HARNESS_LEVEL", "tile")
         tile = run(case)
         assert (micro.level, tile.level) == ("micro", "tile")
-        # The largest float is infinity for pto-isa, and a finite number for the a5 templates.
-        pads_floats = case.params.get("pad") in ("Max", "Min") and "float" in case.params["dtype"]
-        expected = ["mismatch"] if pads_floats else []
-        assert [each.kind for each in tile.findings] == expected, case.id
-        assert tile.status == ("failed" if expected else "passed")
+        assert (tile.status, list(tile.findings)) == ("passed", []), case.id
         compared += 1
     assert compared >= 40
