@@ -45,18 +45,18 @@ def lower(source: Source, form: str = "vpto") -> Lowered:
     return Lowered(text, source.entry, form)
 
 
-def tile_ops_of_a_build(source: Source) -> tuple[Lowered, str]:
-    """ptoas must also accept what a card would run. The digest is of both its outputs.
+def tile_ops_of_a_build(source: Source, form: str) -> tuple[Lowered, str]:
+    """ptoas must also accept the kernel in `form`. The digest is of both its outputs.
 
     They share an entry of the cache, as to store one takes half as long as a small compile.
     """
 
     def make() -> str:
-        built = compile_with(_ptoas, source, source.backend)
+        built = compile_with(_ptoas, source, form)
         text = compile_with(_ptoas, source, TILE_OPS)
         return f"{digest_of(text + built)}\n{text}"
 
-    digest, _, text = cached(cache_key(source, TILE_OPS, source.backend), make).partition("\n")
+    digest, _, text = cached(cache_key(source, TILE_OPS, form), make).partition("\n")
     return Lowered(text, source.entry, TILE_OPS), digest
 
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from harness import sim
 from harness.compiler import isa_rules
-from harness.compiler.cache import digest_of
-from harness.compiler.lowering import LLVM_IR, TILE_OPS, Lowered, lower
+from harness.compiler.lowering import LLVM_IR, TILE_OPS, Lowered, lower, tile_ops_of_a_build
 from harness.compiler.shape_checks import ShapePlan, plan_for
 from harness.compiler.source import Source
 from harness.devices.guarded import Guarded
@@ -99,10 +98,9 @@ def at_tile_level(source: Source) -> LoweredProgram:
     """Also for a kernel that has a micro level. Raises `CaseError`."""
     # ptoas must accept what a card would run. With no micro level, that shows only in LLVM IR.
     late = source.backend == "vpto" and sim.TARGETS[source.arch].level != "micro"
-    built = lower(source, LLVM_IR if late else source.backend)
-    lowered = lower(source, TILE_OPS)
+    lowered, digest = tile_ops_of_a_build(source, LLVM_IR if late else source.backend)
     isa_rules.check(source, lowered.text)
-    target, digest = sim.TILE_TARGETS[source.arch], digest_of(lowered.text + built.text)
+    target = sim.TILE_TARGETS[source.arch]
     return LoweredProgram(lowered, source, target, plan_for(source, TILE_OPS), digest)
 
 
