@@ -4,13 +4,16 @@ The key covers what is known before a compile. What else the compiler then read,
 that a template imports, is stored with the entry. The entry holds only while all that is the same.
 """
 
+import fcntl
 import hashlib
 import json
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from harness.compiler import process, toolchain
 from harness.compiler.source import Source
@@ -82,14 +85,24 @@ def _turn_at(path: Path) -> Iterator[None]:
 
     It only saves work, so nobody waits long for a process that may be stuck.
     """
-    from filelock import FileLock
-
-    lock = FileLock(path.with_suffix(".lock"))
-    with suppress(OSError):  # a timeout too
-        lock.acquire(timeout=_TURN_SECONDS, poll_interval=0.02)
-    try:
-        yield
-    finally:
+    lock, deadline = path.with_suffix(".lock"), time.monotonic() + _TURN_SECONDS
+    with ExitStack() as held:
         with suppress(OSError):
-            Path(lock.lock_file).unlink()
-        lock.release()
+            lock.parent.mkdir(exist_ok=True)
+            file = held.enter_context(lock.open("w"))
+            while not _locked(file) and time.monotonic() < deadline:
+                time.sleep(0.02)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
+
+
+def _locked(file: TextIO) -> bool:
+    """Not with `filelock`, which takes longer to import than a small kernel does to compile."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

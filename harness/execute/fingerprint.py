@@ -3,15 +3,16 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 
-import harness
 from harness.catalog.launch import Launch, Operand
 from harness.catalog.listing import CaseInfo
 from harness.devices.spec import DeviceSpec
 from harness.execute.compiling import CompiledLaunch
 from harness.execute.oracles import Comparison, Oracle
 from harness.goldens.store import outputs_digest
+from harness.identity.contents import harness_stamp
+
+_harness_stamp = cache(harness_stamp)  # the code that this worker has loaded
 
 
 def fingerprint(
@@ -30,7 +31,7 @@ def fingerprint(
         (compiled.program.digest, compiled.source.entry, compiled.source.text),
         (golden.inputs, launch.grid, launch.tolerances, _layout(launch)),
         (golden.digest, golden.origin, outputs_digest(oracle.known_output)),
-        (spec.kind, spec.arch, software, _harness_digest()),
+        (spec.kind, spec.arch, software, _harness_stamp()),
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
@@ -38,10 +39,3 @@ def fingerprint(
 def _layout(launch: Launch) -> list[tuple[str, int]]:
     """A golden does not depend on scratch memory, but a verdict does."""
     return [(arg.role, arg.data.nbytes) for arg in launch.args if isinstance(arg, Operand)]
-
-
-@cache
-def _harness_digest() -> str:
-    """Its simulator and its checks decide verdicts too."""
-    files = sorted(Path(harness.__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -50,6 +50,16 @@ def tree_digest(folder: str | Path) -> str:
     return digest.hexdigest()
 
 
+def harness_stamp() -> str:
+    """Of the harness's own code. Its simulator and its checks decide verdicts too."""
+    stamps = hashlib.sha256()
+    for folder, below, files in os.walk(Path(__file__).parents[1]):
+        below[:] = sorted(set(below) - {"__pycache__", "shipped"})  # a wheel has the catalog there
+        for path in (f"{folder}/{name}" for name in sorted(files) if name.endswith(".py")):
+            stamps.update(os.fsencode(f"{path} {stamp_of(path)}"))
+    return stamps.hexdigest()
+
+
 @lru_cache(maxsize=4096)
 def _digest(path: str, version: str) -> str:
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123

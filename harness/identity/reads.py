@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 from harness.errors import CannotJudgeError
 from harness.git import git
-from harness.identity.contents import ABSENT, NO_FILE, file_digest, stamp_of, tree_digest
+from harness.identity.contents import (
+    ABSENT,
+    NO_FILE,
+    file_digest,
+    harness_stamp,
+    stamp_of,
+    tree_digest,
+)
 from harness.paths import files_below
 
 # Libraries read some of these without Python, so nothing records it.
@@ -34,6 +41,7 @@ class What(StrEnum):
     PRESENCE = "presence"  # whether a path exists
     LISTING = "listing"  # the names in a folder
     TREE = "tree"  # the contents of every file below a folder
+    HARNESS = "harness"  # its own code
     MODULE = "module"  # where a package is imported from
     WORKING_FOLDER = "working folder"
     VARIABLE = "variable"  # of the environment
@@ -137,6 +145,7 @@ _VALUE_OF: dict[What, Callable[[str], str]] = {
     What.PRESENCE: lambda path: str(os.path.exists(path)),  # noqa: PTH110 (it never raises)
     What.LISTING: _listing,
     What.TREE: tree_digest,
+    What.HARNESS: lambda _: harness_stamp(),
     What.MODULE: _module,
     What.WORKING_FOLDER: lambda _: str(Path.cwd()),
     What.VARIABLE: lambda name: text_digest(os.environ.get(name)),  # a value may be a secret

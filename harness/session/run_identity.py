@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-import harness
 from harness.compiler import toolchain
 from harness.execute.task import Workspace
 from harness.identity.log import ReadLog, files_in
@@ -16,16 +15,23 @@ from harness.session.options import Options
 from harness.session.provenance import GitState, git_state
 
 # The other reads matter only to `--resume`.
-_SEEN_BY_WORKERS = (What.FILE, What.INSTALLED, What.GENERATED, What.WRITTEN, What.TREE)
+_SEEN_BY_WORKERS = (
+    What.FILE,
+    What.INSTALLED,
+    What.GENERATED,
+    What.WRITTEN,
+    What.TREE,
+    What.HARNESS,
+)
 
 
 def software_reads(toolchain_folder: Path | None) -> list[Read]:
     """The harness and the toolchain are watched as a whole, not file by file."""
-    folders = [Path(harness.__file__).parent, *toolchain.folders(toolchain_folder)]
     variables = ["ASCEND_HOME_PATH", "PTOAS_FLAGS", *toolchain.variables()]
     return [
-        *(Read.now(What.TREE, folder) for folder in folders),
-        *(Read.now(What.MODULE, name) for name in ("harness", "numpy", *toolchain.PACKAGES)),
+        Read.now(What.HARNESS),
+        *(Read.now(What.TREE, folder) for folder in toolchain.folders(toolchain_folder)),
+        *(Read.now(What.MODULE, name) for name in ("numpy", *toolchain.PACKAGES)),
         *(Read.now(What.VARIABLE, name) for name in variables),
     ]
 

@@ -203,9 +203,10 @@ class MemoryAccess:
         if memory.origin != UNWRITTEN or data.undef is None:
             return data
         hint = "an Out starts undefined; pass it as InOut if the kernel reads it"
-        origin = self._reporter.origin(
-            f"the output {memory.name}, read before it was written", hint
-        )
+        what = f"the output {memory.name}"
+        if memory.buffer is not None and memory.buffer.role == "scratch":
+            what, hint = f"the scratch memory {memory.name}", "a Scratch starts undefined"
+        origin = self._reporter.origin(f"{what}, read before it was written", hint)
         undef = data.view(_BYTE).shadow
         return Data(data.values, np.where(undef == UNWRITTEN, origin, undef).view(data.undef.dtype))
 
