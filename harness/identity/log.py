@@ -8,6 +8,8 @@ from pathlib import Path
 
 from harness.identity.reads import Read, What
 
+_WHAT = {what.value: what for what in What}
+
 
 class ReadLog:
     def __init__(self, path: Path) -> None:
@@ -15,10 +17,10 @@ class ReadLog:
 
     def add(self, *reads: Read) -> None:
         # One write, so that lines do not mix. The newline goes first, after a line cut short.
-        lines = "".join(f"\n{json.dumps(read)}" for read in reads)
+        line = f"\n{json.dumps(reads)}"
         file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
-            os.write(file, lines.encode())
+            os.write(file, line.encode())
         finally:
             os.close(file)
 
@@ -26,9 +28,10 @@ class ReadLog:
         found = []
         with suppress(FileNotFoundError):
             for line in dict.fromkeys(self.path.read_bytes().splitlines()):
-                with suppress(ValueError):  # the line being written when a process died
-                    what, name, value = json.loads(line)
-                    found.append(Read(What(what), name, value))
+                with suppress(
+                    ValueError, KeyError, TypeError
+                ):  # the line being written when a process died
+                    found += [Read(_WHAT[what], *rest) for what, *rest in json.loads(line)]
         return found
 
     def remove(self) -> None:

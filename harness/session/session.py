@@ -4,7 +4,7 @@ import os
 import shlex
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -101,11 +101,13 @@ class Session:
         with self._lock:
             self._over = True
         fleet = self._fleet
-        if fleet is not None:
-            fleet.close()
-        self.collector.close()
+        with ThreadPoolExecutor(1) as thread:  # git works while the processes end
+            concluded = thread.submit(self._identity.conclude)
+            if fleet is not None:
+                fleet.close()
+            self.collector.close()
         results = tuple(each.result(stopped or problem) for each in self._submitted.values())
-        provenance, edited = self._identity.conclude()
+        provenance, edited = concluded.result()
         if fleet is not None and not fleet.simulated and not stopped.endswith("interrupted"):
             results = self._with_simulations(results, fleet.specs[0].arch)
         if self._records is None:
