@@ -1,4 +1,7 @@
-"""The architectures. Whatever differs between them is here, and nowhere else in the simulator."""
+"""The architectures: all that the machine and the translator know of them.
+
+A tile op also tests the name of the architecture where pto-isa implements it in two ways.
+"""
 
 from dataclasses import replace
 from types import MappingProxyType
@@ -9,6 +12,7 @@ from harness.sim.ops import common, micro, tile
 from harness.sim.ops.micro import cube, simt, vector
 from harness.sim.ops.tile import cube as tile_cube
 from harness.sim.ops.tile import vector as tile_vector
+from harness.sim.ops.tile.vector.overlaps import with_overlap_check
 
 _TILE_OPS = (tile, common, tile_vector, tile_cube)
 
@@ -64,6 +68,7 @@ A3 = replace(
     name="a3",
     level="tile",  # ptoas leaves its tile ops whole
     ops=OpTable(*_TILE_OPS),
+    add_checks=with_overlap_check,
     memory_kib=MappingProxyType(
         {"ub": 192, "l1": 512, "l0a": 64, "l0b": 64, "l0c": 128, "bt": 1, "fb": 2}
     ),

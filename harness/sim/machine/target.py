@@ -1,10 +1,11 @@
 """All that the machine and the translator know about an architecture. targets.py has the values."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.sim.definitions import OpTable
+from harness.sim.definitions import Definition, OpTable, Step
+from harness.sim.ir import Op
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -12,6 +13,8 @@ class Target:
     name: str  # as in --arch
     level: Literal["micro", "tile"]  # whether `ops` are micro-ops, or whole tile ops
     ops: OpTable
+    # Adds to the steps of an op the checks that many ops share.
+    add_checks: Callable[[Op, Definition, list[Step]], list[Step]] | None = None
 
     # Memory
     memory_kib: Mapping[str, int]  # the size of each local memory

@@ -11,15 +11,18 @@ from harness.sim.machine.scopes import Scope
 class CurrentWork:
     """The parts of a core share it, so that none of them has to know the core."""
 
-    __slots__ = ("op", "pipe", "scope", "touched")
+    __slots__ = ("op", "pipe", "scope", "stages", "touched")
 
     def __init__(self, op: Op, pipe: Pipe) -> None:
         self.op = op
         self.pipe = pipe
         self.scope: Scope | None = None  # the vector scope that the op is in
         self.touched: Touched = defaultdict(list)  # not yet checked for races
+        self.stages: list[Touched] | None = None  # if a list, it keeps all that is taken
 
     def take_touched(self) -> Touched:
         touched = self.touched
         self.touched = defaultdict(list)
+        if self.stages is not None:
+            self.stages.append(touched)
         return touched

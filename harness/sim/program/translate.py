@@ -79,6 +79,8 @@ class Translation:
             steps = definition.build(op)
             if not isinstance(steps, list):
                 steps = [Step(steps, definition.pipe, orders=definition.role == "sync")]
+            if self.target.add_checks:
+                steps = self.target.add_checks(op, definition, steps)
             self._built[op] = definition, steps
         return self._built[op]
 
