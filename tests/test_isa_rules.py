@@ -74,6 +74,15 @@ def extract_bytes(cols):
     }}"""
 
 
+def only(line):
+    return f"func.func @k(%t: {tile('vec, 4x64xf32')}) {{\n{line}\nreturn\n}}"
+
+
+def times_a_row(rows, cols, valid=""):
+    whole = f"vec, {rows}x{cols}xf32{valid}"
+    return module("tcolexpandmul", [whole, f"vec, 1x{cols}xf32"], whole)
+
+
 L1 = f"mat, 32x32xf16, valid=?x?, {NZ}"
 RULES = {
     "dst must hold one of f32, not f16": (fmod("f16"), fmod("f32")),
@@ -87,6 +96,10 @@ RULES = {
     "a multiple of 16x16, not 1x256": (into_left("1x256", f", {NZ}"), into_left("1x256", "")),
     "a multiple of 1x256, not 1x64": (into_left("1x64", ""), into_left("16x64", f", {NZ}")),
     "an even count of valid columns": (extract_bytes(33), extract_bytes(34)),
+    "a tile or a view is not an event": (
+        only(f"pto.tsync ins(%t : {tile('vec, 4x64xf32')})"),
+        only('"pto.tsync"() : () -> ()'),
+    ),
 }
 
 
@@ -112,6 +125,27 @@ def test_a_conversion_that_would_write_nothing_is_a_finding():
     assert "would write nothing: a3 has no conversion from bf16 to f16" in finding.message
     assert "bf16 converts to f32, i32" in finding.hint
     isa_rules.check(SOURCE, unary("tcvt", "4x64xbf16", "4x64xf32"))
+
+
+WRONG_CODE = {
+    "256 blocks apart": (times_a_row(8, 2048), times_a_row(8, 2040)),
+    "512 blocks apart": (times_a_row(4, 4096), times_a_row(1, 4096)),
+    "it has 256": (times_a_row(256, 64), times_a_row(255, 64)),
+    "it has 304": (times_a_row(304, 16), times_a_row(304, 16, ", valid=?x?")),
+    "pto.get_buf in k needs": (only("pto.get_buf [#pto.pipe_event_type<TVEC>, 0]"), only("")),
+    "pto.rls_buf in k needs": (only("pto.rls_buf [#pto.pipe_event_type<TVEC>, 0]"), only("")),
+}
+
+
+@pytest.mark.parametrize("problem", WRONG_CODE)
+def test_an_op_that_a3_would_get_wrong_is_a_finding(problem):
+    broken, sound = WRONG_CODE[problem]
+    with pytest.raises(CaseError) as raised:
+        isa_rules.check(SOURCE, broken)
+    assert raised.value.finding.kind == "illegal-op"
+    assert problem in raised.value.finding.message
+    isa_rules.check(SOURCE, sound)
+    isa_rules.check(dataclasses.replace(SOURCE, arch="a5"), broken)
 
 
 def test_the_rules_hold_when_a_run_only_compiles(project):

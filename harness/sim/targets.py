@@ -15,6 +15,8 @@ from harness.sim.ops.tile import vector as tile_vector
 from harness.sim.ops.tile.vector.overlaps import with_overlap_check
 
 _TILE_OPS = (tile, common, tile_vector, tile_cube)
+_CUBE_MEMORIES = ("l1", "l0a", "l0b", "l0c", "bt", "fb", "fb_relu", "l0a_mx", "l0b_mx")
+_OUT_OF_REACH: dict[str, tuple[str, ...]] = dict.fromkeys(_CUBE_MEMORIES, ())
 
 A5 = Target(
     name="a5",
@@ -34,6 +36,9 @@ A5 = Target(
             "l0a_mx": 4,
             "l0b_mx": 4,
         }
+    ),
+    foreign_memories=MappingProxyType(
+        {"vector": _OUT_OF_REACH | {"l1": ("MTE3",)}, "cube": {"ub": ("FIX", "MTE1")}, "": {}}
     ),
     block_bytes=32,
     cache_line_bytes=64,
@@ -72,6 +77,7 @@ A3 = replace(
     memory_kib=MappingProxyType(
         {"ub": 192, "l1": 512, "l0a": 64, "l0b": 64, "l0c": 128, "bt": 1, "fb": 2}
     ),
+    foreign_memories=MappingProxyType({"vector": _OUT_OF_REACH, "cube": {"ub": ()}, "": {}}),
     # ptoas puts a barrier between two ops of one pipe that depend on each other, but for two loads.
     # Of matrix products, only small ones need theirs: see tile/cube/products.py.
     unordered_in_local_memory=frozenset({"V", "M", "MTE1", "FIX"}),

@@ -14,6 +14,7 @@ from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
 
 _ARCHS = ("a2", "a3", "a2a3")  # they share one set of headers
+_CHECKED = ("pto.t", "pto.mgather", "pto.mscatter", "pto.get_buf", "pto.rls_buf")
 
 
 def check(source: Source, tile_ir_text: str) -> None:
@@ -53,7 +54,7 @@ def _tile_ops(text: str) -> Iterator[TypedOp]:
     module = parse(text, "a3")
     seen = set()
     for each in walk(module.operation):
-        if not each.name.startswith(("pto.t", "pto.mgather", "pto.mscatter")):
+        if not each.name.startswith(_CHECKED):
             continue
         # An unrolled loop repeats the same op many times.
         types = tuple(operand.type for operand in each.operands)
@@ -68,5 +69,7 @@ def _broken_rules(op: TypedOp) -> Iterator[str]:
         line = {"ND": tile.cols, "DN": tile.rows}.get(tile.layout, 0) * tile.size
         if line % BLOCK:
             yield f"each line of a tile must be a multiple of {BLOCK} bytes, not {line}"
+    if op.name == "tsync" and op.has_operands:
+        yield "TSYNC waits for events, and a tile or a view is not an event"
     yield from transfers.broken_rules(op)
     yield from vector.broken_rules(op)

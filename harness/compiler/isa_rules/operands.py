@@ -58,6 +58,10 @@ class TypedOp:
     def has(self, name: str) -> bool:
         return getattr(self._op.opview, name, None) is not None
 
+    @property
+    def has_operands(self) -> bool:
+        return len(self._op.operands) > 0
+
     def attribute(self, name: str) -> str:
         """As it is printed. Empty if the op has none."""
         attributes = self._op.attributes

@@ -1,14 +1,17 @@
 """The one case in which two ops of an unordered pipe need no barrier.
 
-An op writes a long run of bytes, and a later op reads that run from its start. The reader then
-stays behind the writer. ptoas counts on this, and leaves the barrier out (CanPrunePipeVBarrier).
+An op writes a long run of bytes, and a later op reads that same tile from its start. The reader
+then stays behind the writer. ptoas counts on this, and leaves the barrier out
+(CanPrunePipeVBarrier).
 """
 
 from collections.abc import Iterator
 from functools import lru_cache
 
+from harness.sim.ir import Op
 from harness.sim.machine.layout import Footprint, Layout, extent
 from harness.sim.machine.pipes import Pipe
+from harness.sim.types import Type
 
 Range = tuple[int, int]
 
@@ -39,6 +42,23 @@ class Chains:
         if self._step != (pipe, pipe.stamp):
             self._step, self._runs = (pipe, pipe.stamp), {}
         return self._runs.setdefault(stamp, [])
+
+
+@lru_cache(maxsize=1024)
+def passes_a_tile(writer: Op, reader: Op) -> bool:
+    """Whether an operand of the reader has the type of a result of the writer.
+
+    Through a tile of another shape, the reader could overtake.
+    """
+    results = {held for name, held in _operands(writer) if name.startswith("dst")}
+    return any(held in results for _, held in _operands(reader))
+
+
+def _operands(op: Op) -> Iterator[tuple[str, Type]]:
+    for name, operand in op.named.items():
+        for value in operand if isinstance(operand, tuple) else (operand,):
+            if value is not None:
+                yield name, value.type
 
 
 def _ranges(footprint: Footprint) -> list[Range]:

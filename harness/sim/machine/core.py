@@ -7,9 +7,10 @@ from harness.sim.definitions import Run
 from harness.sim.ir import Op
 from harness.sim.machine.accesses import Touched
 from harness.sim.machine.faults import FaultError
+from harness.sim.machine.findings import finding
 from harness.sim.machine.layout import as_layout
 from harness.sim.machine.listener import regions_of
-from harness.sim.machine.memory import Pointer
+from harness.sim.machine.memory import Memory, Pointer
 from harness.sim.machine.memory_access import MemoryAccess
 from harness.sim.machine.pipes import Pipe, Pipes
 from harness.sim.machine.races import access
@@ -45,6 +46,7 @@ class Core:
         self.target = cluster.launch.target
         self.batch = 0  # how many iterations run at once; 0 in plain execution
         self.pipes = Pipes(self.target.pipes[id.kind], id.kind, id.name)
+        self._foreign = self.target.foreign_memories[id.kind]
         self.sync_state = SyncState()
         self.registers: dict[str, Any] = {"ctrl": self.target.initial_ctrl, "modes": {}}
         self.work = CurrentWork(op, self.pipes.scalar)
@@ -171,5 +173,14 @@ class Core:
             launch.races.check(pipe, memory, access(op, mode, layout, tuple(addresses)))
             if memory.buffer is not None:
                 launch.count_stores(pipe.name, memory, mode, as_layout(layout), 1)
+            elif memory.space in self._foreign and pipe.name not in self._foreign[memory.space]:
+                self._report_out_of_reach(pipe, op, memory)
         if launch.listener and touched:
             launch.listener.on_accesses(pipe, regions_of(touched))
+
+    def _report_out_of_reach(self, pipe: Pipe, op: Op, memory: Memory) -> None:
+        message = (
+            f"{op} uses {memory.name}, which PIPE_{pipe.name} of a {self.id.kind} core cannot reach"
+        )
+        hint = "UB belongs to the vector cores; L1 and L0 belong to the cube core"
+        self.launch.findings.add(finding(Kind.ILLEGAL_OP, message, hint, memory.name, op))

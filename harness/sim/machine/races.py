@@ -23,7 +23,7 @@ from harness.results import Finding, Kind
 from harness.sim.ir import Op
 from harness.sim.machine.accesses import Accessor, Mode
 from harness.sim.machine.caches import ByAccessor, Caches
-from harness.sim.machine.chains import Chains
+from harness.sim.machine.chains import Chains, passes_a_tile
 from harness.sim.machine.findings import RACES, Findings, finding
 from harness.sim.machine.layout import Footprint, Layout, as_layout, extent, shared, windows
 from harness.sim.machine.memory import Memory
@@ -161,7 +161,7 @@ class Races:
         least = self.target.shortest_chain.get(pipe.name)
         if least is None:
             return False
-        if new.mode == "reads":
+        if new.mode == "reads" and passes_a_tile(old.op, new.op):
             self._chains.note(pipe, stamp, old.footprint, new.footprint, least)
         return self._chains.follows(pipe, stamp, old.footprint, new.footprint)
 

@@ -18,6 +18,8 @@ class Target:
 
     # Memory
     memory_kib: Mapping[str, int]  # the size of each local memory
+    # By kind of core: the local memories that are not its own, each with the pipes that reach it.
+    foreign_memories: Mapping[str, Mapping[str, tuple[str, ...]]]
     block_bytes: int  # local addresses are aligned to it, and a burst into UB is rounded up to it
     cache_line_bytes: int  # of the scalar unit's data cache
 

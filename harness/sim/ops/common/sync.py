@@ -149,6 +149,14 @@ def barrier(op: Op) -> Run:
     return lambda core: core.pipes[name].drain()
 
 
+@op("pto.tsync", variants="with no operands")
+def tsync(op: Op) -> Run:
+    """pto-isa waits for each operand as an event. With none it orders nothing."""
+    if op.operands:
+        raise UnsupportedError("on tiles or views, which pto-isa cannot wait for")
+    return lambda core: None
+
+
 @op("pto.dsb", role="sync")
 def dsb(op: Op) -> Run:
     return lambda core: core.pipes.scalar.drain()
