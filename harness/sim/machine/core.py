@@ -7,7 +7,6 @@ from harness.sim.definitions import Run
 from harness.sim.ir import Op
 from harness.sim.machine.accesses import Touched
 from harness.sim.machine.faults import FaultError
-from harness.sim.machine.findings import finding
 from harness.sim.machine.layout import as_layout
 from harness.sim.machine.listener import regions_of
 from harness.sim.machine.memory import Memory, Pointer
@@ -174,13 +173,16 @@ class Core:
             if memory.buffer is not None:
                 launch.count_stores(pipe.name, memory, mode, as_layout(layout), 1)
             elif memory.space in self._foreign and pipe.name not in self._foreign[memory.space]:
-                self._report_out_of_reach(pipe, op, memory)
+                raise self._out_of_reach(pipe, op, memory)
         if launch.listener and touched:
             launch.listener.on_accesses(pipe, regions_of(touched))
 
-    def _report_out_of_reach(self, pipe: Pipe, op: Op, memory: Memory) -> None:
-        message = (
-            f"{op} uses {memory.name}, which PIPE_{pipe.name} of a {self.id.kind} core cannot reach"
+    def _out_of_reach(self, pipe: Pipe, op: Op, memory: Memory) -> FaultError:
+        fault = FaultError(
+            Kind.ILLEGAL_OP,
+            f"uses {memory.name}, which PIPE_{pipe.name} of a {self.id.kind} core cannot reach",
+            "UB belongs to the vector cores; L1 and L0 belong to the cube core",
+            memory.name,
         )
-        hint = "UB belongs to the vector cores; L1 and L0 belong to the cube core"
-        self.launch.findings.add(finding(Kind.ILLEGAL_OP, message, hint, memory.name, op))
+        fault.op = op
+        return fault
