@@ -12,8 +12,7 @@ _HEAD = """\
 # Ops of the simulator
 
 Made by `python -m harness.sim.table > docs/ops.md`. A case with any other op or variant is
-`unsupported`. Names without a dialect are in `pto`.
-"""
+`unsupported`. Names without a dialect are in `pto`. "On V" names the pipe."""
 _TITLES = {
     "common": "Scalar unit and sync",
     "micro": "Micro level: DMA",
@@ -30,21 +29,31 @@ def _names(names: list[str]) -> str:
     return ", ".join(f"`{name.removeprefix('pto.')}`" for name in sorted(names))
 
 
-def _last_part(module: str) -> str:
-    return module.rpartition(".")[2]
+def _is_internal(name: str) -> bool:
+    """The harness makes these ops itself, so no kernel has them."""
+    return name.startswith("harness.") or name == "pto.end_pipe"
+
+
+def _items(names_by_variants: dict[str, list[str]]) -> Iterator[str]:
+    for variants, names in sorted(names_by_variants.items(), key=lambda item: sorted(item[1])):
+        if variants:
+            yield f"- {_names(names)}: {variants}"
+        else:
+            yield f"- {_names(names)}"
 
 
 def _section(package: ModuleType, targets: set[str]) -> Iterator[str]:
-    rows: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    pipes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, definitions in defined_in(package).items():
-        for definition in definitions:
-            group = _last_part(definition.build.__module__).replace("_", " ")
-            rows[group, definition.pipe, definition.variants].append(name)
+        if not _is_internal(name):
+            for definition in definitions:
+                pipes[definition.pipe][definition.variants].append(name)
     title = _TITLES[package.__name__.removeprefix("harness.sim.ops.")]
-    yield f"\n## {title} ({', '.join(sorted(targets))})\n"
-    yield "| Group | Ops | Pipe | Variants |\n|---|---|---|---|"
-    for (group, pipe, variants), names in sorted(rows.items()):
-        yield f"| {group} | {_names(names)} | {pipe} | {variants} |"
+    yield f"## {title} ({', '.join(sorted(targets))})"
+    for pipe in sorted(pipes):
+        if pipe:
+            yield f"On {pipe}:"
+        yield "\n".join(_items(pipes[pipe]))
 
 
 def table() -> str:
@@ -52,10 +61,10 @@ def table() -> str:
     for target in (A5, A5_TILES, A3):
         for package in target.ops.packages:
             users[package].add(target.name)
-    lines = [_HEAD, "## Control flow\n", _names(CONTROL_FLOW)]
+    blocks = [_HEAD, "## Control flow", _names(CONTROL_FLOW)]
     for package, targets in users.items():
-        lines += _section(package, targets)
-    return "\n".join(lines) + "\n"
+        blocks += _section(package, targets)
+    return "\n\n".join(blocks) + "\n"
 
 
 if __name__ == "__main__":
