@@ -15,7 +15,7 @@ from harness.catalog import listing, loading
 from harness.compiler import lowering
 from harness.devices.spec import DeviceSpec
 from harness.execute.attempt import CaseAttempt
-from harness.execute.context import Bench
+from harness.execute.context import WorkerContext
 from harness.execute.task import Task, Workspace
 from harness.compiler.process import RejectedError
 
@@ -28,14 +28,14 @@ def one_subprocess(text, flags):
 
 lowering._ptoas.run = one_subprocess  # the cache keeps it to once for each distinct kernel
 workspace = Workspace(Path.cwd())
-bench = Bench(workspace, lambda phase: None)
+context = WorkerContext(workspace, lambda phase: None)
 files = listing.select([]).files
 cases = [case.info for file in files for case in loading.cases_in(workspace.root, file).values()]
 
 @pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 def test(case):
     task, device = Task(case=case, workspace=workspace), DeviceSpec(kind="sim", index=0, arch="a5")
-    assert CaseAttempt(bench, task, device).run().status.well
+    assert CaseAttempt(context, task, device).run().status.acceptable
 """
 
 
