@@ -230,7 +230,7 @@ def test_pytest_with_xdist_and_ray_gives_the_same_verdicts(varied, outcome):
     assert result.statuses == STATUSES
     assert result.code == 1
     assert "2 workers" in result.text
-    assert "24 failed, 9 passed, 1 skipped, 2 xfailed" in result.text
+    assert "24 failed, 10 passed, 1 skipped, 2 xfailed" in result.text
     assert "Simulated" in result.text
     assert 'name="device" value="sim:' in (varied.root / "junit.xml").read_text()
     assert {name: result.kinds(name) for name in STATUSES} == {
