@@ -4,7 +4,6 @@ A repeated call in one process is ten times faster than a new `ptoas` command, b
 exits its process on an unknown flag and aborts it on a failed assertion.
 """
 
-import gc
 import logging
 import os
 import signal
@@ -129,7 +128,6 @@ def _serve(channel: Connection) -> None:
     os.environ.update(environment)
     import_from_source([Path("/")])
     internals.compile_on_one_thread()
-    gc.set_threshold(50_000)  # PTODSL copies each template's syntax tree many times
     reads: list[Read] = []
 
     def note(read: Read) -> None:

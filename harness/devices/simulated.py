@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import Any
 
 from harness import sim
-from harness.compiler import isa_rules
 from harness.compiler.lowering import LLVM_IR, TILE_OPS, Lowered, lower, tile_ops_of_a_build
 from harness.compiler.shape_checks import ShapePlan, plan_for
 from harness.compiler.source import Source
@@ -96,6 +95,8 @@ def at_micro_level(source: Source) -> LoweredProgram:
 
 def at_tile_level(source: Source) -> LoweredProgram:
     """Also for a kernel that has a micro level. Raises `CaseError`."""
+    from harness.compiler import isa_rules  # the micro level starts sooner without it
+
     # ptoas must accept what a card would run. With no micro level, that shows only in LLVM IR.
     late = source.backend == "vpto" and sim.TARGETS[source.arch].level != "micro"
     lowered, digest = tile_ops_of_a_build(source, LLVM_IR if late else source.backend)

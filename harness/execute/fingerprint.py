@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from functools import cache
 
 from harness.catalog.launch import Launch, Operand
 from harness.catalog.listing import CaseInfo
@@ -12,7 +11,7 @@ from harness.execute.oracles import Comparison, Oracle
 from harness.goldens.store import outputs_digest
 from harness.identity.contents import harness_stamp
 
-_harness_stamp = cache(harness_stamp)  # the code that this worker has loaded
+_HARNESS = harness_stamp()  # of the code that this process has loaded
 
 
 def fingerprint(
@@ -31,7 +30,7 @@ def fingerprint(
         (compiled.program.digest, compiled.source.entry, compiled.source.text),
         (golden.inputs, launch.grid, launch.tolerances, _layout(launch)),
         (golden.digest, golden.origin, outputs_digest(oracle.known_output)),
-        (spec.kind, spec.arch, software, _harness_stamp()),
+        (spec.kind, spec.arch, software, _HARNESS),
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 

@@ -42,6 +42,7 @@ def _warm_up(compiler: Path | None) -> None:
         import_module(module)
     toolchain.digest()
     gc.freeze()  # a collection in a worker would copy every shared page
+    gc.set_threshold(50_000)  # PTODSL copies the syntax tree of each kernel and template many times
     gc.enable()
 
 
