@@ -1,9 +1,10 @@
 """The frozen records that everything else passes around, and that results.json stores."""
 
+from collections import Counter
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 ARCHS = ("a3", "a5")
 DEFAULT_ARCH = "a5"  # where neither the user nor a card says which
@@ -11,6 +12,7 @@ DEFAULT_ARCH = "a5"  # where neither the user nor a card says which
 
 class Status(StrEnum):
     PASSED = "passed"
+    CLEAN = "clean"  # from `check`: no finding, but no golden either
     KNOWN = "known"
     SKIPPED = "skipped"
     FAILED = "failed"
@@ -25,7 +27,7 @@ class Status(StrEnum):
 
     @property
     def acceptable(self) -> bool:
-        return self in (Status.PASSED, Status.KNOWN, Status.SKIPPED)
+        return self in (Status.PASSED, Status.CLEAN, Status.KNOWN, Status.SKIPPED)
 
 
 class Kind(StrEnum):
@@ -95,6 +97,31 @@ class Simulation(Struct, frozen=True, kw_only=True):
     level: str = ""  # "micro" or "tile"; empty if it was not run
 
 
+class Cost(Struct, frozen=True, kw_only=True):
+    """What simulated launches did. The counts are exact, and `cycles` is an estimate."""
+
+    cycles: int
+    instructions: dict[str, int] = {}  # by pipe
+    bytes: dict[str, int] = {}  # by path, such as "GM>UB"
+    flags: int = 0
+    barriers: int = 0
+    ops: dict[str, int] = {}  # how often each ran, by name
+
+    def __add__(self, later: "Cost") -> "Cost":
+        return Cost(
+            cycles=self.cycles + later.cycles,
+            instructions=_summed(self.instructions, later.instructions),
+            bytes=_summed(self.bytes, later.bytes),
+            flags=self.flags + later.flags,
+            barriers=self.barriers + later.barriers,
+            ops=_summed(self.ops, later.ops),
+        )
+
+
+def _summed(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
+    return dict(Counter(first) + Counter(second))
+
+
 class Result(Struct, frozen=True, kw_only=True):
     id: str
     status: Status
@@ -116,6 +143,13 @@ class Result(Struct, frozen=True, kw_only=True):
     unchanged: bool = False  # left out by --changed: skipped, and never counted as run
     simulation: Simulation | None = None  # only of a failure on a card
     level: str = ""  # at which the simulator ran its kernel: "micro" or "tile"
+    blame: Literal["compiler", "kernel"] | UnsetType = UNSET  # only where it was shown
+    tile_op: str = ""  # the tile op at fault, such as "pto.tload"
+    template: str = ""  # the compiler's template for that op
+    cause: str = ""  # equal for all cases that fail for one reason
+    cost: Cost | UnsetType = UNSET  # only of a simulated case that ran to its end
+    tolerance_used: float | UnsetType = UNSET  # by a pass: from 0 (exact) to 1 (all of it)
+    assumed: tuple[str, ...] = ()  # by `check`: the scalars, sizes and inputs that it chose
 
     @property
     def family(self) -> str:
@@ -151,6 +185,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     keyword: str = ""  # -k
     tags: str = ""  # -m
     narrowed: tuple[str, ...] = ()  # what else left cases out: a PATH, --deselect, --lf
+    params: tuple[str, ...] = ()  # each --param, as NAME=VALUES
     repeat: int = 1
     compile_only: bool = False  # no kernel ran
 

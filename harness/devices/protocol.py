@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from harness.catalog.arrays import Array
 from harness.devices.guarded import Guarded
-from harness.results import Finding
+from harness.results import Cost, Finding
 
 if TYPE_CHECKING:
     from harness.compiler.source import Source
@@ -23,6 +23,7 @@ class Execution:
     undefined: Mapping[str, Array] = field(default_factory=dict)  # simulated only: marks bytes
     # Of a store that ended the run: how many of its elements lie before its buffer, and after it.
     overrun: tuple[int, int] | None = None
+    cost: Cost | None = None  # simulated only
 
 
 class Program(Protocol):

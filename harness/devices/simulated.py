@@ -84,6 +84,7 @@ class LoweredProgram:
             tiles=outcome.tiles,
             undefined=outcome.undefined,
             overrun=outcome.overrun,
+            cost=outcome.cost,
         )
 
 

@@ -1,9 +1,9 @@
 """One case on one device: compile its launch, and let an oracle judge it."""
 
+import operator
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any, TypeVar
-
-from msgspec.structs import replace
 
 from harness.catalog.case import SkipError
 from harness.catalog.launch import Launch
@@ -13,9 +13,9 @@ from harness.errors import CaseError, RaisedError
 from harness.execute.compiling import CompiledLaunch
 from harness.execute.context import WorkerContext
 from harness.execute.fingerprint import fingerprint
+from harness.execute.investigation import investigate
 from harness.execute.launching import Launcher
 from harness.execute.oracles import Comparison, oracle_for, refuse_needless_recording
-from harness.execute.source_lines import source_lines, with_sources
 from harness.execute.suite_run import later_launches
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Task
 from harness.execute.verdict import result_of, settle, status_of
@@ -94,14 +94,10 @@ class CaseAttempt:
             fields["level"] = self.launcher.last.program.target.level
         if self.launcher.outputs:
             fields["outputs"] = outputs_digest(self.launcher.outputs)
-        return self._located(settle(case, status_of(findings), *findings, **fields))
-
-    def _located(self, result: Result) -> Result:
-        lines = {}
-        wanted = self._task.locate and not result.status.acceptable
-        if wanted and self.launcher.last and any(each.ir_lines for each in result.findings):
-            lines = source_lines(self._context, self.launcher.last)
-        return replace(result, findings=with_sources(result.findings, lines, self._case.place))
+        if self.launcher.costs:
+            fields["cost"] = reduce(operator.add, self.launcher.costs)
+        result = settle(case, status_of(findings), *findings, **fields)
+        return investigate(self._context, self._task, self.launcher, result)
 
 
 def tolerance_text(launch: Launch) -> str:

@@ -14,7 +14,7 @@ from harness.execute.context import WorkerContext
 from harness.execute.judge import judge
 from harness.execute.suite_run import FinishedLaunch
 from harness.execute.task import Phase
-from harness.results import Finding, Kind
+from harness.results import Cost, Finding, Kind
 
 
 class Launcher:
@@ -27,6 +27,7 @@ class Launcher:
         self.last: CompiledLaunch | None = None
         self.outputs: Mapping[str, Array] = {}  # empty if the kernel was stopped
         self.kernel_seconds: float | None = None
+        self.costs: list[Cost] = []  # of each simulated launch that ran to its end
 
     def compile(self, launch: Launch) -> CompiledLaunch:
         return compile_launch(self._context, self._case, launch, self._spec)
@@ -41,6 +42,8 @@ class Launcher:
             execution = compiled.program.launch(guarded, compiled.launch.grid, self._timeout)
         self._context.enter(Phase.CHECK)
         self.kernel_seconds = execution.kernel_seconds
+        if execution.cost is not None:
+            self.costs.append(execution.cost)
         return FinishedLaunch(guarded, execution)
 
     def compare(self, compiled: CompiledLaunch, expected: Mapping[str, Array]) -> list[Finding]:

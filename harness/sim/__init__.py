@@ -2,7 +2,7 @@
 
 from harness.sim.execution import Outcome, run
 from harness.sim.machine.listener import Listener, Region
-from harness.sim.machine.memory import Buffer
+from harness.sim.machine.memory import Buffer, Inside
 from harness.sim.machine.pipes import Pipe
 from harness.sim.machine.target import Target
 from harness.sim.program.loading import LoadedProgram, load
@@ -12,6 +12,7 @@ __all__ = [
     "TARGETS",
     "TILE_TARGETS",
     "Buffer",
+    "Inside",
     "Listener",
     "LoadedProgram",
     "Outcome",

@@ -1,13 +1,13 @@
 """Runs a program on a grid of blocks, and gathers what it finds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from harness.results import Finding
+from harness.results import Cost, Finding
 from harness.sim.ir import Op
 from harness.sim.machine import leftovers
 from harness.sim.machine.batch.loops import run_blocks
@@ -16,17 +16,18 @@ from harness.sim.machine.core import Core, CoreId
 from harness.sim.machine.deadlocks import deadlock
 from harness.sim.machine.findings import Findings
 from harness.sim.machine.listener import Listener
-from harness.sim.machine.memory import UNWRITTEN, Buffer, Memory, Pointer
+from harness.sim.machine.memory import UNWRITTEN, Buffer, Inside, Memory, Pointer
 from harness.sim.machine.places import Spill, elements, place, tile_shape
 from harness.sim.machine.races import Races, Suspects
 from harness.sim.machine.state import BUFFER_SPACING, Batching, Cluster, LaunchState
+from harness.sim.machine.target import Target
 from harness.sim.machine.turns import RunningCore, StoppedError, take_turns
 from harness.sim.machine.values import Array, signed
 from harness.sim.program.loading import LoadedProgram
 from harness.sim.program.translate import CodeMode
 from harness.sim.types import Type
 
-Argument = Buffer | int | float
+Argument = Buffer | Inside | int | float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class Outcome:
     batched: int = 0  # loop iterations and blocks that ran in batches
     undefined: dict[str, Array] = field(default_factory=dict)  # marks bytes, in outputs with any
     overrun: Spill | None = None  # of the store past a buffer that ended the run
+    cost: Cost | None = None
 
 
 def run(
@@ -50,30 +52,53 @@ def run(
     """`batching=False` runs every iteration by itself."""
     if program.unsupported:
         return Outcome(findings=program.unsupported, completed=False)
-    buffers = list(dict.fromkeys(each for each in args if isinstance(each, Buffer)))
+    pointers = [_pointer(each) for each in args if isinstance(each, Buffer | Inside)]
+    buffers = list(dict.fromkeys(each.buffer for each in pointers))
+    body = partial(_run_grid, program, args)
+    return run_launch(program.target, buffers, body, grid, batching=batching, listener=listener)
+
+
+def run_launch(
+    target: Target,
+    buffers: Sequence[Buffer],
+    body: Callable[[LaunchState], bool],
+    grid: int = 1,
+    *,
+    batching: bool = True,
+    listener: Listener | None = None,
+) -> Outcome:
+    """`body` runs the cores, and tells whether they ran to their end. It may be called twice."""
     initial = {each: each.data.copy() for each in buffers if each.role != "in"}
     findings = Findings()
     plans: dict[object, Any] = {}  # a second run need not learn them again
 
     def new_launch(marked: Suspects, listener: Listener | None) -> LaunchState:
         return LaunchState(
-            target=program.target,
+            target=target,
             grid=grid,
             buffers=[Memory.of(each, (i + 1) * BUFFER_SPACING) for i, each in enumerate(buffers)],
             findings=findings,
-            races=Races(program.target, findings, marked),
+            races=Races(target, findings, marked),
             batching=Batching(batching, plans),
             listener=listener,
         )
 
+    def run_and_check(launch: LaunchState) -> bool:
+        if not body(launch):
+            return False
+        leftovers.check_semaphores(launch)
+        for memory in launch.buffers:
+            _check_defined(launch, memory)
+        return True
+
     with np.errstate(all="ignore"):
         launch = new_launch({}, listener)
-        completed = _run_grid(program, launch, args)
+        completed = run_and_check(launch)
         if launch.races.suspects:
             # A second run makes the suspected bytes undefined, to see whether they reach anything.
             for buffer, data in initial.items():
                 buffer.data[...] = data
-            _run_grid(program, new_launch(launch.races.suspects, None), args)
+            run_and_check(new_launch(launch.races.suspects, None))
     # The commonest store shape comes last, and so it stays.
     stores = reversed(launch.stores.most_common())
     outputs = [memory for memory in launch.buffers if memory.buffer in initial]
@@ -87,7 +112,7 @@ def run(
     )
 
 
-def _run_grid(program: LoadedProgram, launch: LaunchState, args: Sequence[Argument]) -> bool:
+def _run_grid(program: LoadedProgram, args: Sequence[Argument], launch: LaunchState) -> bool:
     """Tells whether the kernel ran to its end."""
     parameters = program.entries[0].regions[0][0].arguments
     if len(args) != len(parameters):
@@ -112,17 +137,22 @@ def _run_grid(program: LoadedProgram, launch: LaunchState, args: Sequence[Argume
     if waiting:
         launch.findings.fatal = deadlock([each.core for each in waiting])
         return False
-    leftovers.check_semaphores(launch)
-    for memory in launch.buffers:
-        _check_defined(launch, memory)
     return True
 
 
-def _argument(launch: LaunchState, argument: Argument, expected: Type) -> Any:
-    if isinstance(argument, Buffer) != (expected.kind == "ptr"):
-        raise TypeError(f"{type(argument).__name__} given for a parameter of type {expected.text}")
+def _pointer(argument: Buffer | Inside) -> Inside:
     if isinstance(argument, Buffer):
-        return next(Pointer(memory, 0) for memory in launch.buffers if memory.buffer is argument)
+        return Inside(argument, 0)
+    return argument
+
+
+def _argument(launch: LaunchState, argument: Argument, expected: Type) -> Any:
+    if isinstance(argument, Buffer | Inside) != (expected.kind == "ptr"):
+        raise TypeError(f"{type(argument).__name__} given for a parameter of type {expected.text}")
+    if isinstance(argument, Buffer | Inside):
+        pointer = _pointer(argument)
+        memory = next(each for each in launch.buffers if each.buffer is pointer.buffer)
+        return Pointer(memory, pointer.offset)
     if expected.kind == "int":
         return signed(int(argument), expected.bits)
     return expected.dtype.type(argument)
@@ -174,10 +204,13 @@ def _check_defined(launch: LaunchState, memory: Memory) -> None:
     assert memory.buffer is not None
     if memory.buffer.role in ("in", "scratch") or memory.undef.max(initial=0) <= UNWRITTEN:
         return
+    undef = memory.undef
+    if memory.buffer.where is not None:
+        undef = undef * np.repeat(memory.buffer.where.reshape(-1), memory.buffer.data.itemsize)
     present = np.zeros(256, bool)
-    present[memory.undef] = True
+    present[undef] = True
     for origin in np.flatnonzero(present[UNWRITTEN + 1 :]) + UNWRITTEN + 1:
-        found = memory.undef == int(origin)
+        found = undef == int(origin)
         count = int(np.count_nonzero(found.reshape(-1, memory.buffer.data.itemsize).any(axis=1)))
         first, end = int(found.argmax()), memory.size - int(found[::-1].argmax())
         store = launch.races.writer(memory, first)

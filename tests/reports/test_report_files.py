@@ -88,7 +88,7 @@ def test_junit_counts_every_status():
     made = run(*(case(status, status) for status in Status), simulated=True)
     suite = ElementTree.fromstring(junit.of_run(made)).find("testsuite")
     counts = [suite.get(name) for name in ("tests", "failures", "errors", "skipped")]
-    assert counts == ["12", "2", "7", "2"]
+    assert counts == ["13", "2", "7", "3"]
     assert "simulated" in suite.get("name")
     assert [each.get("name") for each in suite.iter("testcase") if not len(each)] == ["passed"]
 

@@ -25,6 +25,16 @@ class Buffer:
     name: str
     data: Array
     role: Literal["in", "out", "inout", "scratch"]
+    undefined: Array | None = None  # marks bytes, at the start. Without it, the role decides.
+    where: Array | None = None  # marks the only elements of an output that must be defined
+
+
+@dataclass(frozen=True)
+class Inside:
+    """As an argument: a pointer to a place in a buffer."""
+
+    buffer: Buffer
+    offset: int  # in bytes
 
 
 class Memory:
@@ -57,8 +67,10 @@ class Memory:
         if not buffer.data.flags.c_contiguous:
             raise ValueError(f"{buffer.name} is not contiguous")
         data = buffer.data.reshape(-1).view(np.uint8)
-        origin = UNWRITTEN if buffer.role in ("out", "scratch") else 0
-        memory = Memory(buffer.name, "gm", data, origin)
+        has_unwritten = buffer.role in ("out", "scratch") or buffer.undefined is not None
+        memory = Memory(buffer.name, "gm", data, UNWRITTEN if has_unwritten else 0)
+        if buffer.undefined is not None:
+            memory.undef[~buffer.undefined] = 0
         memory.buffer, memory.base = buffer, base
         return memory
 
