@@ -1,5 +1,6 @@
 """The first step of a case: from a `Launch` to a program that a device can run."""
 
+import hashlib
 from dataclasses import dataclass
 
 from harness.catalog.launch import Argument, Launch, PtoFile
@@ -19,6 +20,21 @@ class CompiledLaunch:
     program: Program
     args: list[Argument]  # the launch's, as the program takes them
     source: source.Source | None  # None for a callable kernel
+    earlier: tuple["CompiledLaunch", ...] = ()  # the case's launches before this last one
+
+    @property
+    def sequence(self) -> tuple["CompiledLaunch", ...]:
+        return (*self.earlier, self)
+
+    @property
+    def digest(self) -> str:
+        """Of all the programs. Empty if nothing tells what one of them will do."""
+        digests = [each.program.digest for each in self.sequence]
+        if not all(digests):
+            return ""
+        if len(digests) == 1:
+            return digests[0]
+        return hashlib.sha256(" ".join(digests).encode()).hexdigest()
 
 
 def compile_launch(
