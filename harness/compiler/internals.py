@@ -64,6 +64,7 @@ _TRACE = "trace kernels"
 _BUILD = "build for an NPU"
 _LOCATE = "name source lines"
 _MUTATE = "follow the templates in `mutate`"
+_TEMPLATES = f"{_LOCATE}, and to {_MUTATE}"
 
 launch = Part("ptoas._cli:launch", "run the compiler")
 make_context = Part("ptodsl._context:make_context", "read IR")
@@ -89,9 +90,9 @@ extra_link_flags = Part("ptodsl._runtime.native_build:extra_link_flags", _BUILD)
 native_options_of = Part("ptodsl._runtime.native_build:native_options_of", _BUILD)
 resolve_bisheng = Part("ptodsl._runtime.native_build:resolve_bisheng", _BUILD)
 
-template_runtime = Part("ptodsl.tilelib._compiler_runtime", _MUTATE)
-template_metadata = Part("ptodsl.tilelib._compiler_runtime:metadata", _MUTATE)
-materialize_template = Part("ptodsl.tilelib._compiler_runtime:materialize", _MUTATE)
+template_runtime = Part("ptodsl.tilelib._compiler_runtime", _TEMPLATES)
+template_metadata = Part("ptodsl.tilelib._compiler_runtime:metadata", _TEMPLATES)
+materialize_template = Part("ptodsl.tilelib._compiler_runtime:materialize", _TEMPLATES)
 load_template = Part("ptodsl.tilelib._template_package:load_template", _MUTATE)
 
 

@@ -1,150 +1,148 @@
-"""Which line of a kernel, and of a tile template, each line of lowered IR comes from.
+"""Which op of a kernel, and which line of a tile template, each line of lowered IR comes from.
 
-PTODSL gives its ops no location and ptoas prints none. So for a case that failed, the kernel is
-traced and lowered once more with both put right, and the two programs are laid side by side.
+For a case that failed, the kernel is traced and lowered once more with locations, and the two
+programs are laid side by side.
 """
 
+import json
 import re
-import sys
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
-from types import FrameType
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from ptoas.mlir import ir
 
-from harness.compiler import internals, toolchain, units
+from harness.compiler import internals, stamping
 from harness.compiler.cache import cache_key, cached
-from harness.compiler.lowering import Lowered, compile_units, with_printer_options
+from harness.compiler.lowering import Lowered, compile_units
 from harness.compiler.process import Ptoas
-from harness.compiler.source import Source, parse, specialised, walk
+from harness.compiler.source import Source, functions, parse, specialised, symbol, walk
 
-_TEMPLATES = ("TileOps", "SoftOps")
+# The bindings have no accessor for the parts of a location.
+_LOCATION = re.compile(r'"([^"]*)":(\d+):(\d+)')
+_NUMBERED = re.compile(rf"{stamping.CALL}(\d+)")
+_UNNAMED_FILES = ("-", "kernel.pto")  # of an op that had no location when its text was parsed
 
 
-class SourceLines(NamedTuple):
-    kernel: tuple[str, ...]  # file:line; several where the same tile op stands in several places
-    template: str  # file:line, from the toolchain's folder
+class Origin(NamedTuple):
+    kernel: str = ""  # file:line
+    site: str = ""  # tells apart the kernel's ops, also on one line; the same in every form
+    tile_op: str = ""  # the op at the site, if this line is from its template
+    template: str = ""  # file:line, from the toolchain's folder
 
     def describe(self, root: Path) -> str:
-        lines = " or ".join(place.removeprefix(f"{root}/") for place in self.kernel)
-        return " via ".join(filter(None, (lines, self.template)))
+        return " via ".join(filter(None, (self.kernel.removeprefix(f"{root}/"), self.template)))
 
 
-def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, SourceLines]:
+def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, Origin]:
     """By line of `lowered.text`. `kernel` is None for a `.pto` file."""
-    _ = internals.register_printer_options.value  # if it is missing, say so from this process
-    if kernel is None:
-        text = parse(source.text, source.arch).operation.get_asm(enable_debug_info=True)
-        text = text.replace('loc("-":', f'loc("{quote(source.place)}":')
-    else:
-        with _locating():
-            module = internals.trace_again(specialised(kernel))
-        text = module.operation.get_asm(enable_debug_info=True)
+    # If one is missing, say so from this process.
+    _ = internals.register_printer_options.value, internals.materialize_template.value
+    text = located_text(source, kernel)
 
     def compile() -> str:
+        _ptoas.callers.clear()
         parts = compile_units(_ptoas, source, text, lowered.form, locations=True)
-        options = {
-            "enable_debug_info": True,
-            "use_local_scope": True,
-            "print_generic_op_form": True,
-        }
-        return units.join([parse(part).operation.get_asm(**options) for part in parts])
+        located = [parse(part) for part in parts]
+        return json.dumps(list(_side_by_side(parse(lowered.text), located, _ptoas.callers)))
 
-    traced = parse(text, source.arch)
-    located = parse(cached(cache_key(source, "locations", lowered.form, text), compile))
-    plain = parse(lowered.text)
-    ours, theirs = list(walk(plain.operation)), list(walk(located.operation))
-    if [op.name for op in ours] != [op.name for op in theirs]:
-        return {}
-    origins = _origins(theirs, list(walk(traced.operation)))
-    lines = [place and place.line for place in map(_place, ours)]
-    return {line: origin for line, origin in zip(lines, origins, strict=True) if line and origin}
+    rows = json.loads(cached(cache_key(source, "origins", lowered.digest, text), compile))
+    return {line: Origin(*origin) for line, origin in rows}
 
 
-class _Place(NamedTuple):
-    tile_op: str  # whose template this is; empty for the kernel's own ops
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
-
-
-def _place(op: Any) -> _Place | None:
-    # The bindings have no accessor for the parts of a location.
-    if (found := re.search(r'"([^"]*)":(\d+):\d+', str(op.location))) is None:
-        return None
-    tile_op, _, file = found[1].rpartition("|")
-    return _Place(tile_op, unquote(file), int(found[2]))
+def located_text(source: Source, kernel: Any) -> str:
+    """The kernel's IR with locations. In place of a column, each has a number of its own."""
+    if kernel is None:
+        text = stamping.with_locations(parse(source.text, source.arch))
+        text = text.replace('loc("-":', f'loc("{quote(source.place)}":')
+    else:
+        with stamping.python_lines():
+            text = stamping.with_locations(internals.trace_again(specialised(kernel)))
+    sites = count(1)
+    text = text.replace("loc(unknown)", 'loc("":0:0)')
+    return _LOCATION.sub(lambda found: f'"{found[1]}":{found[2]}:{next(sites)}', text)
 
 
-def _origins(lowered: list[Any], traced: list[Any]) -> Iterator[SourceLines | None]:
-    def authored(op: Any) -> _Place | None:
-        place = _place(op)  # an op without a location gets that of the text it was parsed from
-        return place if place and place.file not in ("-", "kernel.pto") else None
-
-    calls: dict[str, list[str]] = defaultdict(list)
-    for op in traced:
-        if place := authored(op):
-            calls[op.name].append(str(place))
-    places = [authored(op) for op in lowered]
-    # A template's ops keep no trace of their caller. Where each call left one op of a kind, the
-    # order tells; otherwise every call is a candidate.
-    alike: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for index, (op, place) in enumerate(zip(lowered, places, strict=True)):
-        if place and place.tile_op:
-            alike[place.tile_op, op.name].append(index)
-    for index, (op, place) in enumerate(zip(lowered, places, strict=True)):
-        if place is None or not place.tile_op:
-            yield place and SourceLines((str(place),), "")
-            continue
-        callers, peers = calls[place.tile_op], alike[place.tile_op, op.name]
-        if len(callers) == len(peers):
-            callers = [callers[peers.index(index)]]
-        yield SourceLines(tuple(dict.fromkeys(callers))[:4], str(place))
+def line_of(op: Any) -> int:
+    """In the text that it was parsed from."""
+    found = _LOCATION.search(str(op.location))
+    return int(found[2]) if found else 0
 
 
-@contextmanager
-def _locating() -> Iterator[None]:
-    """Gives each op that is built the place of the Python line that asked for it."""
-    plain = vars(ir.OpView)["build_generic"]
-    tracer = tuple(f"{toolchain.package_dir(name)}/" for name in ("ptodsl", "ptoas"))
-    homes = {f"{toolchain.package_dir(name)}/": f"{name}/" for name in _TEMPLATES}
-
-    def build(cls: type, /, *args: Any, loc: Any = None, **kwargs: Any) -> Any:
-        frames = list(_stack(sys._getframe(1)))
-        author = next((f for f in frames if not f.f_code.co_filename.startswith(tracer)), None)
-        if author is not None:
-            file, tile_op = author.f_code.co_filename, ""
-            for home in filter(file.startswith, homes):
-                file = homes[home] + file.removeprefix(home)
-                asked = (f.f_locals.get("op") for f in frames if f.f_code.co_name == "materialize")
-                tile_op = f"{next(asked, '?')}|"
-            loc = ir.Location.file(tile_op + quote(file), author.f_lineno, 0)
-        return plain.__get__(None, cls)(*args, loc=loc, **kwargs)
-
-    ir.OpView.build_generic = classmethod(build)
-    try:
-        yield
-    finally:
-        ir.OpView.build_generic = plain
+def origin_of(op: Any, callers: dict[str, Origin]) -> Origin:
+    found = _LOCATION.search(str(op.location))
+    if found is None or found[1] in _UNNAMED_FILES:
+        return Origin()
+    call, _, file = found[1].rpartition("|")
+    place = f"{unquote(file)}:{found[2]}" if file else ""
+    if call or found[3] == "0":  # only the kernel's own ops have a site
+        return callers.get(call, Origin())._replace(template=place)
+    return Origin(place, found[3])
 
 
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
-    """Up to the harness's own frames."""
-    while frame is not None and not frame.f_globals.get("__name__", "").startswith("harness."):
-        yield frame
-        frame = frame.f_back
+class _LocatingPtoas(Ptoas):
+    """Also notes which tile op has which number, from the IR just before the templates."""
+
+    def __init__(self) -> None:
+        super().__init__(stamping.numbered_calls)
+        self.callers: dict[str, Origin] = {}
+
+    def run(self, text: str, flags: Sequence[str]) -> str:
+        flags = list(dict.fromkeys([*flags, "--mlir-print-op-generic"]))
+        if "--emit-pto-ir" in flags:
+            return super().run(text, flags)
+        with tempfile.NamedTemporaryFile(suffix=".pto") as file:
+            lowered = super().run(text, [*flags, f"--pto-seam-ir-file={file.name}"])
+            before = parse(Path(file.name).read_text(encoding="utf-8"))
+        for op in walk(before.operation):
+            if "candidates" in op.attributes:
+                for call in _NUMBERED.findall(str(op.attributes["candidates"])):
+                    self.callers[call] = origin_of(op, {})._replace(tile_op=op.name)
+        return lowered
 
 
-@contextmanager
-def _printing_locations() -> Iterator[None]:
-    with with_printer_options(), _locating():
-        yield
+_ptoas = _LocatingPtoas()
 
 
-_ptoas = Ptoas(_printing_locations)
+def _side_by_side(
+    plain: Any, located: list[Any], callers: dict[str, Origin]
+) -> Iterator[tuple[int, Origin]]:
+    """Function by function, as a function of a template is there once for each call."""
+    copies = defaultdict(list)
+    for unit in located:
+        for function in functions(unit.operation):
+            ops = list(walk(function))
+            copies[_outline(function, ops)].append(_origins(ops, callers))
+    for function in functions(plain.operation):
+        ops = list(walk(function))
+        alike = copies[_outline(function, ops)]
+        for op, origins in zip(ops, zip(*alike, strict=True), strict=bool(alike)):
+            origin = origins[0]
+            if len(set(origins)) > 1:  # it serves several tile ops
+                origin = origin._replace(kernel="", site="")
+            if any(origin):
+                yield line_of(op), origin
+
+
+def _outline(function: Any, ops: list[Any]) -> tuple[str, ...]:
+    unit = function.parent.attributes
+    core = str(unit["pto.kernel_kind"]) if "pto.kernel_kind" in unit else ""
+    return core, _NUMBERED.sub("", symbol(function)), *(op.name for op in ops)
+
+
+def _origins(ops: list[Any], callers: dict[str, Origin]) -> list[Origin]:
+    """A routine of SoftOps stands for one op that gives a value. It belongs to what uses that."""
+    origins, used_by = [], dict[Any, Origin]()
+    for op in reversed(ops):
+        origin = origin_of(op, callers)
+        if origin.template and not origin.site:
+            users = (used_by[each] for each in map(ir.Value, op.results) if each in used_by)
+            origin = next(users, origin)._replace(template=origin.template)
+        for index in range(len(op.operands)):
+            used_by[ir.Value(op.operands[index])] = origin
+        origins.append(origin)
+    return origins[::-1]

@@ -2,27 +2,31 @@
 
 import logging
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from harness.catalog.launch import PtoFile
 from harness.compiler.internals import MissingPartError
+from harness.compiler.lowering import Lowered
 from harness.devices.simulated import LoweredProgram
 from harness.execute.compiling import CompiledLaunch
 from harness.execute.context import WorkerContext
 from harness.execute.task import Phase
 from harness.results import Finding
 
-_LOCATED_BYTES = 1 << 19  # a program beyond this took long to compile once
+if TYPE_CHECKING:
+    from harness.compiler.locations import Origin
+
 _log = logging.getLogger(__name__)
 
 
-def source_lines(context: WorkerContext, compiled: CompiledLaunch) -> dict[int, str]:
-    """By line of the lowered IR, where known. It costs a second compile."""
+def origins(
+    context: WorkerContext, compiled: CompiledLaunch, lowered: Lowered | None = None
+) -> dict[int, "Origin"]:
+    """By line of `lowered`, or else of the program's IR, where known. It costs a second compile."""
     program, kernel = compiled.program, compiled.launch.kernel
     if compiled.source is None or not isinstance(program, LoweredProgram):
-        return {}
-    if len(program.lowered.text) > _LOCATED_BYTES:
         return {}
     from harness.compiler.locations import locate
 
@@ -30,13 +34,16 @@ def source_lines(context: WorkerContext, compiled: CompiledLaunch) -> dict[int, 
     if isinstance(kernel, PtoFile):
         kernel = None
     try:
-        found = locate(compiled.source, kernel, program.lowered)
+        return locate(compiled.source, kernel, lowered or program.lowered)
     except MissingPartError as error:
         print(f"no source lines: {error}")  # it is shown with the failure
-        return {}
     except Exception:  # no verdict depends on it
         _log.info("no source lines", exc_info=True)
-        return {}
+    return {}
+
+
+def source_lines(context: WorkerContext, compiled: CompiledLaunch) -> dict[int, str]:
+    found = origins(context, compiled)
     return {line: origin.describe(context.root) for line, origin in found.items()}
 
 
