@@ -77,6 +77,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ir_lines: tuple[int, ...] = ()  # in the lowered IR; a race names two
     source: str = ""  # file:line of the kernel or case
     map: ErrorMap | None = None
+    launch: int = 0  # in a case with several launches: which one, counted from 1
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
