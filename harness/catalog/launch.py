@@ -24,6 +24,7 @@ class Operand:
     name: str
     data: Array
     role: Literal["in", "out", "inout", "scratch"]
+    where: Array | None = None  # marks the only elements of an output that count
 
     @property
     def is_output(self) -> bool:

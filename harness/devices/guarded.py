@@ -21,6 +21,7 @@ class Guarded:
     image: Array
     band: Array  # what both guard bands hold
     initial: Array  # what the data held before the kernel ran: the input, or poison
+    undefined: Array | None = None  # marks the bytes that earlier launches have left undefined
 
     @property
     def offset(self) -> int:
