@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count
 
 import numpy as np
@@ -33,7 +33,7 @@ class ShapeCheck:
         plan: ShapePlan,
         source: Source,
         target: sim.Target,
-        args: Sequence[sim.Buffer | int | float],
+        args: Sequence[sim.Buffer | sim.Inside | int | float],
         *,
         batching: bool,
     ) -> None:
@@ -43,8 +43,12 @@ class ShapeCheck:
         self._batching = batching
         self._args = list(args)
         if plan.program:
-            copies = {arg: self._copy(arg) for arg in args if isinstance(arg, sim.Buffer)}
-            self._args = [copies[arg] if isinstance(arg, sim.Buffer) else arg for arg in args]
+            copy_of = cache(self._copy)  # a buffer that is passed twice stays one
+            for position, arg in enumerate(args):
+                if isinstance(arg, sim.Buffer):
+                    self._args[position] = copy_of(arg)
+                elif isinstance(arg, sim.Inside):
+                    self._args[position] = replace(arg, buffer=copy_of(arg.buffer))
 
     def findings(self, grid: int, launched: sim.Outcome) -> tuple[Finding, ...]:
         """Those of the launch, after the first shape that is too large, which may cause them."""
@@ -70,13 +74,13 @@ class ShapeCheck:
     def _copy(self, buffer: sim.Buffer) -> sim.Buffer:
         if self._plan.uses_memory:
             return replace(buffer, data=buffer.data.copy())
-        return replace(buffer, data=np.empty(0, buffer.data.dtype))
+        return replace(buffer, data=np.empty(0, buffer.data.dtype), undefined=None, where=None)
 
     def _value(self, number: int | Argument) -> int:
         if isinstance(number, int):
             return number
         given = self._args[number.position]
-        assert not isinstance(given, sim.Buffer)
+        assert not isinstance(given, sim.Buffer | sim.Inside)
         return int(signed(int(given), number.bits))
 
     def _run(self, grid: int, completed: bool) -> tuple[Finding, ...]:

@@ -206,6 +206,8 @@ class MemoryAccess:
         what = f"the output {memory.name}"
         if memory.buffer is not None and memory.buffer.role == "scratch":
             what, hint = f"the scratch memory {memory.name}", "a Scratch starts undefined"
+        if memory.buffer is not None and memory.buffer.role == "inout":
+            what, hint = f"the undefined part of {memory.name}", "write it before this launch"
         origin = self._reporter.origin(f"{what}, read before it was written", hint)
         undef = data.view(_BYTE).shadow
         return Data(data.values, np.where(undef == UNWRITTEN, origin, undef).view(data.undef.dtype))
