@@ -18,6 +18,8 @@ from harness.devices.valid_shapes import ShapeCheck
 from harness.errors import CaseError
 from harness.results import DEFAULT_ARCH, Finding, Kind, Status
 
+SimArgument = sim.Buffer | sim.Inside | int | float
+
 
 class SimulatedDevice:
     def __init__(self, arch: str = DEFAULT_ARCH) -> None:
@@ -66,16 +68,21 @@ class LoweredProgram:
     digest: str
 
     def simulate(
-        self, args: Sequence[DeviceArgument], grid: int, listener: sim.Listener | None = None
+        self,
+        args: Sequence[DeviceArgument | SimArgument],
+        grid: int,
+        listener: sim.Listener | None = None,
     ) -> sim.Outcome:
         program = _translated(self.lowered.text, self.lowered.entry, self.target)
         return sim.run(
-            program, _arguments(args), grid=grid, batching=_batching(), listener=listener
+            program, sim_arguments(args), grid=grid, batching=_batching(), listener=listener
         )
 
-    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+    def launch(
+        self, args: Sequence[DeviceArgument | SimArgument], grid: int, timeout: float
+    ) -> Execution:
         shapes = ShapeCheck(
-            self.shape_checks, self.source, self.target, _arguments(args), batching=_batching()
+            self.shape_checks, self.source, self.target, sim_arguments(args), batching=_batching()
         )
         outcome = self.simulate(args, grid)
         return Execution(
@@ -110,9 +117,11 @@ def _batching() -> bool:
     return os.environ.get("PTO_HARNESS_NO_BATCH", "") in ("", "0")
 
 
-def _arguments(args: Sequence[DeviceArgument]) -> list[sim.Buffer | int | float]:
+def sim_arguments(args: Sequence[DeviceArgument | SimArgument]) -> list[SimArgument]:
     buffers = {
-        arg: sim.Buffer(arg.operand.name, arg.data, arg.operand.role)
+        arg: sim.Buffer(
+            arg.operand.name, arg.data, arg.operand.role, arg.undefined, arg.operand.where
+        )
         for arg in args
         if isinstance(arg, Guarded)
     }
