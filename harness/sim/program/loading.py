@@ -1,5 +1,6 @@
 """A lowered kernel, translated once and run many times."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness.results import Finding, Kind
@@ -24,8 +25,13 @@ class LoadedProgram:
         return self.code.compiled(entry, mode)
 
 
-def load(text: str, entry: str, target: Target) -> LoadedProgram:
-    """What the simulator lacks is no error here: `run` returns it as findings."""
+def load(
+    text: str, entry: str, target: Target, edit: Callable[[Op], None] | None = None
+) -> LoadedProgram:
+    """What the simulator lacks is no error here: `run` returns it as findings.
+
+    `edit` may change the module before it is translated.
+    """
 
     def refusal(message: str) -> LoadedProgram:
         return LoadedProgram(target, unsupported=(Finding(kind=Kind.UNSUPPORTED, message=message),))
@@ -44,6 +50,8 @@ def load(text: str, entry: str, target: Target) -> LoadedProgram:
     for held in (argument.type for argument in entries[0].regions[0][0].arguments):
         if held.kind == "ptr" and held.space != "gm":
             return refusal(f"@{entry} takes a {held.text}, but a launch passes only buffers in GM")
+    if edit:
+        edit(module)
     code = Translation(module, target)
     try:
         for each in entries:
