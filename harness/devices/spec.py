@@ -39,10 +39,11 @@ SIMULATOR = DeviceSpec(kind="sim", index=0, arch=DEFAULT_ARCH)
 
 @dataclass(frozen=True)
 class DeviceRequest:
-    """A parsed `--device`. With neither field set, it is `auto`."""
+    """A parsed `--device`. With neither `simulated` nor `npus`, it is `auto`."""
 
     simulated: int = 0
     npus: tuple[int, ...] = ()
+    ignores_npus: bool = False  # `auto` means the simulator, also on a machine with NPUs
 
     @property
     def auto(self) -> bool:
@@ -50,7 +51,7 @@ class DeviceRequest:
 
     def resolve(self, arch: str | None = None) -> list[DeviceSpec]:
         """This host's devices. NPUs that are present or asked for never give way to simulation."""
-        npus = [] if self.simulated else discovery.granted_npus(self.npus)
+        npus = [] if self.simulated or self.ignores_npus else discovery.granted_npus(self.npus)
         if npus:
             found = discovery.architecture(npus, arch)
             cann.require_runtime()

@@ -1,11 +1,13 @@
 """What travels to a worker. Cases go by id; their tensors never leave it."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
 
 from harness.catalog.listing import CaseInfo
+from harness.results import Result
 
 SIM_ONLY = "sim-only"  # the tag of a case that would fault a card, or whose fault no card shows
 NPU_ONLY = "npu-only"  # the tag of a case that a simulated device skips
@@ -26,6 +28,7 @@ class Workspace(Struct, frozen=True):
     root: Path
     toolchain: Path | None = None
     read_log: Path | None = None  # where workers list what they read
+    is_project: bool = True  # if not, nothing is imported from `root`, and it is not searched
 
 
 class Deadlines(Struct, frozen=True, kw_only=True):
@@ -65,6 +68,9 @@ class Task(Struct, frozen=True, kw_only=True):
     canary_first: bool = False  # so that a card which is bad already is not blamed on it
     locate: bool = False  # name the source lines of a failure, at the cost of a second compile
     passed_before: str = ""  # a fingerprint: if the case still has it, it need not run
+    # Judges a case that has no case function: `(context, task, device)`. It is pickled.
+    procedure: Callable[..., Result] | None = None
+    is_script: bool = False  # it gets a worker of its own, and its result has what it printed
 
 
 class Compiled(Struct, frozen=True, kw_only=True):

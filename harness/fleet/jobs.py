@@ -69,6 +69,8 @@ class RunCase:
     def __call__(self, context: "WorkerContext") -> tuple[Result, float | None]:
         from harness.execute.attempt import CaseAttempt
 
+        if self.task.procedure is not None:
+            return self.task.procedure(context, self.task, self.device), None
         attempt = CaseAttempt(context, self.task, self.device)
         return attempt.run(), attempt.launcher.kernel_seconds
 
@@ -88,7 +90,7 @@ class SimulateCase:
         compiled = attempt.compile()
         if isinstance(compiled, Result):
             return compiled
-        if compiled.source is None:  # it would only be called, on the CPU
+        if not compiled.digest:  # a Python function would only be called, on the CPU
             return not_run(self.task.case, "the kernel is a Python function")
         return attempt.judge(compiled, context.open(device))
 
@@ -106,4 +108,4 @@ class CompileCase:
         compiled = CaseAttempt(context, self.task, self.device).compile_all()
         if isinstance(compiled, Result):
             return compiled
-        return Compiled(program=compiled.program.digest, tolerance=tolerance_text(compiled.launch))
+        return Compiled(program=compiled.digest, tolerance=tolerance_text(compiled.launch))

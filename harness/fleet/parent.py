@@ -54,9 +54,10 @@ def _enter(workspace: Workspace) -> None:
     # A copy of TileOps in the project would be compiled with under the installed one's digest.
     for name in toolchain.PACKAGES:
         toolchain.pin(toolchain.package_dir(name).parent, [name])
-    # With no __init__.py these would lose to an installed package, and PyPI has a `kernels`.
-    toolchain.pin(workspace.root, ["cases", "kernels"])
-    sys.path.insert(0, str(workspace.root))
+    if workspace.is_project:
+        # With no __init__.py these would lose to an installed package, and PyPI has a `kernels`.
+        toolchain.pin(workspace.root, ["cases", "kernels"])
+        sys.path.insert(0, str(workspace.root))
 
 
 def _fork(workspace: Workspace, control: Connection) -> int:

@@ -28,6 +28,7 @@ from harness.results import Finding, Kind
 T = TypeVar("T")
 
 _OUTPUT_BYTES = 8192
+_SCRIPT_OUTPUT_BYTES = 1 << 20
 _STACK_PATIENCE = 0.5
 _ALLOWED_GROWTH = {False: 96 << 20, True: 2 << 30}  # a worker on a card is slow to replace
 _WORKER_ENVIRONMENT = {
@@ -59,11 +60,12 @@ class _Output:
         self._file = os.fdopen(self.source, "rb", buffering=0)
         os.set_blocking(self.source, False)
         self._tail = b""
+        self.limit = _OUTPUT_BYTES
 
     def read(self) -> bool:
         """Take in what has come, and tell whether anything had."""
         chunk = self._file.read(1 << 20) or b""
-        self._tail = (self._tail + chunk)[-_OUTPUT_BYTES:]
+        self._tail = (self._tail + chunk)[-self.limit :]
         return bool(chunk)
 
     def take(self) -> str:
@@ -139,6 +141,21 @@ class Runner:
             self._tidy(self._parent or parent, worker, done)
             value: T = done.value
             return value
+
+    def call_script(self, workspace: Workspace, job: Job[T], deadlines: Deadlines) -> T:
+        """As `call`, in a worker that serves nothing else, as a script changes torch for good."""
+        with self._busy:
+            self.replace_worker()
+            _preload(self.warm(workspace), "torch")
+            printed = self._printed
+        assert printed is not None
+        printed.limit = _SCRIPT_OUTPUT_BYTES
+        try:
+            return self.call(workspace, job, deadlines)
+        finally:
+            printed.limit = _OUTPUT_BYTES
+            with self._busy:
+                self.replace_worker()
 
     def replace_worker(self) -> int | None:
         """Kill the worker and its children, and give its exit code. The next job forks another."""
@@ -277,14 +294,18 @@ class Runner:
 
     def _tidy(self, parent: _Parent, worker: _Worker, done: Done) -> None:
         for module in set(done.slow_imports) - parent.preloaded:
-            parent.preloaded.add(module)
             worker.baseline = 0
-            with suppress(OSError):
-                parent.control.send(Preload(module))
+            _preload(parent, module)
         worker.baseline = worker.baseline or done.resident
         if done.resident - worker.baseline > _ALLOWED_GROWTH[self.on_card]:
             _log.info("worker %d has grown to %d MB", worker.pid, done.resident >> 20)
             self.replace_worker()
+
+
+def _preload(parent: _Parent, module: str) -> None:
+    parent.preloaded.add(module)
+    with suppress(OSError):
+        parent.control.send(Preload(module))
 
 
 def _start_parent(compiler: Path | None, output: int) -> _Parent:

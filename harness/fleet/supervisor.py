@@ -61,8 +61,9 @@ def run_task(runner: Runner, task: Task, device: DeviceSpec) -> AttemptReport:
     if not device.simulated:
         op_timeout = math.ceil(deadlines.run / _OP_TIMEOUT_STEP) * _OP_TIMEOUT_STEP
         deadlines = replace(deadlines, run=math.ceil(op_timeout) + _KILL_GRACE)
+    call = runner.call_script if task.is_script else runner.call
     try:
-        report = AttemptReport(*runner.call(task.workspace, RunCase(task, device), deadlines))
+        report = AttemptReport(*call(task.workspace, RunCase(task, device), deadlines))
     except CannotJudgeError as error:
         return AttemptReport(not_run(task.case, str(error)))
     except JobError as error:
@@ -70,7 +71,7 @@ def run_task(runner: Runner, task: Task, device: DeviceSpec) -> AttemptReport:
         # What stops a worker from starting on a card is seldom the case.
         disturbed = error.killed or (runner.on_card and error.phase is Phase.START)
         report = AttemptReport(lost_result(task, error), disturbed=disturbed, events=(restart,))
-    if not report.result.status.acceptable:
+    if task.is_script or not report.result.status.acceptable:
         report = report._replace(result=replace(report.result, output=runner.output))
     return report._replace(launched=runner.launched)
 

@@ -47,8 +47,9 @@ class RunIdentity:
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
         with needing_cache():
             self.log = ReadLog(cache_dir("journals") / f"{uuid.uuid4().hex}.reads.jsonl")
-            self.log.add(*software_reads(workspace.toolchain), *project_reads(self.root))
-            self.log.add(Read.now(What.COMMITTED, self.root))
+            self.log.add(*software_reads(workspace.toolchain))
+            if workspace.is_project:
+                self.log.add(*project_reads(self.root), Read.now(What.COMMITTED, self.root))
             if options.ray_address:  # other hosts cannot add to the log, and get a copy of it all
                 self.log.add(*(Read.now(What.NEARBY, file) for file in self._shipped()))
 

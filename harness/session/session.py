@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.catalog.listing import CaseInfo
+from harness.execute.task import Task
 from harness.execute.verdict import not_run, result_of
 from harness.fleet.fleet import Fleet
 from harness.reports.text import plural
@@ -182,7 +183,7 @@ class Session:
             elif case.problem is not None:
                 self._keep(case, result_of(case, Status.FAILED, case.problem))
             else:
-                task = task_for(case, self.collector.workspace, self.options, locate=True)
+                task = self._task(case)
                 if self.options.changed:
                     task = replace(task, passed_before=records.history.passed(case.id))
                 tasks.append(task)
@@ -192,6 +193,9 @@ class Session:
             futures = self.fleet.submit(tasks, records.history.seconds)
         for task, future in zip(tasks, futures, strict=True):
             future.add_done_callback(partial(self._arrived, task.case))
+
+    def _task(self, case: CaseInfo) -> Task:
+        return task_for(case, self.collector.workspace, self.options, locate=True)
 
     def _arrived(self, case: CaseInfo, future: Future[Result]) -> None:
         self._keep(case, future.result())
@@ -213,12 +217,16 @@ class Session:
             finally:  # or the front end would wait for ever
                 self._submitted[case.id].future.set_result(result)
 
-    def _command(self, case: CaseInfo, result: Result) -> str:
-        """Repeats the case, from the folder that this run was started in."""
+    def _target(self, case: CaseInfo) -> str:
+        """Names the case, from the folder that this run was started in."""
         root = self.collector.workspace.root
         if root.is_relative_to(self._identity.folder) or self._identity.folder.is_relative_to(root):
             root = Path(os.path.relpath(root, self._identity.folder))
-        target = f"{root / case.file}::{case.name}".removesuffix("::")
+        return f"{root / case.file}::{case.name}".removesuffix("::")
+
+    def _command(self, case: CaseInfo, result: Result) -> str:
+        """Repeats the case."""
+        target = self._target(case)
         spec = next((s for s in self.fleet.specs if s.name == result.device), self.fleet.specs[0])
         device = "sim:1" if spec.simulated else str(spec.index)
         words = ["pto-harness", "run", target, "--device", device, *self.options.repeating()]
