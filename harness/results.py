@@ -49,6 +49,7 @@ class Kind(StrEnum):
     CRASH = "crash"
     COMPILE_ERROR = "compile-error"
     UNSUPPORTED = "unsupported"
+    SCRIPT_FAILED = "script-failed"
     BAD_CASE = "bad-case"
     BAD_GOLDEN = "bad-golden"
     NOT_AS_KNOWN = "not-as-known"
@@ -147,6 +148,8 @@ class Result(Struct, frozen=True, kw_only=True):
     blame: Literal["compiler", "kernel"] | UnsetType = UNSET  # only where it was shown
     tile_op: str = ""  # the tile op at fault, such as "pto.tload"
     template: str = ""  # the compiler's template for that op
+    blame_finding: Finding | None = None  # what shows whose fault it is; it decides no status
+    known_bug: str = ""  # the catalog's case of the compiler bug that was recognised
     cause: str = ""  # equal for all cases that fail for one reason
     cost: Cost | UnsetType = UNSET  # only of a simulated case that ran to its end
     tolerance_used: float | UnsetType = UNSET  # by a pass: from 0 (exact) to 1 (all of it)
