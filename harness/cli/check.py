@@ -38,7 +38,7 @@ _repeatable = partial(click.option, multiple=True)
     "--input",
     "inputs",
     metavar="NAME=FILE",
-    help="A buffer's contents: a .npy file, or raw elements.",
+    help="A buffer's contents: .npy, or raw.",
 )
 @_repeatable("--scratch", "scratch", metavar="NAME", help="This buffer is working memory.")
 @click.option("--grid", type=int, metavar="N", help="The number of blocks.")

@@ -26,6 +26,7 @@ class Category(StrEnum):
     NEW = "new"
     KNOWN = "known"
     SKIPPED = "skipped"
+    CLEAN = "clean"  # from `check`: it does not block, and proves nothing
     PASSED = "passed"
 
     @property
@@ -37,7 +38,14 @@ class Category(StrEnum):
         return self.replace("failure", "failures")
 
 
-_WELL = {Category.FIXED, Category.NEW, Category.KNOWN, Category.SKIPPED, Category.PASSED}
+_WELL = {
+    Category.FIXED,
+    Category.NEW,
+    Category.KNOWN,
+    Category.SKIPPED,
+    Category.CLEAN,
+    Category.PASSED,
+}
 FAILURES = (
     Category.NEW_FAILURE,
     Category.CHANGED_FAILURE,
