@@ -92,16 +92,17 @@ def run_launch(
         return True
 
     with np.errstate(all="ignore"):
-        launch = new_launch({}, listener)
+        launch = last = new_launch({}, listener)
         completed = run_and_check(launch)
         if launch.races.suspects:
             # A second run makes the suspected bytes undefined, to see whether they reach anything.
             for buffer, data in initial.items():
                 buffer.data[...] = data
-            run_and_check(new_launch(launch.races.suspects, None))
+            last = new_launch(launch.races.suspects, None)
+            run_and_check(last)
     # The commonest store shape comes last, and so it stays.
     stores = reversed(launch.stores.most_common())
-    outputs = [memory for memory in launch.buffers if memory.buffer in initial]
+    outputs = [memory for memory in last.buffers if memory.buffer in initial]
     return Outcome(
         findings=findings.all(),
         completed=completed,

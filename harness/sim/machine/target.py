@@ -6,6 +6,7 @@ from typing import Literal
 
 from harness.sim.definitions import Definition, OpTable, Step
 from harness.sim.ir import Op
+from harness.sim.machine.cost.latencies import Latencies
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,3 +48,5 @@ class Target:
     vector_cores_per_cube: int
 
     initial_ctrl: int  # the CTRL register when a kernel starts
+
+    latencies: Latencies | None = None

@@ -11,12 +11,13 @@ from harness.sim.machine.scopes import Scope
 class CurrentWork:
     """The parts of a core share it, so that none of them has to know the core."""
 
-    __slots__ = ("op", "pipe", "scope", "stages", "touched")
+    __slots__ = ("busy", "op", "pipe", "scope", "stages", "touched")
 
     def __init__(self, op: Op, pipe: Pipe) -> None:
         self.op = op
         self.pipe = pipe
         self.scope: Scope | None = None  # the vector scope that the op is in
+        self.busy = 0.0  # cycles, of an op whose accesses do not tell how long it takes
         self.touched: Touched = defaultdict(list)  # not yet checked for races
         self.stages: list[Touched] | None = None  # if a list, it keeps all that is taken
 
