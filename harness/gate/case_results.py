@@ -114,5 +114,6 @@ def proven_devices(run: Run) -> Iterator[DeviceInfo]:
     return (device for device in run.devices if device.name in names)
 
 
-def _rank(result: Result) -> tuple[bool, bool]:
-    return result.status.acceptable, result.status is not Status.KNOWN
+def _rank(result: Result) -> tuple[bool, ...]:
+    status = result.status
+    return status.acceptable, status is not Status.KNOWN, status is not Status.CLEAN

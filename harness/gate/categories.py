@@ -77,6 +77,10 @@ def _failure(now: CaseResults, old: CaseResults | None, compared: bool) -> tuple
 
 
 def _well(now: CaseResults, old: CaseResults | None, compared: bool) -> tuple[Category, str]:
+    if now.worst.status is Status.CLEAN:  # nothing was compared, so it is no pass and no fix
+        if old and old.worst.status is Status.PASSED:
+            return Category.MISSING, "passed in the baseline, and was only checked now"
+        return Category.CLEAN, now.worst.reason
     if now.worst.status is Status.KNOWN:  # marking a failure as known does not fix it
         return Category.KNOWN, ""
     if old and old.flaky and now.runs < old.runs:  # fewer runs may only have missed the fault
