@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from harness.catalog.arrays import read_array
     from harness.catalog.case import case, skip
     from harness.catalog.data import edge_sizes, hostile, positions
-    from harness.catalog.launch import InOut, Launch, Out, PtoFile, Scratch
+    from harness.catalog.launch import Generated, InOut, Launch, Out, PtoFile, Scratch
     from harness.catalog.tolerance import Close, Ulps
 
 __all__ = [
     "Close",
+    "Generated",
     "InOut",
     "Launch",
     "Out",

@@ -16,9 +16,10 @@ import numpy as np
 from harness.catalog.labels import label
 from harness.catalog.launch import Launch
 from harness.catalog.listing import ERROR_KINDS, CaseInfo, Known
+from harness.catalog.sequence import last_launch
 from harness.results import Finding, Kind
 
-Function = Callable[..., Launch]
+Function = Callable[..., Launch | Sequence[Launch]]
 Params = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
 KnownFailure = tuple[str | Sequence[str], str]
 
@@ -94,10 +95,7 @@ class CaseFunction:
     def _maker(self, id: str, row: Mapping[str, Any], extras: set[str]) -> Callable[[str], Launch]:
         def make(arch: str) -> Launch:
             offered = {name: _rng(id) if name == "rng" else arch for name in extras}
-            launch = self.function(**offered | dict(row))
-            if not isinstance(launch, Launch):
-                raise TypeError(f"a case must return a Launch, not {type(launch).__name__}")
-            return launch
+            return last_launch(self.function(**offered | dict(row)))
 
         return make
 
@@ -179,7 +177,7 @@ def case(
     known: KnownFailure | None = None,
     known_error: str = "",
 ) -> Function | Callable[[Function], Function]:
-    """Make a function that returns a `Launch` into one case for each set of `params`.
+    """Make a function that returns a `Launch`, or several, into one case for each set of `params`.
 
     `params` is a dict of lists, for their product, or a list of dicts. The function may also ask
     for `rng` and `arch`. With `known=(kinds, why)` the case must fail, and only with those kinds

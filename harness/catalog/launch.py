@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -34,12 +34,21 @@ class Operand:
     def has_contents(self) -> bool:
         return self.role in ("in", "inout")
 
+    def masked(self, values: Array) -> Array:
+        """With zeros outside `where`, so that what does not count is the same everywhere."""
+        if self.where is None:
+            return values
+        return np.where(self.where, values, np.zeros((), values.dtype))
+
 
 class Out(Operand):
-    """An output that the kernel must write whole."""
+    """An output that the kernel must write: all of it, or the elements that `where` marks."""
 
-    def __init__(self, name: str, shape: int | Sequence[int], dtype: Any) -> None:
-        super().__init__(name, _placeholder(shape, dtype), "out")
+    def __init__(
+        self, name: str, shape: int | Sequence[int], dtype: Any, *, where: Any = None
+    ) -> None:
+        data = _placeholder(shape, dtype)
+        super().__init__(name, data, "out", _mask(where, name, data))
 
 
 class Scratch(Operand):
@@ -50,11 +59,12 @@ class Scratch(Operand):
 
 
 class InOut(Operand):
-    """An output with initial contents."""
+    """An output with initial contents. With `where`, only the marked elements are compared."""
 
-    def __init__(self, name: str, array: Any) -> None:
+    def __init__(self, name: str, array: Any, *, where: Any = None) -> None:
         _check_contiguous(array, f"InOut {name!r}")
-        super().__init__(name, as_array(array), "inout")
+        data = as_array(array)
+        super().__init__(name, data, "inout", _mask(where, name, data))
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,14 @@ class PtoFile:
         raise FileNotFoundError(f"no file {' or '.join(dict.fromkeys(map(str, places)))}")
 
 
+@dataclass(frozen=True)
+class Generated:
+    """Says that the kernel came from a generator, so that `explain --reduce` can shrink it."""
+
+    source: str  # a stand-alone PTODSL module that defines the kernel under the name `program`
+    smaller: Callable[[], Iterable["Launch | Sequence[Launch]"]]  # each as a case returns it
+
+
 Argument = Operand | int | float
 Results = Sequence[Mapping[int, Array]]  # for each launch so far, its buffers' bytes by position
 
@@ -103,6 +121,8 @@ class Launch:
     `known_output` gives, as `reference` does, what a `known=` bug is expected to leave instead.
     `check` is for the adapters in `suites`. It stands in for the golden, and gives the verdict or
     the case's next launch.
+
+    In the last launch of a case, `outputs` and `tolerances` also cover the `earlier` ones.
     """
 
     def __init__(
@@ -113,6 +133,7 @@ class Launch:
         reference: Callable[[], Any] | None = None,
         tolerance: Tolerance | Mapping[str, Tolerance] | None = None,
         known_output: Callable[[], Any] | None = None,
+        generated: Generated | None = None,
         check: "Callable[[Results], Launch | CheckResult] | None" = None,
     ) -> None:
         self.kernel = kernel
@@ -120,14 +141,39 @@ class Launch:
         self.grid = operator.index(grid)
         self.reference = reference
         self.known_output = known_output
+        self.generated = generated
         self.check = check
-        self.outputs = _outputs(self.args)
-        self.tolerances = _tolerances(tolerance, list(self.outputs))
+        self.tolerance = dict(tolerance) if isinstance(tolerance, Mapping) else tolerance
+        self.earlier: tuple[Launch, ...] = ()
+        self.outputs = outputs_among(self.args)
+        self.tolerances = tolerances_for(list(self.outputs), self.tolerance)
+        if check is not None:
+            require_an_element(self.outputs)
         if not 1 <= self.grid <= MAX_GRID:
             raise ValueError(f"grid must be between 1 and {MAX_GRID}, not {grid}")
         for name, given in (("reference", reference), ("known_output", known_output)):
             if given is not None and not callable(given):
                 raise TypeError(f"{name} must be a function: write {name}=lambda: ...")
+
+    @property
+    def sequence(self) -> tuple["Launch", ...]:
+        return (*self.earlier, self)
+
+
+def _mask(where: Any, name: str, data: Array) -> Array | None:
+    """None if every element counts."""
+    if where is None:
+        return None
+    mask = as_array(where)
+    if mask.dtype != bool:
+        raise TypeError(f"where= of {name!r} must hold booleans, not {mask.dtype.name}")
+    try:
+        whole = np.broadcast_to(mask, data.shape)
+    except ValueError:
+        raise ValueError(
+            f"where= of {name!r} has shape {mask.shape}, which does not broadcast to {data.shape}"
+        ) from None
+    return None if mask.all() else whole
 
 
 def _placeholder(shape: int | Sequence[int], dtype: Any) -> Array:
@@ -161,7 +207,7 @@ def _check_contiguous(value: Any, what: str) -> None:
         )
 
 
-def _outputs(args: Sequence[Argument]) -> dict[str, Operand]:
+def outputs_among(args: Sequence[Argument]) -> dict[str, Operand]:
     named: dict[str, Operand] = {}
     for arg in args:
         if isinstance(arg, Operand) and arg.role != "in":
@@ -169,19 +215,20 @@ def _outputs(args: Sequence[Argument]) -> dict[str, Operand]:
                 raise TypeError("the first argument of Out, InOut and Scratch is its name")
             if named.setdefault(arg.name, arg) is not arg:
                 raise ValueError(f"two outputs are named {arg.name!r}")
-    outputs = {name: operand for name, operand in named.items() if operand.is_output}
-    if not any(output.data.size for output in outputs.values()):
-        raise ValueError("the launch has no Out or InOut with an element, so nothing is compared")
-    return outputs
+    return {name: operand for name, operand in named.items() if operand.is_output}
 
 
-def _tolerances(given: object, names: list[str]) -> dict[str, Tolerance]:
-    by_name: Mapping[str, Any] = (
-        given if isinstance(given, Mapping) else dict.fromkeys(names, given)
-    )
-    for name, tolerance in by_name.items():
-        if name not in names:
-            raise ValueError(f"a tolerance is given for {name!r}, but the outputs are {names}")
+def require_an_element(outputs: Mapping[str, Operand]) -> None:
+    filled = [output for output in outputs.values() if output.data.size]
+    if not filled:
+        raise ValueError("the case has no Out or InOut with an element, so nothing is compared")
+    if not any(output.where is None or output.where.any() for output in filled):
+        raise ValueError("where= marks no element, so nothing is compared")
+
+
+def tolerances_for(names: Sequence[str], given: object) -> dict[str, Tolerance]:
+    by_name: Mapping[str, Any] = given if isinstance(given, dict) else dict.fromkeys(names, given)
+    for tolerance in by_name.values():
         if not isinstance(tolerance, Tolerance | None):
             raise TypeError(f"a tolerance is Ulps(n) or Close(rtol=, atol=), not {tolerance!r}")
     return {name: by_name.get(name) or Exact() for name in names}

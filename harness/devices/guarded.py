@@ -35,6 +35,9 @@ class Guarded:
     def changed(self) -> Array:
         return np.asarray(bits(self.data) != bits(self.initial))
 
+    def restore_bands(self) -> None:
+        self.image[: self.offset] = self.image[-self.offset :] = self.band
+
     def overrun(self) -> tuple[Array, Array]:
         """Numbers of the elements written before the start (negative) and past the end."""
         size = self.initial.itemsize

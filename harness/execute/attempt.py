@@ -1,4 +1,4 @@
-"""One case on one device: compile its launch, and let an oracle judge it."""
+"""One case on one device: compile its launches, and let an oracle judge it."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ from harness.execute.oracles import Comparison, oracle_for, refuse_needless_reco
 from harness.execute.suite_run import later_launches
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Task
 from harness.execute.verdict import result_of, settle, status_of
-from harness.goldens.store import outputs_digest
+from harness.goldens.digests import masks_of, outputs_digest
 from harness.results import Result, Status
 
 T = TypeVar("T")
@@ -77,14 +77,17 @@ class CaseAttempt:
         launch = launch or self._context.launch(self._case, self._spec.arch)
         refuse_needless_recording(self._task, launch)
         compiled = self.launcher.compile(launch)
-        self._fields.update(program=compiled.program.digest, tolerance=tolerance_text(launch))
+        self._fields.update(program=compiled.digest, tolerance=tolerance_text(launch))
         return compiled
 
     def _judge(self, compiled: CompiledLaunch, software: Mapping[str, str]) -> Result:
         case, fields = self._case, self._fields
         oracle = oracle_for(self._context, self._task, compiled.launch, self._spec)
+        masks = masks_of(compiled.launch)
         if isinstance(oracle, Comparison):
-            fields.update(golden=oracle.golden.digest, golden_origin=oracle.golden.origin)
+            golden = oracle.golden
+            digest = outputs_digest({**golden.outputs, **masks}) if masks else golden.digest
+            fields.update(golden=digest, golden_origin=golden.origin)
         fields["fingerprint"] = fingerprint(case, compiled, oracle, self._spec, software)
         if fields["fingerprint"] and fields["fingerprint"] == self._task.passed_before:
             reason = "unchanged since it last passed"
@@ -93,7 +96,7 @@ class CaseAttempt:
         if self.launcher.last and isinstance(self.launcher.last.program, LoweredProgram):
             fields["level"] = self.launcher.last.program.target.level
         if self.launcher.outputs:
-            fields["outputs"] = outputs_digest(self.launcher.outputs)
+            fields["outputs"] = outputs_digest({**self.launcher.outputs, **masks})
         if self.launcher.costs:
             fields["cost"] = reduce(operator.add, self.launcher.costs)
         result = settle(case, status_of(findings), *findings, **fields)

@@ -22,19 +22,23 @@ def fingerprint(
     software: Mapping[str, str],
 ) -> str:
     """Empty where Python code decides: nothing tells what a callable kernel or a check will do."""
-    if compiled.source is None or not isinstance(oracle, Comparison):
+    if not compiled.digest or not isinstance(oracle, Comparison):
         return ""
     launch, golden = compiled.launch, oracle.golden
+    sources = [each.source for each in compiled.sequence if each.source is not None]
     parts = (
         (case.id, case.tags, case.timeout, case.known),
-        (compiled.program.digest, compiled.source.entry, compiled.source.text),
-        (golden.inputs, launch.grid, launch.tolerances, _layout(launch)),
+        (compiled.digest, [(source.entry, source.text) for source in sources]),
+        (golden.inputs, [each.grid for each in launch.sequence], launch.tolerances),
+        _layout(launch),
         (golden.digest, golden.origin, outputs_digest(oracle.known_output)),
         (spec.kind, spec.arch, software, _HARNESS),
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _layout(launch: Launch) -> list[tuple[str, int]]:
-    """A golden does not depend on scratch memory, but a verdict does."""
-    return [(arg.role, arg.data.nbytes) for arg in launch.args if isinstance(arg, Operand)]
+def _layout(launch: Launch) -> list[tuple[int, str, int]]:
+    """A golden does not depend on scratch memory, or on which is shared, but a verdict does."""
+    operands = [arg for each in launch.sequence for arg in each.args if isinstance(arg, Operand)]
+    numbers = {operand: number for number, operand in enumerate(operands)}
+    return [(numbers[each], each.role, each.data.nbytes) for each in operands]

@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Mapping
 
+import numpy as np
+
 from harness.catalog.arrays import Array, bits, describe
 from harness.catalog.launch import Launch, Operand
 
@@ -18,7 +20,7 @@ def outputs_digest(outputs: Mapping[str, Array]) -> str:
 def inputs_digest(launch: Launch) -> str:
     """Covers what a reference depends on: not the kernel, the grid or the tolerance."""
     digest = hashlib.sha256()
-    for arg in launch.args:
+    for arg in (arg for each in launch.sequence for arg in each.args):
         if not isinstance(arg, Operand):
             digest.update(f"{arg!r}\n".encode())
             continue
@@ -28,4 +30,12 @@ def inputs_digest(launch: Launch) -> str:
         digest.update(f"{arg.role} {name} {describe(arg.data)}\n".encode())
         if arg.role != "out":
             digest.update(bits(arg.data).ravel().data)
+        if arg.where is not None:
+            digest.update(b"where " + np.packbits(arg.where).tobytes())
     return digest.hexdigest()
+
+
+def masks_of(launch: Launch) -> dict[str, Array]:
+    """To digest with outputs: an element that is left out must differ from one that is zero."""
+    outputs = launch.outputs.values()
+    return {f"where {each.name}": each.where for each in outputs if each.where is not None}

@@ -41,6 +41,7 @@ def _fitted(value: Any, output: Operand) -> Array:
             f"the reference gives shape {array.shape} for {output.name!r}, "
             f"but that output has shape {declared.shape}"
         )
+    array = output.masked(array)
     fitted = array.astype(declared.dtype)
     if not is_float(declared.dtype) and not np.array_equal(fitted, array):
         raise ValueError(

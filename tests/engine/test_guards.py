@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from harness import Close, Launch, Out, Ulps
 from harness.catalog.arrays import as_array, as_dtype, bits
+from harness.catalog.sequence import last_launch
 from harness.catalog.tolerance import Exact
 from harness.devices.protocol import Execution
 from harness.devices.simulated import SimulatedDevice
@@ -109,8 +110,8 @@ def test_tensors_keep_their_bits_as_inputs():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: Launch(print, X), "no Out"),
-        (lambda: Launch(print, Out("y", 0, "int8")), "nothing is compared"),
+        (lambda: last_launch(Launch(print, X)), "no Out"),
+        (lambda: last_launch(Launch(print, Out("y", 0, "int8"))), "nothing is compared"),
         (lambda: Launch(print, [1], Out("y", 1, "int8")), "argument 1 is a list"),
         (lambda: Launch(print, Out("y", 1, "int8"), Out("y", 1, "int8")), "two outputs"),
         (lambda: Launch(print, Out("y", 1, "int8"), grid=0), "grid"),
