@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from harness.sim.definitions import OpTable
 from harness.sim.machine.target import Target
-from harness.sim.ops import common, micro, tile
+from harness.sim.ops import common, latencies, micro, tile
 from harness.sim.ops.micro import cube, simt, vector
 from harness.sim.ops.tile import cube as tile_cube
 from harness.sim.ops.tile import vector as tile_vector
@@ -22,6 +22,7 @@ A5 = Target(
     name="a5",
     level="micro",
     ops=OpTable(common, micro, vector, cube, simt),
+    latencies=latencies.A5,
     memory_kib=MappingProxyType(
         {
             "ub": 256,
@@ -74,6 +75,7 @@ A3 = replace(
     level="tile",  # ptoas leaves its tile ops whole
     ops=OpTable(*_TILE_OPS),
     add_checks=with_overlap_check,
+    latencies=latencies.A3,
     memory_kib=MappingProxyType(
         {"ub": 192, "l1": 512, "l0a": 64, "l0b": 64, "l0c": 128, "bt": 1, "fb": 2}
     ),

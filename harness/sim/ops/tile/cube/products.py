@@ -15,6 +15,7 @@ from harness.sim.ir import Op
 from harness.sim.machine.core import Core
 from harness.sim.machine.values import Array, Data, Origins, merge, move
 from harness.sim.ops.common import formats
+from harness.sim.ops.latencies import product_cycles
 from harness.sim.ops.tile.cube.fractals import (
     FRACTAL_BYTES,
     ROWS,
@@ -124,6 +125,7 @@ class _Multiplier:
             core.field(name, size, _SIZE_BITS)
         if 0 in (m, k, n):
             return  # the cube skips it (Ascend C's Mmad)
+        core.work.busy += product_cycles(m, k, n, tiles.left.type.bits)
         left, right = (
             self._factor(core, tiles.left, (m, k)),
             self._factor(core, tiles.right, (k, n)),
