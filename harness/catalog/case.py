@@ -7,15 +7,18 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, overload
 
 import numpy as np
+from msgspec.structs import replace
 
 from harness.catalog.labels import label
 from harness.catalog.launch import Launch
 from harness.catalog.listing import ERROR_KINDS, CaseInfo, Known
+from harness.catalog.params import MAX_CASES
 from harness.catalog.sequence import last_launch
 from harness.results import Finding, Kind
 
@@ -23,7 +26,6 @@ Function = Callable[..., Launch | Sequence[Launch]]
 Params = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
 KnownFailure = tuple[str | Sequence[str], str]
 
-MAX_CASES = 200_000  # of one function
 _PYTEST_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
 # These say that a case was not judged, so they cannot be expected.
 _NEVER_KNOWN = {Kind.UNSUPPORTED, Kind.BAD_CASE, Kind.BAD_GOLDEN, Kind.NOT_AS_KNOWN, Kind.NOT_RUN}
@@ -47,6 +49,8 @@ def is_skip(error: BaseException) -> bool:
 class Case:
     info: CaseInfo
     make: Callable[[str], Launch]  # from the architecture
+    function: "CaseFunction | None" = None
+    row: Mapping[str, Any] = field(default_factory=dict)  # the values of its parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,36 +72,38 @@ class CaseFunction:
             tags, rows = self._checked_tags(), _rows(self.params)
             self._check_timeout()
             known = self._checked_known()
-            extras = self._extras(rows)
+            self._check_rows(rows)
         except (TypeError, ValueError) as error:
             problem = Finding(
                 kind=Kind.BAD_CASE, message=f"{name}: {error}", source=f"{file}:{line}"
             )
             return [broken(CaseInfo(file=file, name=name, line=line, problem=problem))]
-        cases = []
-        for row in rows:
-            params = {key: label(value, root) for key, value in row.items()}
+        common = CaseInfo(
+            file=file,
+            name=name,
+            line=line,
+            tags=tags,
+            timeout=self.timeout and float(self.timeout),
+            known=known,
+            takes_arch="arch" in self._extras,
+        )
+        return [self.case_of(common, row, root) for row in rows]
+
+    def case_of(self, common: CaseInfo, row: Mapping[str, Any], root: Path) -> Case:
+        """`common` has what all cases of the function share."""
+        params = {key: label(value, root) for key, value in row.items()}
+        name = self.function.__name__
+        if row:
             # Only characters that `-k` takes in a word.
             words = (f"{key}:{re.sub(r'[^-+.a-zA-Z0-9]', _escape, v)}" for key, v in params.items())
-            info = CaseInfo(
-                file=file,
-                name=f"{name}[{'-'.join(words)}]" if row else name,
-                line=line,
-                params=params,
-                tags=tags,
-                timeout=self.timeout and float(self.timeout),
-                known=known,
-                takes_arch="arch" in extras,
-            )
-            cases.append(Case(info, self._maker(info.id, row, extras)))
-        return cases
+            name += f"[{'-'.join(words)}]"
+        info = replace(common, name=name, params=params)
 
-    def _maker(self, id: str, row: Mapping[str, Any], extras: set[str]) -> Callable[[str], Launch]:
         def make(arch: str) -> Launch:
-            offered = {name: _rng(id) if name == "rng" else arch for name in extras}
+            offered = {extra: _rng(info.id) if extra == "rng" else arch for extra in self._extras}
             return last_launch(self.function(**offered | dict(row)))
 
-        return make
+        return Case(info, make, self, row)
 
     def _checked_tags(self) -> tuple[str, ...]:
         tags = (self.tags,) if isinstance(self.tags, str) else tuple(self.tags)
@@ -133,16 +139,18 @@ class CaseFunction:
             raise ValueError(f"known_error needs known= with one of these kinds: {kinds}")
         return known
 
-    def _extras(self, rows: Sequence[Mapping[str, Any]]) -> set[str]:
+    @cached_property
+    def _extras(self) -> set[str]:
         """Which of `rng` and `arch` the function asks for."""
+        return {"rng", "arch"} & set(inspect.signature(self.function).parameters)
+
+    def _check_rows(self, rows: Sequence[Mapping[str, Any]]) -> None:
         signature = inspect.signature(self.function)
-        extras = {"rng", "arch"} & set(signature.parameters)
         for keys in {frozenset(row) for row in rows}:
             try:
-                signature.bind(**dict.fromkeys(keys | extras))
+                signature.bind(**dict.fromkeys(keys | self._extras))
             except TypeError as error:
                 raise TypeError(f"params do not fit the function: {error}") from None
-        return extras
 
 
 def _rng(case_id: str) -> np.random.RandomState:

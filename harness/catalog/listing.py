@@ -1,13 +1,14 @@
 """What the front ends know of a project and its cases, without importing any of it."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
 
 from harness.catalog import suite_layout
+from harness.catalog.params import Param
 from harness.catalog.walking import files_below, is_absent
 from harness.errors import CannotJudgeError, UsageError
 from harness.results import Finding, Kind
@@ -35,6 +36,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     suite: bool = False  # of an existing suite: it brings its own check, and has no golden
     takes_arch: bool = False  # its inputs and reference may differ between architectures
     problem: Finding | None = None  # why it cannot run
+    replaced: tuple[Param, ...] = ()  # the values that it has from --param
 
     @property
     def id(self) -> str:
@@ -47,6 +49,10 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}"
+
+    def apart_from(self, names: Container[str]) -> tuple[tuple[str, str], ...]:
+        """Equal for the cases of a function that differ only in these parameters."""
+        return tuple((name, "" if name in names else text) for name, text in self.params.items())
 
 
 @dataclass(frozen=True)

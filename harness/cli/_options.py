@@ -80,6 +80,7 @@ def run_options(*names: str) -> Callable[[F], F]:
         for option in reversed(OPTIONS):
             if option.name in names or not names:
                 form: Any = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
+                form["multiple"] = option.repeatable
                 command = click.option(option.flag, default=None, help=option.help, **form)(command)
         return _verbose_option(command)
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from harness.catalog import loading
+from harness.catalog import loading, replacing
 from harness.catalog.arrays import Array
 from harness.catalog.case import SkipError, is_skip
 from harness.catalog.launch import Launch
@@ -63,6 +63,8 @@ class WorkerContext:
     def launch(self, info: CaseInfo, arch: str) -> Launch:
         """Call the case function. Like the other steps, raises `CaseError` or `SkipError`."""
         cases = loading.cases_in(self.root, info.file)
+        if info.replaced:
+            cases = cases | replacing.cases_with(self.root, info.file, info.replaced, info.family)
         case = cases.get(info.id) or cases.get(info.file)
         if case is None:
             message = (
@@ -79,6 +81,10 @@ class WorkerContext:
         self.enter(Phase.SETUP)
         with self.reporting_as(info, Kind.BAD_CASE, "no expected output"):
             return reference.compute(info.id, launch)
+
+    def expected(self, info: CaseInfo, launch: Launch, stored: Golden) -> Golden:
+        """The values that a current golden stands for."""
+        return stored
 
     def known_output(self, info: CaseInfo, launch: Launch) -> dict[str, Array]:
         """Empty unless the case says what its known bug leaves in the outputs."""

@@ -18,7 +18,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
         if option.name == "timeout" and pluginmanager.has_plugin("timeout"):
             continue  # pytest-timeout owns the flag; we read its value
         if option.metavar:
-            group.addoption(option.flag, metavar=option.metavar, help=option.help)
+            action = "append" if option.repeatable else "store"
+            group.addoption(option.flag, action=action, metavar=option.metavar, help=option.help)
         else:
             group.addoption(option.flag, action="store_true", default=None, help=option.help)
     group.addoption("--harness-verbose", action="store_true", help=verbose.HELP)

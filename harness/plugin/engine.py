@@ -13,6 +13,7 @@ from harness.catalog.listing import CaseInfo
 from harness.errors import CannotJudgeError, HarnessError, UsageError
 from harness.results import Result, Run
 from harness.session.options import Options
+from harness.session.replaced_params import check_params
 
 if TYPE_CHECKING:
     from harness.session.session import Session
@@ -73,7 +74,9 @@ class LocalEngine:
         if self._session is not None:
             self.started.update(ids)
             with self._noting_errors():
-                self._session.submit([self._cases[id] for id in ids])
+                cases = [self._cases[id] for id in ids]
+                check_params(self.options.param, cases)
+                self._session.submit(cases)
 
     def result(self, id: str) -> Result:
         assert self._session is not None

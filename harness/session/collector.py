@@ -1,12 +1,13 @@
 """List a project's cases, in a worker: the front ends import no case file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from harness.catalog.listing import CaseInfo, Selection, matcher
+from harness.catalog.params import Param
 from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Workspace
 from harness.fleet.jobs import DescribeToolchain, ListCases
@@ -14,23 +15,32 @@ from harness.fleet.runner import JobError, Runner
 from harness.paths import cache_dir, needing_cache, prune_cache, try_writing
 from harness.results import Kind
 from harness.session.options import Options
+from harness.session.replaced_params import ListCasesWith, check_params, following_ids
 
 
 class Collector:
     def __init__(
-        self, workspace: Workspace, deadlines: Deadlines, runner: Runner | None = None
+        self,
+        workspace: Workspace,
+        deadlines: Deadlines,
+        runner: Runner | None = None,
+        params: Sequence[Param] = (),
     ) -> None:
         with needing_cache():
             try_writing(cache_dir(""))
             prune_cache()
         self.workspace = workspace
         self.runner = runner or Runner()
-        self._deadlines = deadlines
+        self._deadlines, self._params = deadlines, params
         self.runner.warm(workspace)
 
     def cases_in(self, file: str) -> list[CaseInfo]:
+        return self._listed(file, self._params)
+
+    def _listed(self, file: str, params: Sequence[Param]) -> list[CaseInfo]:
+        job = ListCasesWith(file, params) if params else ListCases(file)
         try:
-            return self.runner.call(self.workspace, ListCases(file), self._deadlines)
+            return self.runner.call(self.workspace, job, self._deadlines)
         except JobError as error:
             problem = replace(
                 error.finding,
@@ -43,8 +53,13 @@ class Collector:
 
     def collect(self, selection: Selection, wanted: Callable[[CaseInfo], bool]) -> list[CaseInfo]:
         cases = [case for file in selection.files for case in self.cases_in(file)]
+        if self._params:
+            own = [case for file in selection.files for case in self._listed(file, ())]
+            selection = following_ids(selection, own, cases)
         selection.check_names(cases)
-        return [case for case in cases if selection.includes(case) and wanted(case)]
+        selected = [case for case in cases if selection.includes(case) and wanted(case)]
+        check_params(self._params, selected)
+        return selected
 
     def describe_toolchain(self) -> tuple[str, str]:
         return self.runner.call(self.workspace, DescribeToolchain(), self._deadlines)
@@ -54,7 +69,7 @@ class Collector:
 
 
 def collector_for(root: Path, options: Options) -> Collector:
-    return Collector(Workspace(root, options.toolchain), options.deadlines())
+    return Collector(Workspace(root, options.toolchain), options.deadlines(), params=options.param)
 
 
 def listed(selection: Selection, keyword: str, tags: str, options: Options) -> list[CaseInfo]:

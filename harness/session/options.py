@@ -4,10 +4,12 @@ import math
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.catalog.listing import CaseInfo
+from harness.catalog.params import Param, parse_params
 from harness.compiler.toolchain import packages_in
 from harness.devices.spec import DeviceRequest, parse_devices
 from harness.errors import UsageError
@@ -24,14 +26,22 @@ class Option(NamedTuple):
     help: str
     metavar: str  # empty for a switch
     parse: Callable[[Any], Any]
+    repeatable: bool  # then `parse` gets a sequence of texts
 
     @property
     def flag(self) -> str:
         return f"--{self.name.replace('_', '-')}"
 
 
-def _option(default: Any, help: str, metavar: str = "", parse: Callable[[Any], Any] = bool) -> Any:
-    return field(default=default, metadata={"option": (help, metavar, parse)})
+def _option(
+    default: Any,
+    help: str,
+    metavar: str = "",
+    parse: Callable[[Any], Any] = bool,
+    *,
+    repeatable: bool = False,
+) -> Any:
+    return field(default=default, metadata={"option": (help, metavar, parse, repeatable)})
 
 
 def _seconds(text: str) -> float:
@@ -94,6 +104,14 @@ class Options:
         None, "Use the TileOps, ptodsl or ptoas packages in this folder.", "DIR", _toolchain
     )
     live: bool = _option(False, "Compare with the references, not with stored goldens.")
+    param: tuple[Param, ...] = _option(
+        (),
+        "Run these values in place of a parameter's own, against the references. A value may be "
+        "a range of integers such as 1..100. Give it once for each parameter.",
+        "NAME=V1,V2",
+        parse_params,
+        repeatable=True,
+    )
     report: Path | None = _option(  # noqa: RUF009
         None, "Write results.json, report.html, junit.xml and summary.md.", "DIR", _report_folder
     )
@@ -127,7 +145,8 @@ class Options:
                 try:
                     values[option.name] = option.parse(text)
                 except (ValueError, OSError) as error:
-                    raise UsageError(f"{option.flag} {text!r}: {error}") from None
+                    shown = " ".join(map(repr, text)) if option.repeatable else repr(text)
+                    raise UsageError(f"{option.flag} {shown}: {error}") from None
         return cls(**values)
 
     def deadlines(self, timeout: float | None = None) -> Deadlines:
@@ -135,6 +154,12 @@ class Options:
         return Deadlines(
             start=self.start_timeout, compile=self.compile_timeout, setup=seconds, run=seconds
         )
+
+    def for_case(self, case: CaseInfo) -> "Options":
+        """Those that run this one case the same way."""
+        if self.param and not case.replaced:
+            return replace(self, param=(), live=True)
+        return replace(self, param=case.replaced)
 
     def repeating(self) -> list[str]:
         """The options that bear on a verdict, where they are not the default."""
@@ -149,7 +174,9 @@ class Options:
                 "wait",
                 "reset_command",
             )
-            if not apart and value != getattr(Options, option.name):
+            if option.repeatable:
+                words += [word for each in value for word in (option.flag, str(each))]
+            elif not apart and value != getattr(Options, option.name):
                 text = f"{value:g}" if isinstance(value, float) else str(value)
                 words += [option.flag, text] if option.metavar else [option.flag]
         return words

@@ -43,7 +43,7 @@ def task_for(
         workspace=workspace,
         deadlines=options.deadlines(case.timeout),
         repeat=options.repeat,
-        oracle=LiveReference() if options.live else StoredGolden(),
+        oracle=LiveReference() if options.live or options.param else StoredGolden(),
         include_sim_only=options.include_sim_only,
         locate=locate,
     )
