@@ -82,10 +82,15 @@ def run_script(path: Path) -> int:
         with Imports([path.parent]).active():
             run_path(str(path), run_name="__main__")
     except SystemExit as stop:
-        if isinstance(stop.code, int | None):
-            return stop.code or 0
-        print(stop.code, file=sys.stderr)
-        return 1
+        return exit_code(stop)
     finally:
         sys.argv = arguments
     return 0
+
+
+def exit_code(stop: SystemExit) -> int:
+    """As Python takes it: text is printed, and gives 1."""
+    if isinstance(stop.code, int | None):
+        return stop.code or 0
+    print(stop.code, file=sys.stderr)
+    return 1

@@ -1,0 +1,1 @@
+"""Runs a torch-npu script on the simulator. Only `check` imports this, in a worker of its own."""

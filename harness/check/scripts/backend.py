@@ -1,0 +1,261 @@
+"""The device "npu" of torch, by the mechanism that torch-npu uses: the backend PrivateUse1.
+
+Its tensors are plain torch tensors, whose storage has an address in `GlobalMemory`. torch itself
+makes their views. Any other op runs on the CPU, on tensors over the same bytes.
+"""
+
+import math
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from harness.catalog.arrays import Array, DType, as_dtype
+from harness.check.scripts import definedness
+from harness.check.scripts.findings import ScriptFindings
+from harness.check.scripts.memory import GlobalMemory
+from harness.devices.allocations import DEFINED, Allocation
+
+aten = torch.ops.aten
+_CPU_KERNEL = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+# These change only sizes, strides and storages, so the CPU's code for them touches no byte.
+_METADATA_OPS = ("set_", "is_set_to")
+# These write all of their first argument, and read none of it.
+_OVERWRITING_OPS = (
+    *("copy_", "fill_", "zero_", "uniform_", "normal_", "random_", "bernoulli_"),
+    *("exponential_", "geometric_", "cauchy_", "log_normal_"),
+)
+# torch's own versions of these hand over to ops that only other backends than the CPU have.
+_REPLACED_OPS = (aten.copy_.default, aten.convolution.default, aten.convolution_backward.default)
+
+
+class _DeviceHolder(torch.Tensor):  # type: ignore[misc]
+    """Python can choose the index of a new tensor's device only for such a subclass."""
+
+    @classmethod
+    def __torch_dispatch__(cls, *args: Any, **kwargs: Any) -> Any:
+        return NotImplemented
+
+
+class Backend:
+    def __init__(
+        self, memory: GlobalMemory, findings: ScriptFindings, index_of: Callable[[Any], int]
+    ) -> None:
+        self._memory, self._findings, self._index_of = memory, findings, index_of
+        # The registrations last as long as these do.
+        self._ops = torch.library.Library("aten", "IMPL")
+        self._all_ops = torch.library.Library("_", "IMPL")
+
+    def register(self, module: ModuleType) -> None:
+        """`module` becomes `torch.npu`. This cannot be undone."""
+        _setup_privateuseone_for_python_backend("npu", module)
+        torch.autograd.set_multithreading_enabled(False)  # findings name the script's line
+        self._all_ops.fallback(self._run, "PrivateUse1")
+        own = {
+            aten.empty.memory_format: self._empty,
+            aten.empty_strided.default: self._empty_strided,
+            aten.resize_.default: self._resize,
+            aten.record_stream.default: lambda tensor, stream: None,
+            **{op: partial(self._run, op) for op in _REPLACED_OPS},
+        }
+        for op, function in own.items():
+            self._ops.impl(op, function, "PrivateUse1")
+
+    def _empty(self, size: Sequence[int], *, device: Any, dtype: Any = None, **options: Any) -> Any:
+        layout = torch.empty(size, device="meta", memory_format=options.get("memory_format"))
+        return self._empty_strided(size, layout.stride(), device=device, dtype=dtype)
+
+    def _empty_strided(
+        self,
+        size: Sequence[int],
+        stride: Sequence[int],
+        *,
+        device: Any,
+        dtype: Any = None,
+        **_: Any,
+    ) -> Any:
+        layout = torch.empty_strided(size, stride, dtype=dtype, device="meta")
+        nbytes, element = layout.untyped_storage().nbytes(), _element_type(layout.dtype)
+        shape = tuple(size) if layout.is_contiguous() else (nbytes // element.itemsize,)
+        allocation = self._memory.allocate(shape, element)
+        device = torch.device("npu", self._index_of(device))
+        storage = torch._C._construct_storage_from_data_pointer(allocation.address, device, nbytes)
+        # torch keeps this object for as long as any tensor uses the storage.
+        weakref.finalize(storage, self._memory.free, allocation.address).atexit = False
+        holder = _DeviceHolder._make_wrapper_subclass(
+            _DeviceHolder, (0,), dtype=layout.dtype, device=device
+        )
+        tensor = aten.view.default.redispatch(_CPU_KERNEL, holder, (0,))
+        set_storage = aten.set_.source_Storage_storage_offset.redispatch
+        plain = torch._C._acc.create_empty_tensor((0,), layout.dtype)
+        plain.data = tensor
+        return set_storage(_CPU_KERNEL, plain, storage, 0, size, stride)
+
+    def _resize(self, tensor: Any, size: Sequence[int], *, memory_format: Any = None) -> Any:
+        if tuple(size) == tensor.shape and memory_format is None:
+            return tensor
+        layout = torch.empty(size, device="meta", memory_format=memory_format)
+        storage, offset = tensor.untyped_storage(), tensor.storage_offset()
+        held = storage.nbytes() // tensor.element_size()
+        if offset + math.prod(size) > held:
+            larger = tensor.new_empty(offset + math.prod(size) if offset else size)
+            larger.view(-1)[:held] = tensor.as_strided((held,), (1,), 0)
+            storage = larger.untyped_storage()
+        return tensor.set_(storage, offset, size, layout.stride())
+
+    def _run(self, op: Any, *args: Any, **kwargs: Any) -> Any:
+        name = op.overloadpacket.__name__
+        if op.is_view or name in _METADATA_OPS:
+            return op.redispatch(_CPU_KERNEL, *args, **kwargs)
+        if op.namespace != "aten" and not op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU):
+            self._findings.unsupported(f"the torch op {op}")
+        call = _Call(op, args, kwargs)
+        inputs = [self._on_host(leaf) for leaf in call.leaves]
+        for position in call.outs:
+            if not inputs[position].numel():  # the op may resize it
+                inputs[position] = inputs[position].clone()
+        origins = {
+            position: found
+            for position in call.read
+            if (found := self._origins(call.leaves[position])) is not None
+        }
+        origins_of = None
+        if origins:
+            origins_of = definedness.of_results(op, inputs, origins, partial(call.trial, inputs))
+        try:
+            returned = call.run(inputs)
+        except NotImplementedError as error:
+            self._findings.unsupported(f"{op} as it is called here: on the CPU, {error}")
+        results, shape = pytree.tree_flatten(returned)
+        delivered = {}  # by the id of what the CPU gave
+        for number, (written, result) in enumerate(call.results(inputs, results)):
+            found = origins_of(number, np.shape(result)) if origins_of else None
+            target = None if written is None else call.leaves[written]
+            delivered[id(result)] = self._deliver(result, found, target, call.device)
+        return pytree.tree_unflatten([delivered.get(id(each)) for each in results], shape)
+
+    def _deliver(self, result: Any, origins: Array | None, target: Any, device: Any) -> Any:
+        """`target` is the tensor that the op was to write, if it was given one."""
+        if target is None and isinstance(result, torch.Tensor):
+            target = torch.empty_like(result, device=device)
+            self._on_host(target).copy_(result)
+        elif _is_on_device(target) and target.shape != result.shape:
+            self._on_host(target.resize_(result.shape)).copy_(result)
+        if _is_on_device(target):
+            self._set_origins(target, origins)
+            return target
+        self._findings.read_back(origins)
+        return result if target is None else target
+
+    def _allocation(self, tensor: Any) -> Allocation:
+        found = self._memory.find(tensor.untyped_storage().data_ptr())
+        assert isinstance(found, Allocation)
+        return found
+
+    def _on_host(self, value: Any) -> Any:
+        if isinstance(value, torch.device):
+            return torch.device("cpu")
+        if not _is_on_device(value):
+            return value
+        if not value.numel():
+            return torch.empty(value.shape, dtype=value.dtype, device="cpu")
+        storage = torch.from_numpy(self._allocation(value).raw).untyped_storage()
+        tensor = torch.empty(0, dtype=value.dtype, device="cpu")
+        tensor.set_(storage, value.storage_offset(), value.shape, value.stride())
+        return tensor.conj() if value.is_conj() else tensor
+
+    def _origins(self, value: Any) -> Array | None:
+        """Of each element, if any is undefined."""
+        if not _is_on_device(value) or not value.numel():
+            return None
+        allocation = self._allocation(value)
+        if allocation.defined:
+            return None
+        origins: Array = np.asarray(_byte_origins(allocation, value).max(axis=-1))
+        return origins if origins.any() else None
+
+    def _set_origins(self, tensor: Any, origins: Array | None) -> None:
+        if not tensor.numel():
+            return
+        allocation = self._allocation(tensor)
+        if origins is not None:
+            _byte_origins(allocation, tensor)[...] = origins[..., np.newaxis]
+        elif tensor.is_contiguous() and tensor.nbytes == allocation.data.nbytes:
+            allocation.origins = DEFINED
+        elif not allocation.defined:
+            _byte_origins(allocation, tensor)[...] = DEFINED
+
+
+class _Call:
+    """The arguments of an op in one flat list, and which of them it reads and writes."""
+
+    def __init__(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self._op = op
+        parameters = {each.name: each for each in op._schema.arguments}
+        given = dict(zip(parameters, args, strict=False)) | dict(kwargs)
+        self.leaves, self._shape = pytree.tree_flatten((args, kwargs))
+        self.read: list[int] = []
+        self._written: list[int] = []
+        self.outs: list[int] = []
+        owners = [parameters[name] for name in given for _ in pytree.tree_leaves(given[name])]
+        overwrites = op.overloadpacket.__name__ in _OVERWRITING_OPS
+        for position, (leaf, parameter) in enumerate(zip(self.leaves, owners, strict=True)):
+            if not isinstance(leaf, torch.Tensor):
+                continue
+            if parameter.is_write:
+                self._written.append(position)
+            if parameter.is_out:
+                self.outs.append(position)
+            elif not (overwrites and parameter.is_write):
+                self.read.append(position)
+        devices = [leaf.device for leaf in self.leaves if _is_on_device(leaf)]
+        self.device = kwargs.get("device") or devices[0]
+
+    def run(self, leaves: Sequence[Any]) -> Any:
+        args, kwargs = pytree.tree_unflatten(leaves, self._shape)
+        return self._op(*args, **kwargs)
+
+    def results(
+        self, leaves: Sequence[Any], returned: Sequence[Any]
+    ) -> list[tuple[int | None, Any]]:
+        """The arguments that the op wrote, each with its position, and then all else it gave."""
+        written: list[tuple[int | None, Any]] = [(at, leaves[at]) for at in self._written]
+        known = {id(None), *(id(tensor) for _, tensor in written)}
+        return written + [(None, each) for each in returned if id(each) not in known]
+
+    def trial(self, leaves: Sequence[Any], altered: Mapping[int, Any]) -> list[Any]:
+        """The results with other tensors at some positions. No argument is changed."""
+        leaves = [altered.get(position, leaf) for position, leaf in enumerate(leaves)]
+        for position in self._written:
+            leaves[position] = leaves[position].clone()
+        with torch.random.fork_rng(devices=[]):
+            returned = pytree.tree_leaves(self.run(leaves))
+        return [result for _, result in self.results(leaves, returned)]
+
+
+def _is_on_device(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.device.type == "npu"
+
+
+def _byte_origins(allocation: Allocation, tensor: Any) -> Array:
+    """A view in the tensor's shape, with one more axis for the bytes of an element."""
+    origins, size = allocation.origin_of_each_byte(), tensor.element_size()
+    steps = [stride * size for stride in tensor.stride()] + [1]
+    return np.lib.stride_tricks.as_strided(
+        origins[tensor.storage_offset() * size :],
+        (*tensor.shape, size),
+        [step * origins.itemsize for step in steps],
+    )
+
+
+def _element_type(dtype: Any) -> DType:
+    try:
+        return as_dtype(dtype)
+    except TypeError:  # complex and packed types
+        return np.dtype(f"V{dtype.itemsize}")

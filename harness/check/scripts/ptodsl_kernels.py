@@ -1,0 +1,95 @@
+"""Sends `compiled[grid, stream](...)` to the simulator.
+
+The simulator takes the place of the library that PTODSL would build. So PTODSL's own code still
+checks and converts the arguments, as it does for a card.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from harness.catalog.launch import MAX_GRID, Launch, Out
+from harness.check.scripts.findings import ScriptFindings
+from harness.check.scripts.launches import Launches
+from harness.compiler import internals, source
+from harness.devices.allocations import LaunchBuffers, Pointer
+from harness.devices.protocol import Execution
+from harness.devices.simulated import LoweredProgram, SimulatedDevice
+from harness.errors import CaseError
+from harness.execute.compiling import CompiledLaunch
+from harness.execute.context import WorkerContext
+from harness.execute.source_lines import source_lines, with_sources
+from harness.execute.task import Task
+from harness.results import Finding, Kind, Status
+
+Compiling = Callable[[], AbstractContextManager[None]]
+
+
+class PtodslKernels:
+    def __init__(
+        self,
+        context: WorkerContext,
+        task: Task,
+        arch: str | None,
+        launches: Launches,
+        findings: ScriptFindings,
+        compiling: Compiling,
+    ) -> None:
+        self._context, self._task, self._arch = context, task, arch
+        self._launches, self._findings, self._compiling = launches, findings, compiling
+        self._built: dict[source.Source, CompiledLaunch] = {}
+        self._lines: dict[source.Source, dict[int, str]] = {}
+
+    def install(self) -> None:
+        def native_library(kernel: Any) -> tuple[object, str]:
+            return SimpleNamespace(launch=partial(self._launch, kernel)), "launch"
+
+        internals.compiled_kernel_class.value.native_library = native_library
+
+    def _launch(self, kernel: Any, grid: Any, stream: Any, *values: Any) -> None:
+        """The arguments are those of the C function, as ctypes values."""
+        traced = source.trace(kernel)
+        with self._launches.site(traced.entry) as site:
+            if grid.value > MAX_GRID:
+                message = f"the grid has {grid.value:,} blocks; the limit is {MAX_GRID:,}"
+                raise CaseError(Status.FAILED, Finding(kind=Kind.BAD_FIELD, message=message))
+            compiled = self._build(traced, kernel)
+            args: list[Pointer | int | float] = []
+            for parameter, value in zip(traced.parameters, values, strict=True):
+                if parameter.pointer:
+                    args.append(self._launches.pointer(site, parameter.name, value.value or 0))
+                else:
+                    args.append(value.value)
+            self._launches.run(site, args, partial(self._simulate, compiled, grid.value))
+
+    def _build(self, traced: source.Source, kernel: Any) -> CompiledLaunch:
+        if traced not in self._built:
+            device = SimulatedDevice(self._arch or traced.arch)
+            failure = f"{traced.entry} does not compile"
+            as_finding = self._context.reporting_as(self._task.case, Kind.COMPILE_ERROR, failure)
+            with self._compiling(), as_finding:
+                program = device.build(traced, kernel)
+            self._built[traced] = CompiledLaunch(
+                Launch(kernel, Out("x", 1, "i1")), program, [], traced
+            )
+        return self._built[traced]
+
+    def _simulate(self, compiled: CompiledLaunch, grid: int, given: LaunchBuffers) -> Execution:
+        program, timeout = compiled.program, self._task.deadlines.run
+        if not isinstance(program, LoweredProgram):  # it is for another architecture than --arch
+            return program.launch([], grid, timeout)
+        self._launches.digests[program.digest] = program.target.level
+        with self._context.reporting_as(self._task.case, Kind.CRASH, "the launch failed"):
+            execution = program.launch(given.args, grid, timeout)
+        return dataclasses.replace(execution, findings=self._located(compiled, execution.findings))
+
+    def _located(self, compiled: CompiledLaunch, found: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        traced = compiled.source
+        assert traced is not None
+        if traced not in self._lines and any(each.ir_lines for each in found):
+            with self._compiling():
+                self._lines[traced] = source_lines(self._context, compiled)
+        return with_sources(found, self._lines.get(traced, {}), traced.place)

@@ -1,0 +1,161 @@
+"""One script as one case."""
+
+import hashlib
+import operator
+import os
+import random
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from harness.catalog.loading import finding_from
+from harness.check.scripts import interpreter
+from harness.check.scripts.findings import ScriptFindings, StoppedError
+from harness.check.scripts.launches import Launches
+from harness.check.scripts.memory import GlobalMemory
+from harness.check.scripts.places import Places
+from harness.check.scripts.ptodsl_kernels import PtodslKernels
+from harness.devices.spec import DeviceSpec
+from harness.errors import CaseError
+from harness.execute.context import WorkerContext
+from harness.execute.task import Phase, Task
+from harness.execute.verdict import not_run, result_of, status_of
+from harness.results import Finding, Kind, Result, Status
+
+_NO_TORCH = Finding(
+    kind=Kind.UNSUPPORTED,
+    message="a script needs torch, which is not installed",
+    hint="install pto-harness with its extra [torch]",
+)
+_CHILD_PROCESS = Finding(
+    kind=Kind.UNSUPPORTED,
+    message="a child process of the script used the simulated NPU",
+    hint="launch the kernels from the script's own process",
+)
+
+
+def check_script(
+    context: WorkerContext,
+    task: Task,
+    spec: DeviceSpec,
+    *,
+    arguments: tuple[str, ...],
+    folder: Path,
+    arch: str | None,
+) -> Result:
+    """It leaves the worker unfit for any other case. `arch` is None if the user gave none."""
+    if find_spec("torch") is None:
+        return result_of(task.case, Status.UNSUPPORTED, _NO_TORCH)
+    os.chdir(folder)
+    return _ScriptRun(context, task, arch, spec.arch).run(arguments)
+
+
+class _ScriptRun:
+    def __init__(self, context: WorkerContext, task: Task, arch: str | None, usual: str) -> None:
+        self._context, self._task = context, task
+        self._arch, self._usual_arch = arch, usual
+        self._script = context.root / task.case.file
+        self._findings = ScriptFindings(Places(context.root, self._script))
+        self._memory = GlobalMemory(self._findings)
+        self._launches = Launches(self._memory, self._findings)
+        self._assumed: set[str] = set()
+        self._started = time.monotonic()
+
+    def run(self, arguments: tuple[str, ...]) -> Result:
+        self._prepare()
+        self._context.enter(Phase.RUN)
+        failure = self._failure_of_script(arguments)
+        self._context.enter(Phase.CHECK)
+        findings = [self._numbered(each) for each in self._findings.all()]
+        if self._memory.used_by_child_process:
+            findings.append(_CHILD_PROCESS)
+        if failure is not None:
+            findings.append(failure)
+        if findings:
+            return result_of(self._task.case, status_of(findings), *findings, **self._fields())
+        if not self._launches.count:
+            return not_run(self._task.case, "the script launched no kernel, so nothing was checked")
+        return result_of(self._task.case, Status.CLEAN, **self._fields())
+
+    def _prepare(self) -> None:
+        import torch
+
+        from harness.check.scripts import torch_npu
+
+        os.environ.setdefault("TILE_FWK_DEVICE_ID", "0")  # where PyPTO's scripts look for a card
+        os.environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile has no compiler for this device
+        torch_npu.install(self._memory, self._findings, self._arch_to_tell)
+        # So that the command which repeats a failure does, even if the script sets no seed.
+        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            seed(0)
+        PtodslKernels(
+            self._context, self._task, self._arch, self._launches, self._findings, self._compiling
+        ).install()
+
+    def _failure_of_script(self, arguments: tuple[str, ...]) -> Finding | None:
+        from harness.check.scripts.torch_npu import lacking
+
+        case = self._task.case
+        try:
+            code = interpreter.run(self._script, arguments)
+        except StoppedError:
+            return None
+        except CaseError as error:
+            return error.finding
+        except BaseException as error:
+            root, what = self._context.root, "the script failed"
+            finding = finding_from(error, root, Kind.SCRIPT_FAILED, what, case.file)
+            if missing := lacking(error):
+                message = f"the simulated NPU lacks {missing}"
+                return replace(finding, kind=Kind.UNSUPPORTED, message=message)
+            return finding
+        if code:
+            message = f"the script exited with code {code}"
+            return Finding(kind=Kind.SCRIPT_FAILED, message=message, source=case.file)
+        return None
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
+        """A compile has its own deadline, and the script's starts anew after it."""
+        deadlines, programs = self._task.deadlines, len(self._launches.digests)
+        # Else a script that compiles the same kernel for ever would never time out.
+        if time.monotonic() - self._started > (deadlines.compile + deadlines.run) * (programs + 1):
+            yield
+            return
+        self._context.enter(Phase.COMPILE)
+        try:
+            yield
+        finally:
+            self._context.enter(Phase.RUN)
+
+    def _arch_to_tell(self) -> str:
+        """For a script that asks which chip it has."""
+        if self._arch:
+            return self._arch
+        arch = "a3" if "pypto" in sys.modules else self._usual_arch
+        self._assumed.add(f"the script asked for its chip, and was told {arch}; --arch sets it")
+        return arch
+
+    def _numbered(self, finding: Finding) -> Finding:
+        if not finding.launch or self._launches.count == 1:
+            return replace(finding, launch=0)
+        message = f"launch {finding.launch} of {self._launches.count}, {finding.message}"
+        return replace(finding, message=message)
+
+    def _fields(self) -> dict[str, Any]:
+        launches = self._launches
+        fields: dict[str, Any] = {"assumed": tuple(sorted(self._assumed))}
+        if launches.digests:
+            fields["program"] = hashlib.sha256(" ".join(launches.digests).encode()).hexdigest()
+            fields["level"] = "tile" if "tile" in launches.digests.values() else "micro"
+        if launches.costs and len(launches.costs) == launches.count:
+            fields["cost"] = reduce(operator.add, launches.costs)
+        return fields
