@@ -8,6 +8,7 @@ import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from numbers import Number
 from types import ModuleType
 from typing import Any
 
@@ -31,8 +32,8 @@ _OVERWRITING_OPS = (
     *("copy_", "fill_", "zero_", "uniform_", "normal_", "random_", "bernoulli_"),
     *("exponential_", "geometric_", "cauchy_", "log_normal_"),
 )
-# torch's own versions of these hand over to ops that only other backends than the CPU have.
-_REPLACED_OPS = (aten.copy_.default, aten.convolution.default, aten.convolution_backward.default)
+# torch's own versions of these need more of a backend than the CPU's ops.
+_REPLACED_OPS = (aten.copy_, aten._to_copy, aten.convolution, aten.convolution_backward)
 
 
 class _DeviceHolder(torch.Tensor):  # type: ignore[misc]
@@ -62,10 +63,16 @@ class Backend:
             aten.empty_strided.default: self._empty_strided,
             aten.resize_.default: self._resize,
             aten.record_stream.default: lambda tensor, stream: None,
-            **{op: partial(self._run, op) for op in _REPLACED_OPS},
+            **{op.default: partial(self._run, op.default) for op in _REPLACED_OPS},
         }
         for op, function in own.items():
             self._ops.impl(op, function, "PrivateUse1")
+        self._all_ops.fallback(self._refuse_autocast, "AutocastPrivateUse1")
+        self._ops.impl(aten._pin_memory.default, lambda tensor, *_: tensor.clone(), "CPU")
+        torch.UntypedStorage.__new__ = staticmethod(_new_storage)
+
+    def _refuse_autocast(self, *args: Any, **kwargs: Any) -> None:
+        self._findings.unsupported("torch.autocast", "convert the tensors with .to(dtype)")
 
     def _empty(self, size: Sequence[int], *, device: Any, dtype: Any = None, **options: Any) -> Any:
         layout = torch.empty(size, device="meta", memory_format=options.get("memory_format"))
@@ -205,7 +212,14 @@ class _Call:
         self.outs: list[int] = []
         owners = [parameters[name] for name in given for _ in pytree.tree_leaves(given[name])]
         overwrites = op.overloadpacket.__name__ in _OVERWRITING_OPS
+        tensors = [leaf for leaf in self.leaves if _is_on_device(leaf)]
+        self.device = kwargs.get("device") or tensors[0].device
+        takes_numbers = torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__)
         for position, (leaf, parameter) in enumerate(zip(self.leaves, owners, strict=True)):
+            # The 2 of `x % 2` comes as a number, where the CPU's op takes only a tensor.
+            if isinstance(leaf, Number) and str(parameter.type) == "Tensor" and not takes_numbers:
+                dtype = torch.result_type(tensors[0], leaf)
+                self.leaves[position] = torch.from_numpy(np.asarray(leaf)).to(dtype)
             if not isinstance(leaf, torch.Tensor):
                 continue
             if parameter.is_write:
@@ -214,8 +228,6 @@ class _Call:
                 self.outs.append(position)
             elif not (overwrites and parameter.is_write):
                 self.read.append(position)
-        devices = [leaf.device for leaf in self.leaves if _is_on_device(leaf)]
-        self.device = kwargs.get("device") or devices[0]
 
     def run(self, leaves: Sequence[Any]) -> Any:
         args, kwargs = pytree.tree_unflatten(leaves, self._shape)
@@ -237,6 +249,14 @@ class _Call:
         with torch.random.fork_rng(devices=[]):
             returned = pytree.tree_leaves(self.run(leaves))
         return [result for _, result in self.results(leaves, returned)]
+
+
+def _new_storage(cls: Any, *args: Any, **kwargs: Any) -> Any:
+    """For torch.load and copy.deepcopy. torch would ask the backend's C++ allocator, and crash."""
+    device = kwargs.get("device")
+    if device is None or torch.device(device).type != "npu":
+        return torch._C.StorageBase.__new__(cls, *args, **kwargs)
+    return torch.empty(args or 0, dtype=torch.uint8, device=device).untyped_storage()
 
 
 def _is_on_device(value: Any) -> bool:

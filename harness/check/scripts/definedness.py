@@ -13,6 +13,7 @@ from harness.catalog.arrays import Array, as_array, bits
 
 # Zero; NaN, -1 or true; a huge number in every type.
 _FILLS = (0x00, 0xFF, 0x7B)
+_COPYING = ("copy_", "_to_copy")
 # torch calls these pointwise, but each element of the result comes from only one operand.
 _SELECTING = ("where", "masked_fill", "masked_fill_")
 
@@ -28,7 +29,7 @@ def of_results(
     op with other tensors at some positions, and changes nothing.
     """
     name = op.overloadpacket.__name__
-    if name == "copy_" or (torch.Tag.pointwise in op.tags and name not in _SELECTING):
+    if name in _COPYING or (torch.Tag.pointwise in op.tags and name not in _SELECTING):
         merged = np.max(np.broadcast_arrays(*origins.values()), axis=0)
         return lambda _, shape: np.broadcast_to(merged, shape)
     numbers = sorted({int(n) for each in origins.values() for n in np.unique(each) if n})

@@ -11,7 +11,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from harness.catalog.launch import MAX_GRID, Launch, Out
+from harness.catalog.launch import MAX_GRID, Launch
 from harness.check.scripts.findings import ScriptFindings
 from harness.check.scripts.launches import Launches
 from harness.compiler import internals, source
@@ -72,9 +72,7 @@ class PtodslKernels:
             as_finding = self._context.reporting_as(self._task.case, Kind.COMPILE_ERROR, failure)
             with self._compiling(), as_finding:
                 program = device.build(traced, kernel)
-            self._built[traced] = CompiledLaunch(
-                Launch(kernel, Out("x", 1, "i1")), program, [], traced
-            )
+            self._built[traced] = CompiledLaunch(Launch(kernel), program, [], traced)
         return self._built[traced]
 
     def _simulate(self, compiled: CompiledLaunch, grid: int, given: LaunchBuffers) -> Execution:

@@ -67,4 +67,6 @@ def lacking(error: BaseException) -> str:
         return str(error)
     if isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "torch_npu":
         return f"a part of torch_npu: {error}"
+    if isinstance(error, NotImplementedError) and "PrivateUse1Hooks" in str(error):
+        return f"a part of torch's interface to devices: {error}"
     return ""
