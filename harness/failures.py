@@ -3,7 +3,7 @@
 There are three keys, from the widest to the narrowest:
 
 - `symptoms` follows one case through many commits, in which the op at fault may change.
-- `cause_key` joins different cases of one run.
+- `cause_key` joins different cases of one run. It is the text of `Result.cause`.
 - `signature` compares one case with its baseline, where any change counts.
 """
 
@@ -29,20 +29,23 @@ def symptoms(result: Result) -> frozenset[str]:
     return found - _SECONDARY or found
 
 
-def cause_key(result: Result) -> Hashable:
-    """Cases of one function share a cause. So do any whose message names the cause."""
+def cause_key(result: Result) -> str:
+    """Cases of one function share a cause. So do any whose blame or message names the cause."""
+    if result.cause:
+        return result.cause
     first = _first_finding(result)
     if result.status in NEVER_JUDGED or first.kind in (*_TOLD_BY_MESSAGE, Kind.DEVICE_ERROR):
         return _key_by_message(result)
-    return result.status, first.kind, first.op, result.family
+    at = f" at {first.op}" if first.op else ""
+    return f"{_sort(result)}{at} in {result.family}"
 
 
-def shared_cause_key(result: Result) -> Hashable:
+def shared_cause_key(result: Result) -> str:
     """Functions share a cause if the same op is blamed in the same words.
 
     With no op there is no such link: one mismatch need have nothing to do with another.
     """
-    if _first_finding(result).op:
+    if _first_finding(result).op and not result.cause:
         return _key_by_message(result)
     return cause_key(result)
 
@@ -64,9 +67,21 @@ def _symptom(finding: Finding) -> str:
     return finding.kind
 
 
-def _key_by_message(result: Result) -> Hashable:
+def _key_by_message(result: Result) -> str:
     first = _first_finding(result)
-    return result.status, first.kind, first.op, _NUMBER_BUT_NO_CODE.sub("#", first.message)
+    message = _NUMBER_BUT_NO_CODE.sub("#", first.message).replace(" (IR line #)", "")
+    at = f" at {first.op}" if first.op not in message else ""
+    return f"{_sort(result)}{at}: {message}"
+
+
+def _sort(result: Result) -> str:
+    """Such as "mismatch", or "hang (deadlock)"."""
+    kind = _first_finding(result).kind
+    if kind in ("", result.status):
+        return result.status.value
+    if result.status is Status.FAILED:
+        return kind
+    return f"{result.status} ({kind})"
 
 
 def _first_finding(result: Result) -> Finding:

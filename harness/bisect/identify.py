@@ -86,7 +86,7 @@ class _Identify:
             context.enter(Phase.COMPILE)
             with suppress(CaseError):  # a card's build takes another way through the compiler
                 listing = _write_listing(compiled.source)
-        return _Identified(compiled.program.digest, digest, listing)
+        return _Identified(compiled.digest, digest, listing)
 
 
 def _write_listing(source: "Source") -> str:

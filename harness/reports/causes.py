@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from harness.failures import NEVER_JUDGED, cause_key, shared_cause_key
 from harness.reports.parameters import separation, size
 from harness.reports.text import plural
@@ -29,6 +31,9 @@ class Cause:
 
     @property
     def label(self) -> str:
+        """The op, where the compiler is at fault: its cases may fail in many ways."""
+        if self.lead.blame == "compiler" and self.lead.tile_op:
+            return self.lead.tile_op
         return label(self.lead)
 
     @cached_property
@@ -77,12 +82,19 @@ def group(failures: Iterable[Result], everything: Iterable[Result]) -> list[Caus
         for parts in _grouped(alike.values(), lambda cases: shared_cause_key(cases[0])).values()
     ]
     causes.sort(key=lambda cause: -len(cause.cases))
-    widest = {cause.label: cause for cause in reversed(causes)}
-    return sorted(causes, key=lambda c: (c is not widest[c.label], c.lead.status in NEVER_JUDGED))
+    widest = {label(cause.lead): cause for cause in reversed(causes)}.values()
+    first = set(map(id, widest))
+    return sorted(causes, key=lambda c: (id(c) not in first, c.lead.status in NEVER_JUDGED))
 
 
 def of_run(cases: Sequence[Result]) -> list[Cause]:
     return group((case for case in cases if not case.status.acceptable), cases)
+
+
+def named(cases: Sequence[Result]) -> tuple[Result, ...]:
+    """The cases of a run, each failure with its `cause`."""
+    texts = {case.id: shared_cause_key(each.lead) for each in of_run(cases) for case in each.cases}
+    return tuple(replace(c, cause=texts[c.id]) if c.id in texts else c for c in cases)
 
 
 def _smallness(result: Result) -> tuple[int, str]:

@@ -73,6 +73,9 @@ def _case(result: Result) -> Element:
         tag = "failure" if result.status in (Status.FAILED, Status.FLAKY) else "error"
         message = causes.message(result) or result.status
         _outcome(case, tag, causes.label(result), message, failure_text(result))
+    elif result.status is Status.CLEAN:
+        why = result.reason or "no finding, and no reference"
+        _outcome(case, "skipped", result.status, f"clean: {why}", "\n".join(result.assumed))
     elif result.status is not Status.PASSED:
         why = "left out by --changed" if result.unchanged else result.reason
         _outcome(case, "skipped", result.status, f"{result.status}: {why}")

@@ -8,10 +8,15 @@ from harness.reports import causes, wording
 from harness.reports.causes import Cause
 from harness.reports.text import one_line, plural, printable
 from harness.reports.verdict import GateVerdict, Statement
-from harness.results import Run
+from harness.results import Result, Run
 
 _CAUSES, _ITEMS, _EVENTS = 5, 3, 3
-_MARKS = {"passed": "✅", "known": "⚠️", "bad": "❌"}
+_MARKS = {
+    "passed": "✅",
+    "known": "⚠️",
+    "clean": "\N{INFORMATION SOURCE}\N{VARIATION SELECTOR-16}",
+    "bad": "❌",
+}
 _LONGEST_COMMAND = 2000  # a longer one is left out, since a cut one is no use
 _PLAIN_WORD = re.compile(r"(?i:(?!.*www\.))(?:[^\W_]|[-,.;'()%=/→…—])+:?")
 
@@ -67,6 +72,9 @@ def _causes(found: Sequence[Cause]) -> Iterator[str]:
         yield f"- {code(one_line(lead.id, 300))}: {prose(causes.message(lead) or lead.status)}"
         if lead.findings and lead.findings[0].hint:
             yield f"- Hint: {prose(lead.findings[0].hint)}"
+        yield from blame(lead)
+        if lead.assumed:
+            yield f"- Assumed: {prose('; '.join(lead.assumed))}"
         if lead.simulation:
             yield f"- {prose(wording.simulation_line(lead.simulation))}"
         if 0 < len(lead.command) <= _LONGEST_COMMAND:
@@ -74,6 +82,15 @@ def _causes(found: Sequence[Cause]) -> Iterator[str]:
     if rest := found[_CAUSES:]:
         cases = plural(sum(len(cause.cases) for cause in rest), "case")
         yield from ("", f"… and {plural(len(rest), 'more cause')} ({cases}) in `report.html`.")
+
+
+def blame(result: Result) -> Iterator[str]:
+    if title := wording.blame_title(result):
+        yield f"- **{prose(title)}**"
+    if shown := result.blame_finding:
+        yield f"  - {prose(shown.message)}"
+        parts = {"Hint": shown.hint, "At": shown.source, "In the catalog": result.known_bug}
+        yield from (f"  - {name}: {prose(text)}" for name, text in parts.items() if text)
 
 
 def prose(text: str, limit: int = 400) -> str:

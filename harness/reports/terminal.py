@@ -13,7 +13,12 @@ from harness.reports.verdict import GateVerdict, Statement
 from harness.results import Finding, Result, Run, Simulation, Status
 
 _FULL_CAUSES, _GATE_CAUSES, _BRIEF_CAUSES, _EVENTS, _ITEMS = 5, 3, 20, 10, 5
-_HEADLINE_STYLES = {"passed": "bold green", "known": "bold cyan", "bad": "bold red"}
+_HEADLINE_STYLES = {
+    "passed": "bold green",
+    "known": "bold cyan",
+    "clean": "bold cyan",
+    "bad": "bold red",
+}
 
 
 class Line(NamedTuple):
@@ -33,7 +38,8 @@ def say(text: str, style: str = "", indent: int = 0, label: str = "") -> Line:
 
 def style_of(status: Status) -> str:
     if status.acceptable:
-        return {Status.PASSED: "green", Status.KNOWN: "cyan"}.get(status, "dim")
+        styles = {Status.PASSED: "green", Status.KNOWN: "cyan", Status.CLEAN: "cyan"}
+        return styles.get(status, "dim")
     return "red"
 
 
@@ -166,6 +172,7 @@ def failure_lines(result: Result, indent: int, findings: int, detail: int) -> It
     title = Text.assemble((one_line(result.id), "cyan"), " ", (outcome, "dim"))
     yield Line(title, indent, prose=False)
     yield from _findings(result.findings, indent, findings, detail)
+    yield from blame_lines(result, indent, detail)
     if result.simulation:
         yield from _simulation(result.simulation, indent, findings, detail)
     if result.reason:
@@ -175,9 +182,25 @@ def failure_lines(result: Result, indent: int, findings: int, detail: int) -> It
         yield say(listed(tries), "", indent, "tries")
     if wording.is_recorded(result):
         yield say(f"{result.golden_origin}, not from a reference", "yellow", indent, "golden")
+    yield from assumption_lines(result, indent)
     yield from _block(excerpt(result.output, detail), indent, "output")
     if result.command:
         yield Line(Text(printable(result.command), "bold"), indent, "repeat", prose=False)
+
+
+def blame_lines(result: Result, indent: int, detail: int) -> Iterator[Line]:
+    if title := wording.blame_title(result):
+        yield say(title, "bold yellow", indent)
+    if result.blame_finding:
+        yield say(result.blame_finding.message, "", indent + 2)
+        yield from _particulars(result.blame_finding, indent + 2, detail)
+    if result.known_bug:
+        yield say(f"{result.known_bug}, in the catalog", "", indent + 2, "case")
+
+
+def assumption_lines(result: Result, indent: int) -> Iterator[Line]:
+    for index, line in enumerate(result.assumed):
+        yield say(line, "", indent, " " if index else "assumed")
 
 
 def _simulation(simulation: Simulation, indent: int, findings: int, detail: int) -> Iterator[Line]:
@@ -195,6 +218,10 @@ def _findings(findings: Sequence[Finding], indent: int, most: int, detail: int) 
 def _finding(finding: Finding, indent: int, detail: int) -> Iterator[Line]:
     kind = (f"{one_line(finding.kind)}: ", "red")
     yield Line(Text.assemble(kind, one_line(finding.message, 2000)), indent)
+    yield from _particulars(finding, indent, detail)
+
+
+def _particulars(finding: Finding, indent: int, detail: int) -> Iterator[Line]:
     if finding.hint:
         yield say(finding.hint, "green", indent, "hint")
     if place := _place(finding):

@@ -5,7 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness.reports.text import duration, listed, one_line, plural
-from harness.results import DeviceEvent, DeviceInfo, Provenance, Result, Run, Simulation, Status
+from harness.results import (
+    DeviceEvent,
+    DeviceInfo,
+    Kind,
+    Provenance,
+    Result,
+    Run,
+    Simulation,
+    Status,
+)
 
 SIMULATIONS = {
     "passed": "The simulator passes this case{at}. Suspect the NPU, the build or the simulator.",
@@ -28,9 +37,11 @@ def is_recorded(result: Result) -> bool:
 
 
 def tone(run: Run) -> str:
-    """The colour of the headline: "bad", "known" or "passed"."""
+    """The colour of the headline: "bad", "clean", "known" or "passed"."""
     if run.exit_code or run.interrupted:
         return "bad"
+    if _only_clean(run):
+        return "clean"
     return "known" if _only_known(run) else "passed"
 
 
@@ -41,11 +52,18 @@ def headline(run: Run) -> str:
         return "Nothing judged"
     if run.exit_code:
         return "Failed"
+    if _only_clean(run):
+        return "Checked only in part" if any(case.reason for case in run.cases) else "Clean"
     if _only_known(run):
         return "Only known failures"
     if run.provenance.compile_only:
         return "Compiled"
     return "Nothing changed" if all(c.status is Status.SKIPPED for c in run.cases) else "Passed"
+
+
+def _only_clean(run: Run) -> bool:
+    statuses = {case.status for case in run.cases}
+    return Status.CLEAN in statuses and Status.PASSED not in statuses
 
 
 def _only_known(run: Run) -> bool:
@@ -115,6 +133,11 @@ def notes(run: Run) -> list[str]:
             f"Goldens recorded from a device, not from a reference, judged "
             f"{plural(len(recorded), 'case')}: {listed(recorded, 3)}."
         )
+    if clean := [case for case in cases if case.status is Status.CLEAN]:
+        lines.append("Clean means no finding. No result was compared with a reference.")
+        if partly := [case.id for case in clean if case.reason]:
+            count = plural(len(partly), "clean case")
+            lines.append(f"{count} checked only in part: {listed(partly, 3)}.")
     return lines
 
 
@@ -134,7 +157,24 @@ def filters(provenance: Provenance) -> str:
     """All that left cases out of the run."""
     given = (("-k", provenance.keyword), ("-m", provenance.tags))
     expressions = [f"{flag} {shlex.quote(words)}" for flag, words in given if words]
-    return listed([*expressions, *provenance.narrowed], 20)
+    params = [f"--param {shlex.quote(each)}" for each in provenance.params]
+    return listed([*expressions, *params, *provenance.narrowed], 20)
+
+
+def blame_title(result: Result) -> str:
+    """Whose fault it is, to stand above `blame_finding`. Empty if nothing was found out."""
+    at = f": {result.tile_op}" if result.tile_op else ""
+    if result.template:
+        at += f" ({result.template})"
+    if result.known_bug:
+        return f"A known bug of the compiler{at}"
+    if result.blame == "compiler":
+        return f"The compiler's fault{at}"
+    if result.blame != "kernel":
+        return "It is not shown whose fault this is" if result.blame_finding else ""
+    if result.blame_finding and result.blame_finding.kind == Kind.MISMATCH:
+        return "The fault of the kernel, or of its reference or golden"
+    return f"The kernel's fault{at}"
 
 
 def simulation_title(simulation: Simulation) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from harness.sim.ir import Op
 from harness.sim.machine.accesses import Mode, Touched
 from harness.sim.machine.layout import Layout, as_layout
+from harness.sim.machine.memory import Memory
 from harness.sim.machine.pipes import Pipe
 
 
@@ -20,6 +21,7 @@ class Region:
     space: str
     address: int
     layout: Layout
+    held_in: Memory  # for its values
 
     def covers(self, byte: int) -> bool:
         starts = self.address + self.layout.offsets()
@@ -51,7 +53,7 @@ class Listener:
 
 def regions_of(touched: Touched) -> list[Region]:
     return [
-        Region(op, mode, memory.name, memory.space, address, as_layout(layout))
+        Region(op, mode, memory.name, memory.space, address, as_layout(layout), memory)
         for (op, memory, mode, layout), addresses in touched.items()
         for address in addresses
     ]
