@@ -38,7 +38,7 @@ class Outcome:
     batched: int = 0  # loop iterations and blocks that ran in batches
     undefined: dict[str, Array] = field(default_factory=dict)  # marks bytes, in outputs with any
     overrun: Spill | None = None  # of the store past a buffer that ended the run
-    cost: Cost | None = None
+    cost: Cost | None = None  # only if it completed
 
 
 def run(
@@ -110,6 +110,7 @@ def run_launch(
         batched=launch.batching.count,
         undefined={m.name: m.undef != 0 for m in outputs if not m.defined(0, m.size)},
         overrun=launch.overrun,
+        cost=launch.counts.cost(launch.schedule.run()) if completed else None,
     )
 
 
@@ -128,6 +129,7 @@ def _run_grid(program: LoadedProgram, args: Sequence[Argument], launch: LaunchSt
                 RunningCore(core, program.body(entry, mode)(core, *values))
                 for core, entry in _cores(program, launch, blocks[0])
             ]
+            launch.schedule.add(each.core for each in started)
             waiting += take_turns(launch, started)
             blocks = blocks[1:]
             if launch.batching.enabled and len(started) == 1 and not waiting:

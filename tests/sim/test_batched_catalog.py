@@ -47,7 +47,7 @@ def test_the_switch_turns_batching_off_and_changes_nothing(sample, monkeypatch, 
             return 0, None
         assert result.status in ("passed", "known"), result
         batched, buffers = zip(*runs, strict=True)
-        return sum(batched), (result.status, result.findings, buffers)
+        return sum(batched), (result.status, result.findings, result.cost, buffers)
 
     batched_functions = []
     for case in sample:

@@ -135,7 +135,7 @@ def observe(program, watched=False, **options):
     y, z = out(SIZE, np.int32), Buffer("z", z, "inout")
     log = EventLog()
     outcome = run(program, x, y, z, listener=log if watched else None, **options)
-    seen = outcome.findings, outcome.completed, log.events, outcome.tiles
+    seen = outcome.findings, outcome.completed, log.events, outcome.tiles, outcome.cost
     return outcome, (*seen, y.data.tobytes(), z.data.tobytes())
 
 

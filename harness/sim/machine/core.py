@@ -1,5 +1,6 @@
 """One simulated core: its parts, and how it issues ops to its pipes."""
 
+import math
 from typing import Any, NamedTuple
 
 from harness.results import Kind
@@ -45,6 +46,8 @@ class Core:
         self.target = cluster.launch.target
         self.batch = 0  # how many iterations run at once; 0 in plain execution
         self.pipes = Pipes(self.target.pipes[id.kind], id.kind, id.name)
+        self.launch.keep_events(self.pipes.values())
+        self.counts = self.launch.counts
         self._foreign = self.target.foreign_memories[id.kind]
         self.sync_state = SyncState()
         self.registers: dict[str, Any] = {"ctrl": self.target.initial_ctrl, "modes": {}}
@@ -102,16 +105,19 @@ class Core:
         pipe = self.pipes[pipe_name]
         if self.work.touched:
             self.check_races()
+        issued = self.pipes.scalar.free
         if not pipe.queue:
-            return self._execute(pipe, op, run, operands)
+            return self._execute(pipe, issued, op, run, operands)
         registers = dict(self.registers)
-        pipe.queue.append(lambda: self._execute_queued(pipe, registers, op, run, operands))
+        pipe.queue.append(lambda: self._execute_queued(pipe, issued, registers, op, run, operands))
         return None
 
     def sync(self, op: Op, run: Run, *operands: Any) -> Any:
         """Runs an op that orders pipes."""
         self.work.op = op
         if self.work.touched:
+            if self.work.pipe is not self.pipes.scalar:
+                self.work.note_barrier()
             self.check_races()
         if self.launch.listener and not self.batch:  # a batch replays its syncs on a plain core
             self.launch.listener.on_sync(self.pipes.scalar, op, operands)
@@ -122,7 +128,11 @@ class Core:
         assert self.launch.listener is not None
         self.launch.listener.on_op(pipe, op)
 
-    def _execute(self, pipe: Pipe, op: Op, run: Run, operands: tuple[Any, ...]) -> Any:
+    def spend(self, cycles: int) -> None:
+        """Of the scalar pipe."""
+        self.pipes.scalar.free += cycles
+
+    def _execute(self, pipe: Pipe, issued: int, op: Op, run: Run, operands: tuple[Any, ...]) -> Any:
         work, scope = self.work, None
         if op.name.endswith("vecscope"):
             scope = Scope(op, self.launch.races)
@@ -138,19 +148,39 @@ class Core:
         finally:
             if scope:
                 scope.check(work.touched)
+        busy, latency, work.busy = math.ceil(work.busy), 0, 0.0
+        if not scope:  # whose code has counted its own instructions and cycles
+            busy, latency = self._count(pipe, op, busy)
+        self._occupy(pipe, op, issued, busy, latency)
         self.check_races()
         work.pipe, work.scope = issuer, None
         return results
 
+    def _count(self, pipe: Pipe, op: Op, stated: int) -> tuple[int, int]:
+        """Of an op that has just run. Gives for how long its pipe is busy, and its latency."""
+        busy, latency, moved = self.launch.prices.of(pipe.name, op, self.work.all_touched())
+        self.counts.issued[pipe.name] += 1
+        for path, size in moved:
+            self.counts.bytes[path] += size
+        return busy + stated, latency
+
+    _occupy = staticmethod(Pipe.occupy)  # a batch also notes it
+
     def _execute_queued(
-        self, pipe: Pipe, issued: dict[str, Any], op: Op, run: Run, operands: tuple[Any, ...]
+        self,
+        pipe: Pipe,
+        issued: int,
+        registers: dict[str, Any],
+        op: Op,
+        run: Run,
+        operands: tuple[Any, ...],
     ) -> None:
         """It sees the registers as they were at its issue, and what its pipe has set since."""
         self.check_races()
         current, running = self.registers, self.work.op
-        before = issued | pipe.registers
+        before = registers | pipe.registers
         self.registers = dict(before)
-        self._execute(pipe, op, run, operands)
+        self._execute(pipe, issued, op, run, operands)
         changes = {k: v for k, v in self.registers.items() if v is not before.get(k)}
         pipe.registers |= changes
         self.registers = current | changes
@@ -160,6 +190,8 @@ class Core:
         """Of what the running pipe has touched since the last check."""
         work = self.work
         if work.touched:
+            if work.pipe is self.pipes.scalar:
+                self.spend(self.launch.prices.of_scalar_accesses(work.touched))
             self.check_accesses(work.pipe, work.take_touched())
         else:
             work.pipe.stamp += 1

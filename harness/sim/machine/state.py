@@ -1,10 +1,15 @@
 """What the cores of a launch share, and what the cores of one block share."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness.sim.ir import Op
+from harness.sim.machine.cost.counts import Counts
+from harness.sim.machine.cost.prices import Prices
+from harness.sim.machine.cost.schedule import Schedule
+from harness.sim.machine.cost.timeline import Timeline
 from harness.sim.machine.findings import Findings, Origin
 from harness.sim.machine.layout import Layout
 from harness.sim.machine.listener import Listener
@@ -49,6 +54,19 @@ class LaunchState:
     cross_core: CrossCoreSync = field(default_factory=CrossCoreSync)
     stores: Counter[tuple[Memory, Layout]] = field(default_factory=Counter)  # tell the tile shape
     overrun: Spill | None = None
+    counts: Counts = field(default_factory=Counts)
+
+    def __post_init__(self) -> None:
+        self.prices = Prices(self.target)
+        self.schedule = Schedule(self.target)
+        if isinstance(self.listener, Timeline):
+            self.listener.tasks = self.schedule.tasks
+            self.batching.enabled = False
+
+    def keep_events(self, pipes: Iterable[Pipe]) -> None:
+        if isinstance(self.listener, Timeline):
+            for pipe in pipes:
+                pipe.events = self.listener.events[pipe]
 
     def count_stores(self, pipe: str, memory: Memory, mode: str, layout: Layout, n: int) -> None:
         if mode != "reads" and pipe in self.target.store_pipes:

@@ -1,11 +1,10 @@
 """The flags and buffer ids through which the pipes of one core order each other."""
 
-from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.sim.ir import Op
-from harness.sim.machine.pipes import Clock, Pipe, Signal
+from harness.sim.machine.pipes import Pipe, Pipes, Signal
 
 
 class Hold(NamedTuple):
@@ -22,22 +21,23 @@ class SyncState:
     holds: dict[int, Hold] = field(default_factory=dict)  # by buffer id
     releases: dict[int, dict[Pipe, Signal]] = field(default_factory=dict)  # the latest of each id
 
-    def copy(self) -> "SyncState":
-        """For idle pipes. Then every release is posted and stalls no pipe, so none is copied."""
-        flags = {
-            key: replace(flag, posts=deque(flag.posts), waiters=[])
-            for key, flag in self.flags.items()
+    def copy(self, pipes: Pipes) -> "SyncState":
+        """From idle pipes, for other `pipes`."""
+        flags = {key: flag.copy() for key, flag in self.flags.items()}
+        releases = {
+            number: {pipes[pipe.name]: release.copy() for pipe, release in by_pipe.items()}
+            for number, by_pipe in self.releases.items()
         }
-        return SyncState(flags, dict(self.holds))
+        return SyncState(flags, dict(self.holds), releases)
 
     def pending(self) -> set[object]:
         """The flags that are set or waited for, and the buffer ids that are held."""
         flags = [key for key, flag in self.flags.items() if flag.surplus]
         return {*flags, *self.holds.items()}
 
-    def posts(self) -> list[Clock]:
-        """The clocks that later waits can take."""
+    def posted(self) -> list[Signal]:
+        """Those that later waits can take. Each holds one post."""
         signals = list(self.flags.values())
         for by_pipe in self.releases.values():
             signals += by_pipe.values()
-        return [post for signal in signals for post in signal.posts]
+        return [signal for signal in signals if signal.posts]

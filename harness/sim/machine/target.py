@@ -6,7 +6,7 @@ from typing import Literal
 
 from harness.sim.definitions import Definition, OpTable, Step
 from harness.sim.ir import Op
-from harness.sim.machine.cost.latencies import Latencies
+from harness.sim.machine.latencies import Latencies
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,4 +49,4 @@ class Target:
 
     initial_ctrl: int  # the CTRL register when a kernel starts
 
-    latencies: Latencies | None = None
+    latencies: Latencies

@@ -9,7 +9,7 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import TypeVar
 
-from harness.sim.machine.cost.latencies import Latencies, MicroRate, Path, TileRate
+from harness.sim.machine.latencies import Latencies, MicroRate, Path, TileRate
 
 Rate = TypeVar("Rate")
 

@@ -6,6 +6,7 @@ generator, which yields while that pipe waits. A vector scope and a batch never 
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from harness.sim.definitions import Definition, Run, Step
@@ -13,6 +14,7 @@ from harness.sim.ir import Block, Op, Value
 from harness.sim.machine import runtime
 from harness.sim.machine.batch.loops import Loop
 from harness.sim.machine.target import Target
+from harness.sim.program.block_costs import ScopeCycles, tally_of, uses_registers
 from harness.sim.unsupported import UnsupportedError
 
 _SCOPES = ("pto.vecscope", "pto.strict_vecscope")
@@ -23,6 +25,7 @@ _LOADS = (
     *("pto.tgetval", "pto.local_array_get", "pto.eventid_array_get"),
 )
 _SCALARS = ("int", "float", "encoded")
+_DESCRIPTORS = ("tile", "conv", "view")  # they exist only while a kernel is compiled
 
 
 class CodeMode(NamedTuple):
@@ -45,6 +48,7 @@ class Translation:
         self.constants: set[Value] = set()
         self.maybe_undefined: set[Value] = set()  # scalars that may be `Undefined`
         self.loads = any(op.name in _LOADS for op in module.walk())
+        self.scope_cycles = ScopeCycles(target.latencies)
         self._built: dict[Op, tuple[Definition, list[Step]] | None] = {}
         self._functions: dict[tuple[Op, CodeMode], str] = {}
         self._pending: list[str] = []
@@ -109,6 +113,16 @@ def _names(values: Iterable[Value]) -> str:
     return _tuple(map(_name, values))
 
 
+@dataclass
+class _BlockCounts:
+    """Of the block that is being written."""
+
+    ops: list[str] = field(default_factory=list)
+    scalar: int = 0  # instructions
+    vector: int = 0
+    unspent: int = 0  # cycles of the scalar pipe that no line has added to its time yet
+
+
 class _Writer:
     """Writes one Python function."""
 
@@ -117,13 +131,16 @@ class _Writer:
         self.mode = mode
         self.lines: list[str] = []
         self.depth = 0
+        self.counts = _BlockCounts()
 
     def function(self, name: str, op: Op) -> str:
         arguments = op.regions[0][0].arguments
         first = 1 if op.name == "scf.for" else 0  # the index of a loop is always defined
         self.may_be_undefined(arguments[first:])
         with self.nested(f"def {name}(core, {_names(arguments)}{self.captures(op)})"):
-            self.line("work = core.work")
+            self.line("work = core.work; runs = core.counts.blocks; scalar = core.pipes.scalar")
+            if op.name in _SCOPES:
+                self.line(f"work.busy += {self.program.scope_cycles.overhead(op)}")
             self.line(f"return ({_names(self.region(op.regions[0]))})")
             if self.mode.waits:
                 self.line("yield")
@@ -167,14 +184,56 @@ class _Writer:
 
     def region(self, blocks: list[Block]) -> list[Value]:
         """Writes a region, and gives the values that it ends with."""
+        outer, self.counts = self.counts, _BlockCounts()
+        results: list[Value] = []
         for op in blocks[0].ops:  # a branch to any other block is an op that is lacking
             if op.name in _ENDS:
-                return op.inputs
+                results = op.inputs
+                break
+            if op.regions or op.name == "func.call":
+                self.spend()
             try:
                 _CONTROL.get(op.name, _Writer.simple)(self, op)
             except UnsupportedError as error:  # go on, to name all that is lacking
                 self.program.lacking.setdefault(f"{op.name} {error}".strip(), []).append(op)
-        return []
+        self.count_block(blocks[0])
+        self.counts = outer
+        return results
+
+    def count(self, op: Op, steps: list[Step]) -> None:
+        """Before the lines of an op. It has a name in the counts unless it only computes."""
+        counts = self.counts
+        on_a_pipe = any(step.pipe or step.orders for step in steps)
+        if self.mode.vector and (steps[0].pipe == "V" or uses_registers(op)):
+            counts.ops.append(op.name)
+            counts.vector += 1
+            return
+        if on_a_pipe or not op.outputs:
+            counts.ops.append(op.name)
+            self.spend()
+        elif op.outputs[0].type.kind in _DESCRIPTORS:
+            return
+        counts.unspent += 1
+        counts.scalar += 1
+
+    def spend(self) -> None:
+        """Inside a vector scope, scalar ops run beside the others and take no time."""
+        cycles, self.counts.unspent = self.counts.unspent, 0
+        if not cycles or self.mode.vector:
+            return
+        if self.mode.batch:
+            self.line(f"core.spend({cycles})")
+        else:
+            self.line(f"scalar.free += {cycles}")
+
+    def count_block(self, block: Block) -> None:
+        self.spend()
+        counts = self.counts
+        if counts.scalar or counts.vector:
+            tally = tally_of(counts.ops, {"S": counts.scalar, "V": counts.vector})
+            self.line(f"runs[{self.program.name(tally)}] += 1")
+        if self.mode.vector and block.ops:
+            self.line(f"work.busy += {self.program.scope_cycles.of_block(block)}")
 
     def constant(self, op: Op) -> None:
         built = self.program.build(op, op.name)
@@ -187,6 +246,7 @@ class _Writer:
         if built is None:
             return
         definition, steps = built
+        self.count(op, steps)
         if self.mode.batch and not definition.batch:
             self.line("cannot_batch()")
         inputs = op.inputs + op.captures if op.regions else op.inputs
@@ -234,7 +294,7 @@ class _Writer:
         name, run = self.program.name(op), self.program.name(step.run)
         if step.orders:
             self.line(f"{targets}core.sync({name}, {run}, {operands})")
-            self.stall("core.pipes.scalar")
+            self.stall("scalar")
         elif not self.runs_here(step.pipe):
             self.issue(op, step.pipe, run, operands, targets)
         else:

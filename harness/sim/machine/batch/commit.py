@@ -167,7 +167,8 @@ def replay_loop(batch: BatchCore, core: Core, gm_is_clear: bool) -> None:
 
 def _lags(core: Core, start: dict[Pipe, int]) -> Iterator[object]:
     """Every clock of a core, with what it knows of this batch counted back from the present."""
-    clocks = [pipe.clock for pipe in core.pipes.values()] + core.sync_state.posts()
+    clocks = [pipe.clock for pipe in core.pipes.values()]
+    clocks += [signal.posts[0] for signal in core.sync_state.posted()]
     for clock in clocks:
         lags: dict[Pipe, tuple[str, int]] = {}
         for pipe, stamp in clock.items():

@@ -8,6 +8,7 @@ from harness.sim.ir import Op
 from harness.sim.machine.accesses import Touched
 from harness.sim.machine.batch.memory_access import BatchMemoryAccess
 from harness.sim.machine.core import Core
+from harness.sim.machine.cost.counts import Counts
 from harness.sim.machine.faults import CannotBatchError
 from harness.sim.machine.memory import Memory
 from harness.sim.machine.pipes import Pipe
@@ -35,6 +36,13 @@ class OpStep(NamedTuple):
     op: Op
 
 
+class _TimedWork(NamedTuple):
+    pipe: Pipe
+    op: Op
+    busy: int
+    latency: int
+
+
 class _BatchReporter(Reporter):
     """A batch runs on guesses, so it reports nothing. If the fault is real, a plain run will."""
 
@@ -54,20 +62,47 @@ class BatchCore(Core):
         self.batch = batch
         self.registers = dict(plain.registers)
         # Sync ops run on copies, which shows whether any pipe would have to wait.
-        self.sync_state = plain.sync_state.copy()
+        self.sync_state = plain.sync_state.copy(self.pipes)
+        for pipe, original in zip(self.pipes.values(), plain.pipes.values(), strict=True):
+            pipe.free, pipe.done = original.free, original.done
+        self.counts = Counts()  # of one iteration
         self.reporter = _BatchReporter(self.launch.findings, self.work)
         self.memory = BatchMemoryAccess(self.launch, self.work, self.reporter, batch, carried)
         self.trace: list[SyncStep | AccessStep | OpStep] = []  # to replay on the plain core
+        self._timed: list[SyncStep | _TimedWork | int] = []  # a number is cycles of the scalar pipe
 
     def sync(self, op: Op, run: Run, *operands: Any) -> None:
         super().sync(op, run, *operands)
         if not self.pipes.idle():
             raise CannotBatchError
-        self.trace.append(SyncStep(op, run, operands))
+        step = SyncStep(op, run, operands)
+        self.trace.append(step)
+        self._timed.append(step)
+
+    def spend(self, cycles: int) -> None:
+        super().spend(cycles)
+        self._timed.append(cycles)
+
+    def _occupy(self, pipe: Pipe, op: Op, issued: int, busy: int, latency: int) -> None:
+        pipe.occupy(op, issued, busy, latency)
+        self._timed.append(_TimedWork(pipe, op, busy, latency))
+
+    def time_again(self) -> None:
+        """Moves the times of its own pipes on by one more iteration."""
+        scalar = self.pipes.scalar
+        for step in self._timed:
+            if isinstance(step, int):
+                scalar.free += step
+            elif isinstance(step, SyncStep):
+                step.run(self, *step.operands)
+            else:
+                step.pipe.occupy(step.op, scalar.free, step.busy, step.latency)
 
     def announce(self, pipe: Pipe, op: Op) -> None:
         self.trace.append(OpStep(pipe.name, op))
 
     def check_races(self) -> None:
+        if self.work.pipe is self.pipes.scalar and self.work.touched:
+            self.spend(self.launch.prices.of_scalar_accesses(self.work.touched))
         self.work.pipe.stamp += 1
         self.trace.append(AccessStep(self.work.pipe.name, self.work.take_touched()))

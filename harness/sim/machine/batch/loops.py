@@ -11,7 +11,7 @@ from harness.sim.definitions import Run
 from harness.sim.ir import Op
 from harness.sim.machine import leftovers
 from harness.sim.machine.accesses import Accessor
-from harness.sim.machine.batch import commit
+from harness.sim.machine.batch import commit, timing
 from harness.sim.machine.batch.core import BatchCore
 from harness.sim.machine.batch.plan import FEWEST, FEWEST_BLOCKS, BatchPlan
 from harness.sim.machine.core import Core
@@ -87,6 +87,8 @@ class _Attempt:
         for private in batch.memory.private.values():
             private.commit()
         commit.replay_loop(batch, core, self.gm_is_clear)
+        timing.set_times(core, timing.times_after(batch))
+        core.counts.add(batch.counts, batch.batch)
         for each in self.cached:
             core.launch.races.caches.check(*each)
         # Only these two are known, and the next guess needs no others.
@@ -173,6 +175,8 @@ def run_blocks(
     batch = plan.attempt(len(blocks), try_batch)
     if batch is None:
         return 0
+    launch.counts.add(batch.counts, batch.batch)
+    launch.schedule.add([batch], copies=batch.batch)
     cores = [start(block) for block in blocks[: batch.batch]]
     # In local memory all blocks do the same, so the first can stand for the others.
     replayed = cores[:1] if gm_is_clear else cores

@@ -3,7 +3,6 @@
 Each pipe keeps its own time, and a signal carries the time of its post (pipes.py). So the time at
 which the last pipe of a block is done is the length of the critical path through that block.
 
-- `latencies.py` is the record of an architecture's figures.
 - `prices.py` tells how long one op keeps its pipe busy, from the bytes that it touches.
 - `schedule.py` puts the blocks on the cores of a card.
 - `counts.py` adds up ops, instructions and bytes.

@@ -26,6 +26,7 @@ def _signal(core: Core, table: dict[object, Signal], key: object, name: str) -> 
 def _counting(core: Core, table: dict[object, Signal], key: object, name: str) -> Signal:
     signal = _signal(core, table, key, name)
     signal.counter = signal.counter or SemaphoreCounter(core.target.semaphore_most_sets)
+    signal.delay = core.target.latencies.cross_core
     return signal
 
 
@@ -125,6 +126,7 @@ def _arrive(
     own.poster = op
     if not own.surplus:  # the first of this round sets up the barrier, as work of its own pipe
         barrier = Pipe("FFTS", "")
+        core.launch.keep_events([barrier])
         for sender in senders:
             arrival = _signal(core, signals, (group, sender), name)
             arrival.surplus -= 1

@@ -40,7 +40,7 @@ def _flag(core: Core, source: str, target: str, number: int) -> Signal:
         core.field("event id", number, core.target.flag_id_bits)
         pipes = core.pipes[source], core.pipes[target]
         name = f"flag {number} from PIPE_{pipes[0].name} to PIPE_{pipes[1].name}"
-        flags[key] = Signal(name, single=True)
+        flags[key] = Signal(name, single=True, delay=core.target.latencies.flag)
     return flags[key]
 
 
@@ -125,7 +125,8 @@ def rls_buf(op: Op) -> Run:
         if hold is None or (hold.pipe, hold.mode) != (name, mode):
             message = f"releases buffer {number}, which PIPE_{name} does not hold in mode {mode}"
             raise FaultError(Kind.DEADLOCK, message, _PAIR_HINT)
-        release = Signal(f"PIPE_{name} to release buffer {number}", lasting=True)
+        delay = core.target.latencies.flag
+        release = Signal(f"PIPE_{name} to release buffer {number}", lasting=True, delay=delay)
         core.sync_state.releases.setdefault(number, {})[pipe] = release
         pipe.post(release)
 
@@ -134,11 +135,13 @@ def rls_buf(op: Op) -> Run:
 
 def drain_all(core: Core, op: Op) -> None:
     """The scalar pipe waits for every pipe."""
-    for pipe in core.pipes.scalar.followers:
-        drained = Signal(f"PIPE_{pipe.name} to drain")
+    scalar, delay = core.pipes.scalar, core.target.latencies.flag
+    signals = [Signal(f"PIPE_{pipe.name} to drain", delay=delay) for pipe in scalar.followers]
+    for pipe, drained in zip(scalar.followers, signals, strict=True):
         pipe.post(drained)
-        core.pipes.scalar.wait(op, drained)
-    core.pipes.scalar.drain()
+    for drained in signals:
+        scalar.wait(op, drained)
+    scalar.drain(op)
 
 
 @op("pto.barrier", role="sync")
@@ -146,7 +149,7 @@ def barrier(op: Op) -> Run:
     name = pipe_name(op, "pipe")
     if name == "ALL":
         return lambda core: drain_all(core, op)
-    return lambda core: core.pipes[name].drain()
+    return lambda core: core.pipes[name].drain(op)
 
 
 @op("pto.tsync", variants="with no operands")
@@ -159,7 +162,7 @@ def tsync(op: Op) -> Run:
 
 @op("pto.dsb", role="sync")
 def dsb(op: Op) -> Run:
-    return lambda core: core.pipes.scalar.drain()
+    return lambda core: core.pipes.scalar.drain(op)
 
 
 @op("pto.mem_bar")

@@ -25,7 +25,7 @@ def order(first: str, second: str) -> Step:
         if first == "ALL":
             drain_all(core, core.work.op)
         elif first == second:
-            core.pipes[first].drain()
+            core.pipes[first].drain(core.work.op)
         else:
             done = Signal(f"PIPE_{first} to drain")
             core.pipes[first].post(done)

@@ -16,6 +16,7 @@ from harness.sim.machine.values import Array, Data, Origins, merge, move
 from harness.sim.ops.common import formats
 from harness.sim.ops.common.formats import Format
 from harness.sim.ops.common.unit_flags import fractals_of, unit_flag
+from harness.sim.ops.latencies import product_cycles
 from harness.sim.ops.micro.cube.fractals import (
     ACC_BYTES,
     BYTE,
@@ -87,6 +88,7 @@ def _multiplier(op: Op) -> Run:
         core: Core, a: Pointer, b: Pointer, c: Pointer, bias: Pointer | None, packed: int
     ) -> None:
         m, k, n = (positive(name, bits(packed, 12 * i, 12)) for i, name in enumerate("mkn"))
+        core.work.busy += product_cycles(m, k, n, _bits(left))
         gemv = m == 1 and not bits(packed, _NO_GEMV)
         # The cube works on whole fractals. What it makes of their padding is as undefined as that.
         rows, cols = ceil_div(m, ROWS) * ROWS, ceil_div(n, ROWS) * ROWS
@@ -106,10 +108,16 @@ def _multiplier(op: Op) -> Run:
     return run
 
 
+def _bits(held: Type) -> int:
+    """Of one number. An element may pack two."""
+    form = _FORMATS.get(held.element)
+    return form.bits if form else held.bits
+
+
 def _factor(core: Core, source: Pointer, held: Type, rows: int, k: int, scaled: bool) -> _Factor:
     """A gemv's single row is contiguous, which is NZ order with strips one row high."""
     form = _FORMATS.get(held.element)
-    width = form.bits if form else held.bits
+    width = _bits(held)
     core.align(source, FRACTAL_BYTES)
     raw = read_strips(core, source, rows, ceil_div(k * width, 256), rows * BLOCK_BYTES)
     storage = form.storage if form else held.dtype

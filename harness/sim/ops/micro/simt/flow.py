@@ -1,5 +1,7 @@
 """Control flow. Where threads part, each path runs with only the threads that take it."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -7,11 +9,13 @@ import numpy as np
 
 from harness.sim.definitions import Definition, defined_in
 from harness.sim.ir import Block, Op, Value
+from harness.sim.machine.cost.counts import Tally
 from harness.sim.machine.faults import DivergedError
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.runtime import steps
 from harness.sim.machine.values import Array, merge
 from harness.sim.ops import common
+from harness.sim.ops.micro.simt.handovers import WARP
 from harness.sim.ops.micro.simt.threads import BUILDERS, PerThread, Step, Threads, threaded, widened
 from harness.sim.types import FLOATS, Type
 from harness.sim.unsupported import UnsupportedError
@@ -37,8 +41,14 @@ def body(region: list[Block], captures: Sequence[Value] = ()) -> Body:
     (block,) = region
     names, end = [*block.arguments, *captures], block.ops[-1].inputs
     code = [(op, op.inputs + op.captures, _step(op)) for op in block.ops[:-1]]
+    working = [op.name for op, _, _ in code if op.name != "arith.constant" and not op.regions]
+    named = Counter(name for name in working if name.startswith("pto."))
+    tally = Tally(ops=named, instructions={"V": len(working)})
 
     def run(threads: Threads, given: Values) -> list[PerThread]:
+        warps = math.ceil(len(threads) / WARP)  # each is taken to run one op in a cycle
+        threads.core.counts.blocks[tally] += warps
+        threads.core.work.busy += warps * len(working)
         known = dict(zip(names, given, strict=True))
         for op, inputs, step in code:
             threads.core.work.op = op
