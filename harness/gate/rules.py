@@ -149,6 +149,10 @@ def _files(comparison: _Comparison) -> Iterator[Statement]:
         "Compile-only runs, in which no kernel ran",
         comparison.files(lambda run: run.provenance.compile_only),
     )
+    yield from _about(
+        "Runs with --param, whose cases are not the listed ones",
+        (s.name for s in (*comparison.sources, *comparison.baseline) if s.run.provenance.params),
+    )
     yield from _about("Runs in which no case ran", comparison.files(_is_empty))
     yield from _mixed(comparison, "commits", lambda run: run.provenance.commit)
     yield from _mixed(
