@@ -109,7 +109,7 @@ def oracle_for(context: WorkerContext, task: Task, launch: Launch, spec: DeviceS
         if store.may_record(found):
             return DraftWriter(task.oracle.folder, case, spec)
     elif found.state == "current" and found.golden is not None:
-        return Comparison(found.golden, known_output)
+        return Comparison(context.expected(case, launch, found.golden), known_output)
     elif found.state == "missing" and launch.reference is None:
         return NoGolden(_bad_golden(case, found), known_output)
     raise _bad_golden(case, found)

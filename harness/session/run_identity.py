@@ -68,6 +68,7 @@ class RunIdentity:
             dirty=git.dirty or bool(stale and git.commit),
             compiler=self.compiler[0],
             toolchain=self.compiler[1],
+            params=tuple(map(str, self._options.param)),
             repeat=self._options.repeat,
             compile_only=self._options.compile_only,
         )

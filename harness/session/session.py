@@ -229,7 +229,7 @@ class Session:
         target = self._target(case)
         spec = next((s for s in self.fleet.specs if s.name == result.device), self.fleet.specs[0])
         device = "sim:1" if spec.simulated else str(spec.index)
-        words = ["pto-harness", "run", target, "--device", device, *self.options.repeating()]
+        words = ["pto-harness", "run", target, "--device", device, *self.options.for_case(case).repeating()]
         return shlex.join(words)
 
 
