@@ -19,7 +19,8 @@ from ptoas.mlir import ir
 from harness.compiler import internals, stamping
 from harness.compiler.cache import cache_key, cached
 from harness.compiler.lowering import Lowered, compile_units
-from harness.compiler.process import Ptoas
+from harness.compiler.process import Ptoas, RejectedError
+from harness.compiler.rejections import RefusedOpError
 from harness.compiler.source import Source, functions, parse, specialised, symbol, walk
 
 # The bindings have no accessor for the parts of a location.
@@ -52,6 +53,27 @@ def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, Origin]:
 
     rows = json.loads(cached(cache_key(source, "origins", lowered.digest, text), compile))
     return {line: Origin(*origin) for line, origin in rows}
+
+
+def refused_origin(error: RefusedOpError, kernel: Any) -> Origin:
+    source, position, lowered, form = error.place
+    module = parse(lowered or located_text(source, kernel), source.arch)
+    op = list(walk(module.operation))[position]
+    if lowered:
+        origins = locate(source, kernel, Lowered(lowered, source.entry, form))
+        return origins.get(line_of(op), Origin())
+    return origin_of(op, {})
+
+
+def unverified_origin(kernel: Any) -> Origin:
+    """Of the op for which MLIR's verifier refuses a kernel as it is traced."""
+    try:
+        with stamping.python_lines():
+            specialised(kernel)
+    except ir.MLIRError as error:
+        if found := _LOCATION.search(str(error.error_diagnostics[0].location)):
+            return Origin(f"{unquote(found[1])}:{found[2]}")
+    return Origin()
 
 
 def located_text(source: Source, kernel: Any) -> str:
@@ -96,7 +118,10 @@ class _LocatingPtoas(Ptoas):
         if "--emit-pto-ir" in flags:
             return super().run(text, flags)
         with tempfile.NamedTemporaryFile(suffix=".pto") as file:
-            lowered = super().run(text, [*flags, f"--pto-seam-ir-file={file.name}"])
+            try:
+                lowered = super().run(text, [*flags, f"--pto-seam-ir-file={file.name}"])
+            except RejectedError:  # a unit with no tile op has no such stage
+                lowered = super().run(text, [*flags, "--pto-seam-ir-file="])
             before = parse(Path(file.name).read_text(encoding="utf-8"))
         for op in walk(before.operation):
             if "candidates" in op.attributes:

@@ -19,9 +19,10 @@ from typing import Any
 from filelock import FileLock
 from ptoas.mlir import ir
 
-from harness.compiler import entry_points, internals, lowering
+from harness.compiler import entry_points, internals
 from harness.compiler.cache import cache_key, store, stored
 from harness.compiler.process import Ptoas, RejectedError
+from harness.compiler.rejections import rejection
 from harness.compiler.source import Source, is_ptodsl_kernel, parse, specialised
 from harness.errors import CaseError
 from harness.paths import cache_dir, write_atomically
@@ -81,11 +82,10 @@ class Library:
                 kind = self._compile_kernel(Path(name))
                 return self._link(Path(name), kind).read_bytes()
             except RejectedError as error:
-                finding = lowering.rejection(self.source, str(error))
+                raise rejection(self.source, str(error), error.given) from None
             except RuntimeError as error:  # the command on one line, then what it printed
                 command, _, log = str(error).partition("\n")
-                finding = lowering.rejection(self.source, log.strip() or command, "bisheng")
-        raise CaseError(Status.COMPILE_ERROR, finding)
+                raise rejection(self.source, log.strip() or command, tool="bisheng") from None
 
     def _compile_kernel(self, folder: Path) -> str | None:
         """Makes kernel.o, and gives the kind of core that it is for."""

@@ -30,7 +30,11 @@ _reads: dict[tuple[What, str], Read] = {}
 
 
 class RejectedError(Exception):
-    """ptoas made no output. The argument is what it printed."""
+    """ptoas made no output. The message is what it printed."""
+
+    def __init__(self, log: str, given: str = "") -> None:
+        super().__init__(log)
+        self.given = given  # the text that it got
 
 
 def reads_so_far() -> list[Read]:
@@ -90,7 +94,7 @@ class Ptoas:
             log = (folder / "log").read_text(encoding="utf-8", errors="replace")
         if code < 0:
             log = f"error: ptoas died with {signal.Signals(-code).name}\n{log}"
-        raise RejectedError(log or f"ptoas ended with code {code} and no output")
+        raise RejectedError(log or f"ptoas ended with code {code} and no output", text)
 
     def stop(self) -> int:
         """End the process, and give its exit code. The next call starts another."""

@@ -1,44 +1,32 @@
-"""Name the lines of the kernel and of the templates behind a finding of the simulator."""
+"""Name the lines of the kernel and of the templates behind a finding."""
 
-import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from harness.catalog.launch import PtoFile
-from harness.compiler.internals import MissingPartError
 from harness.compiler.lowering import Lowered
 from harness.devices.simulated import LoweredProgram
 from harness.execute.compiling import CompiledLaunch
 from harness.execute.context import WorkerContext
-from harness.execute.task import Phase
+from harness.execute.locating import to_trace, trying_to_locate
 from harness.results import Finding
 
 if TYPE_CHECKING:
     from harness.compiler.locations import Origin
-
-_log = logging.getLogger(__name__)
 
 
 def origins(
     context: WorkerContext, compiled: CompiledLaunch, lowered: Lowered | None = None
 ) -> dict[int, "Origin"]:
     """By line of `lowered`, or else of the program's IR, where known. It costs a second compile."""
-    program, kernel = compiled.program, compiled.launch.kernel
+    program, kernel = compiled.program, to_trace(compiled.launch.kernel)
     if compiled.source is None or not isinstance(program, LoweredProgram):
         return {}
     from harness.compiler.locations import locate
 
-    context.enter(Phase.COMPILE)
-    if isinstance(kernel, PtoFile):
-        kernel = None
-    try:
+    with trying_to_locate(context):
         return locate(compiled.source, kernel, lowered or program.lowered)
-    except MissingPartError as error:
-        print(f"no source lines: {error}")  # it is shown with the failure
-    except Exception:  # no verdict depends on it
-        _log.info("no source lines", exc_info=True)
     return {}
 
 

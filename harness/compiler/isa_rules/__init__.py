@@ -9,8 +9,9 @@ from functools import lru_cache
 
 from harness.compiler.isa_rules import transfers, vector, wrong_code
 from harness.compiler.isa_rules.operands import BLOCK, TypedOp
+from harness.compiler.lowering import TILE_OPS
+from harness.compiler.rejections import OpPlace, RefusedOpError
 from harness.compiler.source import Source, parse, walk
-from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
 
 _ARCHS = ("a2", "a3", "a2a3")  # they share one set of headers
@@ -23,37 +24,41 @@ def check(source: Source, tile_ir_text: str) -> None:
         return
     refusal = _refusal(source, tile_ir_text)
     if refusal is not None:
-        raise CaseError(*refusal)
+        status, finding, index = refusal
+        raise RefusedOpError(status, finding, OpPlace(source, index, tile_ir_text, TILE_OPS))
 
 
 @lru_cache(maxsize=64)  # many cases share a kernel
-def _refusal(source: Source, text: str) -> tuple[Status, Finding] | None:
+def _refusal(source: Source, text: str) -> tuple[Status, Finding, int] | None:
+    """The last is the index of the op."""
     ops = list(_tile_ops(text))
-    for op in ops:
+    for index, op in ops:
         for rule in _broken_rules(op):
-            return Status.COMPILE_ERROR, Finding(
+            finding = Finding(
                 kind=Kind.COMPILE_ERROR,
-                message=f"pto-isa for a3 rejects pto.{op.name} in {source.entry}: {rule}",
+                message=f"pto-isa for a3 rejects pto.{op.name} in {op.function}: {rule}",
                 detail=op.text,
                 hint="ptoas accepts this op, but the C++ that it writes would not compile",
                 source=source.place,
             )
-    for op in ops:
+            return Status.COMPILE_ERROR, finding, index
+    for index, op in ops:
         for problem, hint in wrong_code.problems(op, source):
-            return Status.FAILED, Finding(
+            finding = Finding(
                 kind=Kind.ILLEGAL_OP,
-                message=f"pto.{op.name} in {source.entry} {problem}",
+                message=f"pto.{op.name} in {op.function} {problem}",
                 detail=op.text,
                 hint=hint,
                 source=source.place,
             )
+            return Status.FAILED, finding, index
     return None
 
 
-def _tile_ops(text: str) -> Iterator[TypedOp]:
+def _tile_ops(text: str) -> Iterator[tuple[int, TypedOp]]:
     module = parse(text, "a3")
     seen = set()
-    for each in walk(module.operation):
+    for index, each in enumerate(walk(module.operation)):
         if not each.name.startswith(_CHECKED):
             continue
         # An unrolled loop repeats the same op many times.
@@ -61,7 +66,7 @@ def _tile_ops(text: str) -> Iterator[TypedOp]:
         key = each.name, types, tuple(attribute.attr for attribute in each.attributes)
         if key not in seen:
             seen.add(key)
-            yield TypedOp(each, module)
+            yield index, TypedOp(each, module)
 
 
 def _broken_rules(op: TypedOp) -> Iterator[str]:

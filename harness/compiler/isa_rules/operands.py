@@ -7,6 +7,9 @@ from typing import Any
 from ptoas.mlir import ir
 from ptoas.mlir.dialects import pto
 
+from harness.compiler.source import symbol
+from harness.compiler.tile_extents import function_of
+
 BLOCK = 32  # bytes
 Extents = tuple[int | None, ...]  # None: known only at run time
 
@@ -87,6 +90,10 @@ class TypedOp:
     def tiles(self) -> list[TileOperand]:
         types = [operand.type for operand in self._op.operands]
         return [_tile(each) for each in types if pto.TileBufType.isinstance(each)]
+
+    @property
+    def function(self) -> str:
+        return symbol(function_of(self._op))
 
     @property
     def text(self) -> str:
