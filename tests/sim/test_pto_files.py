@@ -105,14 +105,6 @@ def test_a_module_of_no_kind_is_told_what_it_lacks():
     assert "pto.kernel_kind" in caught.value.finding.hint
 
 
-def test_printing_changes_nothing():
-    prints = f"""pto.tprint ins(%t : {tile("vec")})
-    %n = arith.constant 3 : i32
-    pto.print ins("n = %d", %n : i32)"""
-    text = function("k", negate(prints), "attributes {pto.entry}")
-    np.testing.assert_array_equal(result(text, X), -X)
-
-
 def test_a_tile_of_several_slots_is_placed_by_ptoas():
     vec = tile("vec")
     slots = f"!pto.multi_tile_buf<{vec}, count=2>"

@@ -40,7 +40,7 @@ def load(
         module = reading.parse(text, names=target.level == "tile")
     except UnsupportedError as error:
         return refusal(f"the simulator cannot read the lowered program: {error}")
-    printing.remove(module)
+    printing.restore(module)
     entries = mixed_kernels.entries(module, entry, of_tile_ops=target.level == "tile")
     if not entries:
         return refusal(f"the lowered program has no function @{entry}")

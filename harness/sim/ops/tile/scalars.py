@@ -1,7 +1,5 @@
 """What the scalar unit does by itself: single elements of tiles, arrays, and fences."""
 
-from typing import Any
-
 import numpy as np
 
 from harness.results import Kind
@@ -93,13 +91,5 @@ def invalidate(op: Op) -> Run:
         if place is not None:
             line = place.memory, place.address // core.target.cache_line_bytes
         core.launch.races.caches.flush(core.pipes.scalar, line)
-
-    return run
-
-
-@tile_op("pto.tprint", variants="prints nothing")
-def tprint(op: Op) -> Run:
-    def run(core: Core, *_: Any) -> None:
-        """pto-isa prints only in a debug build."""
 
     return run

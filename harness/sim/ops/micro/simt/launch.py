@@ -9,7 +9,7 @@ from harness.sim.machine.core import Core
 from harness.sim.machine.faults import FaultError
 from harness.sim.machine.values import Scalar, as_scalar
 from harness.sim.ops.common.system import check_scalar_access
-from harness.sim.ops.micro.simt import access, arithmetic, warps  # noqa: F401 (fill BUILDERS)
+from harness.sim.ops.micro.simt import access, arithmetic, printing, warps  # noqa: F401 (ops)
 from harness.sim.ops.micro.simt.flow import body, steering
 from harness.sim.ops.micro.simt.hazards import Hazards
 from harness.sim.ops.micro.simt.threads import BUILDERS, PerThread, Step, Threads, threaded
