@@ -11,27 +11,36 @@ from harness.catalog.arrays import Array, bits, is_float
 class Tolerance:
     def accepts(self, actual: Array, expected: Array) -> Array:
         """Element by element. NaN matches only NaN, and an infinity only itself."""
+        return self.measure(actual, expected)[0]
+
+    def measure(self, actual: Array, expected: Array) -> tuple[Array, float]:
+        """Which elements it accepts, and the largest share of it that one of those uses."""
         good = np.asarray(bits(actual) == bits(expected))
-        if not good.all():
-            differ = ~good
-            good[differ] = self._accepts_unequal(actual[differ], expected[differ])
-        return good
+        if good.all():
+            return good, 0.0
+        differ = ~good
+        good[differ], used = self._measure_unequal(actual[differ], expected[differ])
+        return good, used
 
-    def _accepts_unequal(self, actual: Array, expected: Array) -> Array:
-        if not is_float(actual.dtype):
-            return self._near(actual, expected)
+    def _measure_unequal(self, actual: Array, expected: Array) -> tuple[Array, float]:
         with np.errstate(all="ignore"):
-            got, want = actual.astype(np.float64), expected.astype(np.float64)
-            near = self._near(actual, expected) & np.isfinite(got) & np.isfinite(want)
-            return np.asarray(near | (got == want) | (np.isnan(got) & np.isnan(want)))
+            error, allowed = self._error_and_limit(actual, expected)
+            near, same = error <= allowed, np.False_
+            if is_float(actual.dtype):
+                got, want = actual.astype(np.float64), expected.astype(np.float64)
+                near &= np.isfinite(got) & np.isfinite(want)
+                same = (got == want) | (np.isnan(got) & np.isnan(want))
+            # fmax passes over the NaN of 0 / 0.
+            used = np.fmax.reduce(error / allowed, where=near, initial=0.0)
+        return near | same, float(used)
 
-    def _near(self, actual: Array, expected: Array) -> Array:
+    def _error_and_limit(self, actual: Array, expected: Array) -> tuple[Array, Array | int]:
         raise NotImplementedError
 
 
 class Exact(Tolerance):
-    def _near(self, actual: Array, expected: Array) -> Array:
-        return np.zeros(actual.shape, bool)
+    def _error_and_limit(self, actual: Array, expected: Array) -> tuple[Array, Array | int]:
+        return np.ones(actual.shape, np.float32), 0
 
     def __repr__(self) -> str:
         return "exact"
@@ -46,8 +55,8 @@ class Ulps(Tolerance):
     def __post_init__(self) -> None:
         _check("n", self.n)
 
-    def _near(self, actual: Array, expected: Array) -> Array:
-        return ulps_apart(actual, expected) <= self.n
+    def _error_and_limit(self, actual: Array, expected: Array) -> tuple[Array, Array | int]:
+        return ulps_apart(actual, expected), self.n
 
     def __repr__(self) -> str:
         return f"Ulps({self.n})"
@@ -64,16 +73,18 @@ class Close(Tolerance):
         _check("rtol", self.rtol)
         _check("atol", self.atol)
 
-    def _near(self, actual: Array, expected: Array) -> Array:
-        want = expected.astype(np.float64)
-        if is_float(actual.dtype):
-            error = np.abs(actual.astype(np.float64) - want)
-        else:
-            error = ulps_apart(actual, expected)
-        return np.asarray(error <= self.atol + self.rtol * np.abs(want))
+    def _error_and_limit(self, actual: Array, expected: Array) -> tuple[Array, Array | int]:
+        limit = self.atol + self.rtol * np.abs(expected.astype(np.float64))
+        return absolute_error(actual, expected), limit
 
     def __repr__(self) -> str:
         return f"Close(rtol={float(self.rtol)}, atol={float(self.atol)})"
+
+
+def absolute_error(actual: Array, expected: Array) -> Array:
+    if not is_float(actual.dtype):
+        return ulps_apart(actual, expected)
+    return np.asarray(np.abs(actual.astype(np.float64) - expected.astype(np.float64)))
 
 
 def ulps_apart(first: Array, second: Array) -> Array:

@@ -13,13 +13,17 @@ from harness.goldens import compare
 from harness.goldens.diagnosis import Evidence, diagnose
 from harness.results import ErrorMap, Finding, Kind
 
+_DIAGNOSED = (Kind.MISMATCH, Kind.UNWRITTEN_OUTPUT)
+
 
 def judge(
     execution: Execution,
     buffers: Sequence[Guarded],
     expected: Mapping[str, Array],
     tolerances: Mapping[str, Tolerance],
+    used: list[float] | None = None,
 ) -> list[Finding]:
+    """`used` gets, for each output that is compared, the share of its tolerance that it used."""
     findings = [_with_overrun(finding, execution, buffers) for finding in execution.findings]
     # The simulator names the op too, so its word on a buffer stands alone.
     said = {(finding.kind, finding.buffer) for finding in findings}
@@ -27,18 +31,18 @@ def judge(
     for buffer in buffers if execution.completed else ():
         name = buffer.operand.name
         tile, hint = execution.tiles.get(name), None
-        for finding in _inspect(buffer, expected.get(name), tolerances.get(name)):
+        wrong = None
+        if buffer.operand.is_output and name in expected:
+            good, share = tolerances[name].measure(buffer.data, expected[name])
+            wrong = ~good
+            if used is not None:
+                used.append(share)
+        for finding in _inspect(buffer, wrong, expected.get(name), tolerances.get(name)):
             if finding.map is not None:
                 finding = replace(finding, map=replace(finding.map, tile=tile))
-            if (
-                finding.kind in (Kind.MISMATCH, Kind.UNWRITTEN_OUTPUT)
-                and name in expected
-                and not hint
-            ):
-                data, tolerance = buffer.data, tolerances[name]
-                wrong = ~tolerance.accepts(data, expected[name])
-                facts = expected[name], wrong, tolerance, inputs, tile, buffer.changed()
-                hint = diagnose(Evidence(data, *facts))
+            if finding.kind in _DIAGNOSED and wrong is not None and not hint:
+                facts = expected[name], wrong, tolerances[name], inputs, tile, buffer.changed()
+                hint = diagnose(Evidence(buffer.data, *facts))
                 finding = replace(finding, hint=hint)
             if (finding.kind, name) not in said:
                 findings.append(finding)
@@ -70,7 +74,7 @@ def departures(
 
 
 def _inspect(
-    buffer: Guarded, expected: Array | None, tolerance: Tolerance | None
+    buffer: Guarded, wrong: Array | None, expected: Array | None, tolerance: Tolerance | None
 ) -> Iterator[Finding]:
     name, data = buffer.operand.name, buffer.data
     if not buffer.operand.is_output:
@@ -79,9 +83,8 @@ def _inspect(
             yield flagged(Kind.INPUT_MODIFIED, name, changed, "were changed, but it is an input")
         return
     unwritten = ~buffer.changed() if buffer.operand.role == "out" else np.zeros(data.shape, bool)
-    wrong = unwritten
-    if expected is not None and tolerance is not None:
-        wrong = ~tolerance.accepts(data, expected)
+    if wrong is None:
+        wrong = unwritten
     # Of wrong single bytes, one in 256 equals the poison by chance.
     if data.itemsize == 1 and np.count_nonzero(unwritten) * 8 < np.count_nonzero(wrong):
         unwritten = np.zeros(data.shape, bool)
@@ -89,7 +92,7 @@ def _inspect(
     if unwritten.any():
         yield flagged(Kind.UNWRITTEN_OUTPUT, name, unwritten, "were never written")
     if expected is not None and tolerance is not None and (wrong := wrong & ~unwritten).any():
-        yield compare.mismatch(name, data, expected, wrong, tolerance)
+        yield compare.mismatch(name, data, expected, wrong, tolerance, unwritten)
 
 
 def overrun(buffer: Guarded, wrong: Array) -> Iterator[Finding]:

@@ -1,30 +1,80 @@
 """Say where an output differs from its golden."""
 
-from collections.abc import Mapping
+import decimal
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from harness.catalog.arrays import Array, describe, is_float
-from harness.catalog.tolerance import Exact, Tolerance, ulps_apart
+from harness.catalog.tolerance import Close, Exact, Tolerance, absolute_error, ulps_apart
 from harness.results import ErrorMap, Finding, Kind
 
 _MAP_CELLS = (32, 64)
 _LISTED = 8
+_MARGIN = 1 + 1e-12  # more than `Close` can lose in rounding
 
 
 def mismatch(
-    name: str, actual: Array, expected: Array, wrong: Array, tolerance: Tolerance
+    name: str,
+    actual: Array,
+    expected: Array,
+    wrong: Array,
+    tolerance: Tolerance,
+    unwritten: Array | None = None,
 ) -> Finding:
     """`wrong` marks the elements that `tolerance` does not accept; there is at least one."""
     places = first_places(wrong)
     rows = [f"{element(name, at)}: expected {expected[at]!s}, got {actual[at]!s}" for at in places]
+    unequal = ~Exact().accepts(actual, expected)
+    if unwritten is not None:
+        unequal &= ~unwritten
+    detail = list(_errors(name, actual, expected, unequal, tolerance))
+    if len(rows) > 1:
+        detail += rows
     return Finding(
         kind=Kind.MISMATCH,
         message=f"{share(name, wrong)} differ ({tolerance!r}), {extent(wrong)}; first {rows[0]}",
-        detail="\n".join(rows) if len(rows) > 1 else "",
+        detail="\n".join(detail),
         buffer=name,
         map=error_map(wrong),
     )
+
+
+def _errors(
+    name: str, actual: Array, expected: Array, unequal: Array, tolerance: Tolerance
+) -> Iterator[str]:
+    """The worst errors, and the tolerances that would accept them."""
+    with np.errstate(all="ignore"):
+        finite = unequal & np.isfinite(actual) & np.isfinite(expected)
+        got, want = actual[finite], expected[finite]
+        absolute, size = absolute_error(got, want), np.abs(want.astype(np.float64))
+        relative, ulps = absolute / size, ulps_apart(got, want)
+
+    def where(errors: Array) -> str:
+        index = np.flatnonzero(finite)[errors.argmax()]
+        return element(name, tuple(map(int, np.unravel_index(index, actual.shape))))
+
+    if finite.any():
+        yield (
+            f"worst error: absolute {absolute.max():.3g} at {where(absolute)}, "
+            f"relative {relative.max():.3g} at {where(relative)}, "
+            f"{ulps.max():,} ulp at {where(ulps)}"
+        )
+    if (special := unequal & ~finite).any():
+        yield f"no tolerance would pass: {share(name, special)} differ in a NaN or an infinity"
+        return
+    passing = [f"Ulps({ulps.max()})", f"Close(atol={_rounded_up(absolute.max())})"]
+    if np.isfinite(relative.max()):  # it is infinite where the golden is 0
+        passing.append(f"Close(rtol={_rounded_up(relative.max() * _MARGIN)})")
+    if isinstance(tolerance, Close) and tolerance.rtol:
+        rest = (absolute * _MARGIN - tolerance.rtol * size).max()
+        passing.append(f"Close(rtol={tolerance.rtol}, atol={_rounded_up(rest)})")
+    yield f"would pass with {' or '.join(passing)}"
+
+
+def _rounded_up(bound: float) -> str:
+    digits = decimal.Context(prec=2, rounding=decimal.ROUND_UP)
+    return f"{float(digits.create_decimal(str(bound))):g}"
 
 
 def change(old: Mapping[str, Array], new: Mapping[str, Array]) -> str:
