@@ -1,6 +1,5 @@
 """The `@case` decorator, and the cases that one decorated function stands for."""
 
-import hashlib
 import inspect
 import itertools
 import math
@@ -12,13 +11,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, overload
 
-import numpy as np
 from msgspec.structs import replace
 
 from harness.catalog.labels import label
 from harness.catalog.launch import Launch
 from harness.catalog.listing import ERROR_KINDS, CaseInfo, Known
 from harness.catalog.params import MAX_CASES
+from harness.catalog.seeds import rng_for
 from harness.catalog.sequence import last_launch
 from harness.results import Finding, Kind
 
@@ -86,6 +85,7 @@ class CaseFunction:
             timeout=self.timeout and float(self.timeout),
             known=known,
             takes_arch="arch" in self._extras,
+            takes_rng="rng" in self._extras,
         )
         return [self.case_of(common, row, root) for row in rows]
 
@@ -100,7 +100,11 @@ class CaseFunction:
         info = replace(common, name=name, params=params)
 
         def make(arch: str) -> Launch:
-            offered = {extra: _rng(info.id) if extra == "rng" else arch for extra in self._extras}
+            offered: dict[str, Any] = {}
+            if info.takes_rng:
+                offered["rng"] = rng_for(root, info.id)
+            if info.takes_arch:
+                offered["arch"] = arch
             return last_launch(self.function(**offered | dict(row)))
 
         return Case(info, make, self, row)
@@ -151,10 +155,6 @@ class CaseFunction:
                 signature.bind(**dict.fromkeys(keys | self._extras))
             except TypeError as error:
                 raise TypeError(f"params do not fit the function: {error}") from None
-
-
-def _rng(case_id: str) -> np.random.RandomState:
-    return np.random.RandomState(int.from_bytes(hashlib.sha256(case_id.encode()).digest()[:4]))
 
 
 def broken(info: CaseInfo) -> Case:

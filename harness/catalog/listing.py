@@ -35,6 +35,7 @@ class CaseInfo(Struct, frozen=True, kw_only=True):
     known: Known | None = None
     suite: bool = False  # of an existing suite: it brings its own check, and has no golden
     takes_arch: bool = False  # its inputs and reference may differ between architectures
+    takes_rng: bool = False  # its inputs depend on its id
     problem: Finding | None = None  # why it cannot run
     replaced: tuple[Param, ...] = ()  # the values that it has from --param
 

@@ -19,7 +19,7 @@ from harness.execute.oracles import Comparison, oracle_for, refuse_needless_reco
 from harness.execute.suite_run import later_launches
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Task
 from harness.execute.verdict import result_of, settle, status_of
-from harness.goldens.digests import masks_of, outputs_digest
+from harness.goldens.digests import outputs_digest, with_masks
 from harness.results import Result, Status
 
 T = TypeVar("T")
@@ -83,11 +83,9 @@ class CaseAttempt:
     def _judge(self, compiled: CompiledLaunch, software: Mapping[str, str]) -> Result:
         case, fields = self._case, self._fields
         oracle = oracle_for(self._context, self._task, compiled.launch, self._spec)
-        masks = masks_of(compiled.launch)
         if isinstance(oracle, Comparison):
-            golden = oracle.golden
-            digest = outputs_digest({**golden.outputs, **masks}) if masks else golden.digest
-            fields.update(golden=digest, golden_origin=golden.origin)
+            fields["golden"] = with_masks(oracle.golden.digest, compiled.launch)
+            fields["golden_origin"] = oracle.golden.origin
         fields["fingerprint"] = fingerprint(case, compiled, oracle, self._spec, software)
         if fields["fingerprint"] and fields["fingerprint"] == self._task.passed_before:
             reason = "unchanged since it last passed"
@@ -96,7 +94,7 @@ class CaseAttempt:
         if self.launcher.last and isinstance(self.launcher.last.program, LoweredProgram):
             fields["level"] = self.launcher.last.program.target.level
         if self.launcher.outputs:
-            fields["outputs"] = outputs_digest({**self.launcher.outputs, **masks})
+            fields["outputs"] = with_masks(outputs_digest(self.launcher.outputs), compiled.launch)
         if self.launcher.costs:
             fields["cost"] = reduce(operator.add, self.launcher.costs)
         result = settle(case, status_of(findings), *findings, **fields)

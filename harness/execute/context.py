@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from harness.catalog import loading, replacing
 from harness.catalog.arrays import Array
@@ -18,7 +19,7 @@ from harness.errors import CaseError, RaisedError
 from harness.execute.task import Phase, Workspace
 from harness.execute.verdict import status_of
 from harness.goldens import reference
-from harness.goldens.store import Golden
+from harness.goldens.golden import AnyGolden, Golden
 from harness.results import Finding, Kind, Status
 
 _log = logging.getLogger(__name__)
@@ -82,9 +83,21 @@ class WorkerContext:
         with self.reporting_as(info, Kind.BAD_CASE, "no expected output"):
             return reference.compute(info.id, launch)
 
-    def expected(self, info: CaseInfo, launch: Launch, stored: Golden) -> Golden:
+    def expected(self, info: CaseInfo, launch: Launch, stored: AnyGolden) -> Golden:
         """The values that a current golden stands for."""
-        return stored
+        if isinstance(stored, Golden):
+            return stored
+        computed = self.reference(info, launch)
+        self.enter(Phase.CHECK)
+        if changed := stored.departures(computed.outputs, launch.tolerances):
+            finding = Finding(
+                kind=Kind.BAD_GOLDEN,
+                message=f"the reference no longer gives the values of its golden, in {changed}",
+                hint="if the change is right, run `pto-harness goldens update` for this file",
+                source=info.place,
+            )
+            raise CaseError(Status.STALE_GOLDEN, finding)
+        return replace(computed, stored_digest=stored.digest)
 
     def known_output(self, info: CaseInfo, launch: Launch) -> dict[str, Array]:
         """Empty unless the case says what its known bug leaves in the outputs."""

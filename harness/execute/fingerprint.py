@@ -8,7 +8,7 @@ from harness.catalog.listing import CaseInfo
 from harness.devices.spec import DeviceSpec
 from harness.execute.compiling import CompiledLaunch
 from harness.execute.oracles import Comparison, Oracle
-from harness.goldens.store import outputs_digest
+from harness.goldens.digests import outputs_digest
 from harness.identity.contents import harness_stamp
 
 _HARNESS = harness_stamp()  # of the code that this process has loaded

@@ -66,11 +66,11 @@ def record(root: Path, cases: Sequence[CaseInfo], options: Options) -> Iterator[
 
 def _keep(root: Path, case: CaseInfo, drafts: Path) -> str:
     """Tells how the golden has changed, if there was a sound one."""
-    from harness.goldens import compare, placement, store
+    from harness.goldens import files, golden, placement, store
 
-    new, change = store.read(store.path_of(drafts, case.id)), ""
-    with suppress(store.DamagedGoldenError):
-        old = store.read(store.path_in_use(root, case.id, new.archs[0]))
-        change = compare.change(old.outputs, new.outputs)
+    new, change = files.read(store.path_of(drafts, case.id)), ""
+    with suppress(files.DamagedGoldenError):
+        old = files.read(store.path_in_use(root, case.id, new.archs[0]))
+        change = golden.change(old, new)
     placement.put_recorded(root, new, takes_arch=case.takes_arch)
     return change

@@ -7,7 +7,8 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.git import GitError, git, git_bytes
 from harness.golden_commands.status import GoldenStatus
-from harness.goldens import compare, store
+from harness.goldens import files, store
+from harness.goldens.golden import AnyGolden, change
 
 
 def diff(root: Path, revision: str) -> Iterator[GoldenStatus]:
@@ -26,25 +27,23 @@ def diff(root: Path, revision: str) -> Iterator[GoldenStatus]:
             place = str(path.relative_to(root))
             try:
                 was = _read_at(root, f"{old}:./{place}") if name in before else None
-                now = store.read(path) if path.exists() else None
-            except store.ForeignFileError:
+                now = files.read(path) if path.exists() else None
+            except files.ForeignFileError:
                 continue
-            except store.DamagedGoldenError as error:
+            except files.DamagedGoldenError as error:
                 detail = "; ".join(filter(None, (str(error), error.advice)))
                 yield GoldenStatus(place, error.state, detail)
             else:
                 yield from _difference(was, now, store.arch_of(path))
 
 
-def _difference(
-    was: store.Golden | None, now: store.Golden | None, arch: str
-) -> Iterator[GoldenStatus]:
+def _difference(was: AnyGolden | None, now: AnyGolden | None, arch: str) -> Iterator[GoldenStatus]:
     suffix = f" ({arch})" if arch else ""
     if was is not None and now is not None:
         changes = (
             "new inputs" if was.inputs != now.inputs else "",
             f"origin {now.origin}, was {was.origin}" if was.origin != now.origin else "",
-            compare.change(was.outputs, now.outputs),
+            change(was, now),
         )
         if any(changes):
             yield GoldenStatus(now.case + suffix, "changed", "; ".join(filter(None, changes)))
@@ -56,8 +55,8 @@ def _difference(
         yield GoldenStatus(was.case + suffix, "removed")
 
 
-def _read_at(root: Path, blob: str) -> store.Golden:
+def _read_at(root: Path, blob: str) -> AnyGolden:
     with tempfile.NamedTemporaryFile() as copy:
         copy.write(git_bytes(root, "cat-file", "--filters", blob))  # filters fetch from Git LFS
         copy.flush()
-        return store.read(Path(copy.name))
+        return files.read(Path(copy.name))

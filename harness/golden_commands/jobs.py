@@ -11,7 +11,8 @@ from harness.results import ARCHS
 if TYPE_CHECKING:
     from harness.catalog.launch import Launch
     from harness.execute.context import WorkerContext
-    from harness.goldens.store import Found, Golden
+    from harness.goldens.golden import Golden
+    from harness.goldens.store import Found
 
 Action = Literal["status", "verify", "preview", "update"]
 
@@ -34,7 +35,7 @@ class GoldenJob:
 
     def _state_and_detail(self, context: "WorkerContext") -> tuple[str, str]:
         from harness.execute.task import Phase
-        from harness.goldens import compare, store
+        from harness.goldens import golden, store
 
         if self.case.suite and not self.case.problem:
             return "skipped", "it brings its own check"
@@ -47,7 +48,7 @@ class GoldenJob:
             assert found.golden is not None
             expected = context.reference(self.case, launch)
             context.enter(Phase.CHECK)
-            if change := compare.change(found.golden.outputs, expected.outputs):
+            if change := golden.change(found.golden, expected):
                 return "different", change
         return _status(found)
 
@@ -55,7 +56,7 @@ class GoldenJob:
         self, context: "WorkerContext", launch: "Launch", found: "Found"
     ) -> tuple[str, str]:
         from harness.execute.task import Phase
-        from harness.goldens import compare, placement, store
+        from harness.goldens import golden, placement, store
 
         old = found.golden
         if launch.reference is None:
@@ -66,7 +67,10 @@ class GoldenJob:
             return found.state, f"{found.problem}; it has no reference=, so record it again"
         new = context.reference(self.case, launch)
         context.enter(Phase.CHECK)
-        change = compare.change(old.outputs, new.outputs) if old else ""
+        change = golden.change(old, new) if old else ""
+        stored = golden.to_store(new, self.case.tags)
+        if old and golden.lacks_values_of(old, stored):
+            change = _joined("now with its values", change)
         if found.state == "current" and old and not old.recorded and not change:
             return "unchanged", ""
         shared = all(
@@ -76,7 +80,7 @@ class GoldenJob:
         try:
             dry_run = self.action == "preview"
             path = placement.put_computed(
-                context.root, new, self.arch, shared=shared, dry_run=dry_run
+                context.root, stored, self.arch, shared=shared, dry_run=dry_run
             )
         except placement.KeptGoldenError as error:
             return "failed", _joined(str(error), change)

@@ -35,7 +35,9 @@ def inputs_digest(launch: Launch) -> str:
     return digest.hexdigest()
 
 
-def masks_of(launch: Launch) -> dict[str, Array]:
-    """To digest with outputs: an element that is left out must differ from one that is zero."""
-    outputs = launch.outputs.values()
-    return {f"where {each.name}": each.where for each in outputs if each.where is not None}
+def with_masks(digest: str, launch: Launch) -> str:
+    """Of outputs, with their masks: an element that is left out must differ from a zero."""
+    masks = {name: out.where for name, out in launch.outputs.items() if out.where is not None}
+    if not masks:
+        return digest
+    return hashlib.sha256(f"{digest} {outputs_digest(masks)}".encode()).hexdigest()

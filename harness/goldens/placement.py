@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from harness.goldens import compare, store
-from harness.goldens.store import Golden
+from harness.goldens import files, store
+from harness.goldens.golden import AnyGolden, change, lacks_values_of
 from harness.results import ARCHS
 
 
@@ -13,7 +13,7 @@ class KeptGoldenError(Exception):
     """A file is in the way that must not be overwritten. The argument says why."""
 
 
-def put_computed(root: Path, new: Golden, arch: str, *, shared: bool, dry_run: bool) -> Path:
+def put_computed(root: Path, new: AnyGolden, arch: str, *, shared: bool, dry_run: bool) -> Path:
     """Gives the file. `shared` says that no other architecture needs other inputs or values."""
     own, common = store.path_of(root, new.case, arch), store.path_of(root, new.case)
     stored = _sound(common)
@@ -32,48 +32,50 @@ def put_computed(root: Path, new: Golden, arch: str, *, shared: bool, dry_run: b
     if dry_run:
         return target
     if not fits:
-        store.write(target, new)
+        files.write(target, new)
     if target == common:
         own.unlink(missing_ok=True)
     _drop_spare_files(root, new.case)
     return target
 
 
-def put_recorded(root: Path, new: Golden, *, takes_arch: bool) -> None:
+def put_recorded(root: Path, new: AnyGolden, *, takes_arch: bool) -> None:
     """Only a device could tell what another architecture gives, so a recording says whose it is."""
     [arch] = new.archs
     own, common = store.path_of(root, new.case, arch), store.path_of(root, new.case)
     others = _other_users(root, new.case, arch, takes_arch=takes_arch)
     if others and not _holds(common, new):
-        store.write(own, new)
+        files.write(own, new)
     else:
-        store.write(common, replace(new, archs=tuple(sorted({arch, *others}))))
+        files.write(common, replace(new, archs=tuple(sorted({arch, *others}))))
         own.unlink(missing_ok=True)
     _drop_spare_files(root, new.case)
 
 
-def agree(one: Golden, other: Golden) -> bool:
-    return one.inputs == other.inputs and not compare.change(one.outputs, other.outputs)
+def agree(one: AnyGolden, other: AnyGolden) -> bool:
+    return one.inputs == other.inputs and not change(one, other)
 
 
-def _holds(path: Path, golden: Golden) -> bool:
+def _holds(path: Path, golden: AnyGolden) -> bool:
     stored = _sound(path)
-    return stored is not None and stored.case == golden.case and agree(stored, golden)
+    if stored is None or lacks_values_of(stored, golden):
+        return False
+    return stored.case == golden.case and agree(stored, golden)
 
 
-def _sound(path: Path) -> Golden | None:
-    with suppress(store.DamagedGoldenError):
-        return store.read(path)
+def _sound(path: Path) -> AnyGolden | None:
+    with suppress(files.DamagedGoldenError):
+        return files.read(path)
     return None
 
 
-def _why_kept(path: Path, new: Golden) -> str:
+def _why_kept(path: Path, new: AnyGolden) -> str:
     """Empty if a computed golden may replace the file. Otherwise text with `{path}` in it."""
     if not path.exists():
         return ""
     try:
-        old = store.read(path)
-    except store.DamagedGoldenError as error:
+        old = files.read(path)
+    except files.DamagedGoldenError as error:
         return "" if error.state == "damaged" else "{path} cannot be read, so it stays"
     if not old.recorded or agree(old, new):
         return ""
@@ -86,8 +88,8 @@ def _other_users(root: Path, case_id: str, arch: str, *, takes_arch: bool) -> se
     if not common.exists():
         return set()
     try:
-        users = set(store.read(common).archs)
-    except store.DamagedGoldenError as error:
+        users = set(files.read(common).archs)
+    except files.DamagedGoldenError as error:
         return set() if error.state == "damaged" else set(ARCHS) - {arch}
     if not users and takes_arch:
         users = set(ARCHS)
@@ -106,7 +108,7 @@ def _drop_spare_files(root: Path, case_id: str) -> None:
             continue
         if own.recorded:
             shared = replace(shared, archs=tuple(sorted({*shared.archs, *own.archs})))
-            store.write(common, shared)
+            files.write(common, shared)
         path.unlink()
     if not shared.recorded and all(path.exists() for path in paths):
         common.unlink()

@@ -8,7 +8,7 @@ import numpy as np
 from harness.catalog.arrays import Array, as_array, describe, is_float
 from harness.catalog.launch import Launch, Operand
 from harness.goldens.digests import inputs_digest
-from harness.goldens.store import Golden
+from harness.goldens.golden import Golden
 
 
 def compute(case_id: str, launch: Launch) -> Golden:

@@ -5,100 +5,31 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-import msgspec
-import numpy as np
-import safetensors
-import safetensors.numpy
+from typing import NamedTuple
 
 from harness.catalog import loading
-from harness.catalog.arrays import Array, bits
+from harness.catalog.arrays import Array
 from harness.catalog.launch import Launch
 from harness.catalog.listing import goldens_folder
 from harness.errors import CaseError
-from harness.goldens.digests import inputs_digest as inputs_digest
-from harness.goldens.digests import outputs_digest as outputs_digest
+from harness.goldens.digests import inputs_digest
+from harness.goldens.files import DamagedGoldenError, State, read, write
+from harness.goldens.golden import AnyGolden, SummarisedGolden
+from harness.goldens.golden import Golden as Golden
 from harness.goldens.repeatable import inputs_vary
-from harness.paths import write_atomically
 from harness.results import ARCHS, DEFAULT_ARCH, Finding, Kind, Status
 
-FORMAT = 1
 VARIANTS = ("", *ARCHS)  # of a case's file: the shared one, and each architecture's own
 _NAME = re.compile(rf".+\.[0-9a-f]{{8}}(?:\.({'|'.join(ARCHS)}))?\.safetensors")
-# One key: safetensors writes several in a random order, and the bytes must be reproducible.
-_KEY = "pto-harness"
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-
-State = Literal[
-    "current", "missing", "stale", "damaged", "newer", "unfetched", "unreadable", "unseeded"
-]
-
-
-class DamagedGoldenError(Exception):
-    """The argument says how. In any `state` but "damaged" the file must not be overwritten."""
-
-    state: State = "damaged"
-    advice = ""
-
-
-class ForeignFileError(DamagedGoldenError):
-    """A safetensors file that is someone else's."""
-
-
-class NewerGoldenError(DamagedGoldenError):
-    state = "newer"
-    advice = "upgrade pto-harness"
-
-
-class UnfetchedGoldenError(DamagedGoldenError):
-    state = "unfetched"
-    advice = "fetch it: git lfs pull"
-
-
-class UnreadableGoldenError(DamagedGoldenError):
-    state = "unreadable"
-    advice = "check the file's permissions, or where its link leads"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Golden:
-    case: str
-    outputs: Mapping[str, Array]
-    inputs: str  # `inputs_digest` of the launch that it answers
-    origin: str
-    archs: tuple[str, ...] = ()  # those that a recorded golden was recorded for, if it says
-
-    @property
-    def recorded(self) -> bool:
-        return self.origin.startswith("recorded")
-
-    @property
-    def digest(self) -> str:
-        return outputs_digest(self.outputs)
 
 
 class Found(NamedTuple):
     state: State
-    golden: Golden | None
+    golden: AnyGolden | None
     problem: str  # follows the words "the golden"
     advice: str  # what the user can do about the problem
     path: Path  # from the project's root
-
-
-class _Version(msgspec.Struct):
-    format: int
-
-
-class _Header(_Version, omit_defaults=True):
-    case: str
-    inputs: str
-    origin: str
-    dtypes: dict[str, str]
-    digest: str
-    archs: tuple[str, ...] = ()
 
 
 def folder_of(root: Path, family: str) -> Path:
@@ -158,6 +89,8 @@ def _stored(root: Path, case_id: str, launch: Launch, arch: str) -> Found:
     if arch != DEFAULT_ARCH:
         advice += f" --arch {arch}"
     if not os.path.lexists(root / path):
+        if not _is_listed(root, case_id):
+            advice = "values from --param get no golden, so give the case a reference="
         problem = "is missing" if launch.reference else "is missing, and the case has no reference="
         return Found("missing", None, problem, advice, path)
     try:
@@ -168,7 +101,14 @@ def _stored(root: Path, case_id: str, launch: Launch, arch: str) -> Found:
         return Found("missing", None, f"was not recorded for {arch}", advice, path)
     if golden.inputs != inputs_digest(launch) or golden.case != case_id:
         return Found("stale", golden, "was made for other inputs, shapes or dtypes", advice, path)
+    if isinstance(golden, SummarisedGolden) and launch.reference is None:
+        problem = "is only a summary, and the case no longer has a reference="
+        return Found("stale", golden, problem, advice, path)
     return Found("current", golden, "", "", path)
+
+
+def _is_listed(root: Path, case_id: str) -> bool:
+    return case_id in loading.cases_in(root, case_id.partition("::")[0])
 
 
 def _takes_arch(root: Path, case_id: str) -> bool:
@@ -196,57 +136,3 @@ def write_draft(
     except OSError as error:
         message = f"cannot write to {folder}: {error.strerror}"
         raise CaseError(Status.FAILED, Finding(kind=Kind.BAD_GOLDEN, message=message)) from None
-
-
-def write(path: Path, golden: Golden) -> None:
-    header = _Header(
-        format=FORMAT,
-        case=golden.case,
-        inputs=golden.inputs,
-        origin=golden.origin,
-        dtypes={name: array.dtype.name for name, array in sorted(golden.outputs.items())},
-        digest=golden.digest,
-        archs=golden.archs,
-    )
-    tensors = {name: _storable(array) for name, array in golden.outputs.items()}
-    metadata = {_KEY: msgspec.json.encode(header).decode()}
-    write_atomically(path, safetensors.numpy.save(tensors, metadata))
-
-
-def read(path: Path) -> Golden:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UnreadableGoldenError(error.strerror) from None
-    if data.startswith(_LFS_POINTER):
-        raise UnfetchedGoldenError("it is a Git LFS pointer")
-    try:
-        with safetensors.safe_open(path, framework="np") as file:
-            text = (file.metadata() or {}).get(_KEY)
-        if text is None:
-            raise ForeignFileError("pto-harness did not write it")
-        if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-            raise NewerGoldenError(f"it has format {version}, which needs a newer pto-harness")
-        header = msgspec.json.decode(text, type=_Header)
-        outputs = {
-            name: np.frombuffer(tensor["data"], header.dtypes[name]).reshape(tensor["shape"])
-            for name, tensor in safetensors.deserialize(data)
-        }
-    except (safetensors.SafetensorError, OSError, ValueError, TypeError, KeyError) as error:
-        raise DamagedGoldenError(str(error)) from None
-    golden = Golden(
-        case=header.case,
-        outputs=outputs,
-        inputs=header.inputs,
-        origin=header.origin,
-        archs=header.archs,
-    )
-    if golden.digest != header.digest:
-        raise DamagedGoldenError("its data does not match its digest")
-    return golden
-
-
-def _storable(array: Array) -> Array:
-    """Types that not every reader of safetensors knows, such as fp8, go in as their bits."""
-    known = array.dtype.isbuiltin == 1 or array.dtype.name == "bfloat16"
-    return np.asarray(array if known else bits(array), order="C")

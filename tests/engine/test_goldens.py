@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from harness import read_array
 from harness.catalog.arrays import as_dtype, bits
-from harness.goldens import store
+from harness.goldens import files, store
 
 CASES = """
 @case(params={"rows": ROWS})
@@ -23,21 +23,21 @@ def write_cases(project, rows=(8, 16), scale=1, expect=1, name="a"):
     project.cases(f"ROWS, SCALE, EXPECT = {rows}, {scale}, {expect}\n{CASES}", name)
 
 
-def files(project):
+def golden_files(project):
     return sorted((project.root / "goldens").rglob("*.safetensors"))
 
 
 def test_missing_then_passed_then_stale_then_damaged(project):
     write_cases(project)
     assert set(project.run().statuses.values()) == {"no-golden"}
-    assert files(project) == []
+    assert golden_files(project) == []
     assert "2 new" in project.command("goldens", "update").text
     assert project.run().code == 0
 
     write_cases(project, scale=2)
     assert set(project.run().statuses.values()) == {"stale-golden"}
     write_cases(project)
-    first = files(project)[0]
+    first = golden_files(project)[0]
     first.write_bytes(first.read_bytes()[:-1] + b"\x00")
     assert sorted(project.run().statuses.values()) == ["no-golden", "passed"]
     status = project.command("goldens", "status")
@@ -51,7 +51,7 @@ def test_update_shows_changes_and_touches_nothing_else(project):
     git = ["git", "-C", project.root, "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Goldens"]):
         subprocess.run([*git, *words], check=True)
-    before = {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files(project)}
+    before = {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in golden_files(project)}
 
     write_cases(project, rows=(8, 16, 24))
     text = (project.root / "cases/a.py").read_text()
@@ -62,7 +62,9 @@ def test_update_shows_changes_and_touches_nothing_else(project):
     assert "is missing" not in verified.text  # the label has said so
     preview = project.command("goldens", "update", "--dry-run").text
     assert "512 of 512 elements of y, by up to 0.5" in preview
-    assert {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files(project)} == before
+    assert {
+        path: (path.stat().st_mtime_ns, path.read_bytes()) for path in golden_files(project)
+    } == before
 
     assert "1 changed, 1 unchanged, 1 new" in project.command("goldens", "update").text
     assert sum(path.stat().st_mtime_ns == was[0] for path, was in before.items()) == 1
@@ -85,7 +87,7 @@ def test_prune_spares_what_failed_to_load_and_what_is_not_ours(project):
     assert "1 orphaned" in project.command("goldens", "status").text
     assert "orphaned" not in project.command("goldens", "status", "-k", "skips").text
     assert "1 removed, 2 failed" in project.command("goldens", "prune").text
-    assert len(files(project)) == 8
+    assert len(golden_files(project)) == 8
     assert foreign.exists()
     assert project.run("cases/skips.py").statuses == {"cases/skips.py": "skipped"}
 
@@ -117,10 +119,10 @@ def test_recording_needs_agreement_and_is_marked(project):
     )
     future = store.path_of(project.root, "cases/a.py::future")
     future.parent.mkdir(parents=True)
-    safetensors.numpy.save_file({}, future, {"pto-harness": '{"format": 2}'})
+    safetensors.numpy.save_file({}, future, {"pto-harness": '{"format": 3}'})
     recorded = project.command("goldens", "record", "--device=sim:1")
     assert "1 recorded, 3 failed, 1 skipped" in recorded.text
-    assert len(files(project)) == 2
+    assert len(golden_files(project)) == 2
     outcome = project.run("-k", "steady")
     assert outcome.code == 0
     assert outcome.cases["steady"]["golden_origin"] == "recorded on sim:0"
@@ -143,7 +145,7 @@ def test_the_signs_of_nan_and_zero_do_not_reach_a_golden(project):
             f" reference=lambda: {sign}np.array([np.nan, 0.0]))"
         )
         assert "1 new" in project.command("goldens", "update").text
-        [path] = files(project)
+        [path] = golden_files(project)
         stored.append(path.read_bytes())
         path.unlink()
     assert stored[0] == stored[1]
@@ -164,16 +166,16 @@ def test_a_recorded_golden_goes_stale_and_its_change_is_shown(project):
 
 def test_format_1_opens_whole_and_is_written_byte_for_byte(tmp_path):
     released = Path(__file__).with_name("golden-format-1.safetensors")
-    assert store.read(released).digest == sample().digest
-    store.write(tmp_path / "again", sample())
+    assert files.read(released).digest == sample().digest
+    files.write(tmp_path / "again", sample())
     assert (tmp_path / "again").read_bytes() == released.read_bytes()
 
 
 def test_a_newer_format_is_named(tmp_path):
     path = tmp_path / "future"
-    safetensors.numpy.save_file({}, path, {"pto-harness": '{"format": 2}'})
-    with pytest.raises(store.NewerGoldenError, match="format 2"):
-        store.read(path)
+    safetensors.numpy.save_file({}, path, {"pto-harness": '{"format": 3}'})
+    with pytest.raises(files.NewerGoldenError, match="format 3"):
+        files.read(path)
 
 
 def test_ids_that_differ_only_in_case_or_punctuation_get_different_files():
