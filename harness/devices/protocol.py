@@ -1,6 +1,7 @@
 """What a worker needs of a device."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from harness.compiler.source import Source
 
 DeviceArgument = Guarded | int | float
+Compiling = Callable[[], AbstractContextManager[None]]  # to enter around a compile in a launch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,8 @@ class Execution:
     # Of a store that ended the run: how many of its elements lie before its buffer, and after it.
     overrun: tuple[int, int] | None = None
     cost: Cost | None = None  # simulated only
+    level: str = ""  # at which PyPTO's kernels were simulated
+    program: str = ""  # a digest of those that a callable kernel has called
 
 
 class Program(Protocol):

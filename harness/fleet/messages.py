@@ -30,6 +30,7 @@ class Done(NamedTuple):
     value: Any
     resident: int  # the worker's bytes of memory
     slow_imports: tuple[str, ...]
+    spent: bool = False  # the job has left state behind that must not reach another
 
 
 class Raised(NamedTuple):
