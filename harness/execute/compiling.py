@@ -10,6 +10,7 @@ from harness.devices.protocol import Program
 from harness.devices.spec import DeviceSpec
 from harness.execute import signature
 from harness.execute.context import WorkerContext
+from harness.execute.locating import naming_refused_line
 from harness.execute.task import Phase
 from harness.results import Kind
 
@@ -52,11 +53,12 @@ def compile_launch(
             args = signature.bind_callable(kernel, launch.args)
         return CompiledLaunch(launch, program, args, None)
     context.enter(Phase.COMPILE)
-    traced = _trace(context, case, kernel, spec.arch)
-    with misfit:
-        args = signature.bind(traced, launch.args, typed=launch.check is None)
-    with context.reporting_as(case, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
-        return CompiledLaunch(launch, device.build(traced, kernel), args, traced)
+    with naming_refused_line(context, case, kernel):
+        traced = _trace(context, case, kernel, spec.arch)
+        with misfit:
+            args = signature.bind(traced, launch.args, typed=launch.check is None)
+        with context.reporting_as(case, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
+            return CompiledLaunch(launch, device.build(traced, kernel), args, traced)
 
 
 def _trace(context: WorkerContext, case: CaseInfo, kernel: object, arch: str) -> source.Source:
