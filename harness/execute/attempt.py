@@ -21,6 +21,7 @@ from harness.execute.task import NPU_ONLY, SIM_ONLY, Task
 from harness.execute.verdict import result_of, settle, status_of
 from harness.goldens.digests import outputs_digest, with_masks
 from harness.results import Result, Status
+from harness.sim.machine.printout import Printout, printing
 
 T = TypeVar("T")
 
@@ -33,6 +34,7 @@ class CaseAttempt:
         self._case = task.case
         self._fields: dict[str, Any] = {}  # of the result, as they become known
         self.launcher = Launcher(context, task.case, spec, task.deadlines.run)
+        self.printout = Printout()
 
     def run(self, launch: Launch | None = None) -> Result:
         """All steps. Given `launch`, the case need not be listed in any file."""
@@ -90,7 +92,11 @@ class CaseAttempt:
         if fields["fingerprint"] and fields["fingerprint"] == self._task.passed_before:
             reason = "unchanged since it last passed"
             return result_of(case, Status.SKIPPED, reason=reason, unchanged=True, **fields)
-        findings = oracle.judge(self.launcher, compiled)
+        with printing(self.printout):
+            findings = oracle.judge(self.launcher, compiled)
+        fields["output"] = self.printout.tail
+        if not findings and self.launcher.tolerance_used is not None:
+            fields["tolerance_used"] = self.launcher.tolerance_used
         if self.launcher.last and isinstance(self.launcher.last.program, LoweredProgram):
             fields["level"] = self.launcher.last.program.target.level
         if self.launcher.outputs:

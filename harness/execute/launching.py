@@ -31,6 +31,7 @@ class Launcher:
         self.expected: Mapping[str, Array] = {}
         self.outputs: Mapping[str, Array] = {}  # empty if a kernel was stopped
         self.kernel_seconds: float | None = None  # of all launches together
+        self.tolerance_used: float | None = None
         self.costs: list[Cost] = []  # of each simulated launch that ran to its end
 
     @property
@@ -68,6 +69,7 @@ class Launcher:
                 buffers.keep(args, execution)
             else:
                 break
+        self.tolerance_used = max(judged.used, default=None)
         return judged.findings
 
     def index_of(self, finding: Finding) -> int:

@@ -37,6 +37,7 @@ class SequenceFindings:
         }
         self._undefined_stores: list[_UndefinedStore] = []
         self.findings: list[Finding] = []
+        self.used: list[float] = []  # of each output, the share of its tolerance
         self.outputs: dict[str, Array] = {}  # those that no further launch gets
 
     def add(self, index: int, buffers: Sequence[Guarded], execution: Execution) -> None:
@@ -52,7 +53,7 @@ class SequenceFindings:
             else:
                 self._finish(buffer)
         judged = [_as_scratch(each) if each in unfinished.values() else each for each in buffers]
-        for finding in judge(execution, judged, self._expected, self._tolerances):
+        for finding in judge(execution, judged, self._expected, self._tolerances, self.used):
             finding = self._labelled(finding, index)
             if finding.kind == Kind.UNINITIALISED_READ and finding.buffer in unfinished:
                 buffer = unfinished[finding.buffer]
