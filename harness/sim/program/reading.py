@@ -33,7 +33,19 @@ def parse(text: str, *, names: bool = False) -> Op:
         module = ir.Module.parse(text, _context())
     except ir.MLIRError as error:
         raise UnsupportedError(" ".join(str(error).split())[:400]) from None
-    return _Reader(names).read(module.operation, None)
+    return read(module.operation, names=names)
+
+
+def read(operation: Any, *, names: bool = False) -> Op:
+    """From an op of the MLIR bindings."""
+    return _Reader(names).read(operation, None)
+
+
+@cache
+def operand_names(name: str) -> list[str]:
+    """Of each operand that an op of the dialect can have, in order."""
+    kinds = (each for each in vars(pto).values() if getattr(each, "OPERATION_NAME", "") == name)
+    return _operand_names(next(kinds))
 
 
 @cache
