@@ -3,25 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, pairwise
 
 from ptoas.mlir import ir
 
 from harness.compiler import internals, units
 from harness.compiler.cache import cache_key, cached, digest_of
 from harness.compiler.process import Ptoas, RejectedError
+from harness.compiler.rejections import rejection
 from harness.compiler.source import Source, parse
-from harness.errors import CaseError
-from harness.results import Finding, Kind, Status
 
 TILE_OPS = "tile ops"  # with their addresses, and with the sync between them
 LLVM_IR = "llvm"  # only to learn whether a build for a card would get that far
-_LOG_LINES = 60
-_A3_BACKEND = 'on a3 the backend vpto builds only simple kernels: pass backend="emitc" to @pto.jit'
-_NO_KIND = (
-    "ptoas cannot tell which core runs the module: give the module itself a pto.kernel_kind, "
-    "and a mixed kernel a nested module or a pto.section for each kind"
-)
 _ptoas = Ptoas()
 
 
@@ -64,7 +56,7 @@ def compile_with(ptoas: Ptoas, source: Source, form: str) -> str:
     try:
         parts = compile_units(ptoas, source, source.text, form)
     except RejectedError as error:
-        raise CaseError(Status.COMPILE_ERROR, rejection(source, str(error))) from None
+        raise rejection(source, str(error), error.given) from None
     return "".join(parts) if form in ("emitc", LLVM_IR) else units.join(parts)
 
 
@@ -126,24 +118,3 @@ def with_printer_options() -> Iterator[None]:
     """ptoas has MLIR's --mlir-print-* options in its library, but does not register them."""
     internals.register_printer_options()
     yield
-
-
-def rejection(source: Source, log: str, tool: str = "ptoas") -> Finding:
-    # MLIR's first line only announces the second, and one warning can repeat dozens of times.
-    log = log.replace("Verification failed:\n", "Verification failed: ")
-    lines = list(dict.fromkeys(log.splitlines()))
-    # When a template raises, ptoas's own error line only says that a query failed.
-    raised = (line for above, line in pairwise(lines) if above.endswith("Python exception:"))
-    first = next(chain(raised, (line for line in lines if "error" in line.lower())), lines[0])
-    hint = ""
-    if "only kernel submodules" in first:
-        hint = _NO_KIND
-    elif (source.arch, source.backend) == ("a3", "vpto"):
-        hint = _A3_BACKEND
-    return Finding(
-        kind=Kind.COMPILE_ERROR,
-        message=f"{tool} rejects {source.entry}: {first.strip()[:400]}",
-        detail="\n".join(line[:1000] for line in lines[:_LOG_LINES]),
-        hint=hint,
-        source=source.place,
-    )

@@ -11,6 +11,7 @@ from harness import sim
 from harness.compiler.lowering import LLVM_IR, TILE_OPS, Lowered, lower, tile_ops_of_a_build
 from harness.compiler.shape_checks import ShapePlan, plan_for
 from harness.compiler.source import Source
+from harness.compiler.unlowered import refuse_unlowered
 from harness.devices.guarded import Guarded
 from harness.devices.protocol import DeviceArgument, Execution, Program
 from harness.devices.pypto import refusing_pretence
@@ -98,6 +99,7 @@ class LoweredProgram:
 def at_micro_level(source: Source) -> LoweredProgram:
     """Raises `CaseError`."""
     lowered, target = lower(source), sim.TARGETS[source.arch]
+    refuse_unlowered(source, lowered)
     return LoweredProgram(lowered, source, target, plan_for(source), lowered.digest)
 
 

@@ -69,7 +69,7 @@ def closing_lines(run: Run) -> list[str]:
     """The summary without the failures, for pytest, which shows those itself."""
     # The cases were simulated after pytest had taken their failures.
     simulated = [(case.id, case.simulation) for case in run.cases if case.simulation]
-    lines = []
+    lines = list(_printed(run))
     for id, simulation in simulated[:_BRIEF_CAUSES]:
         lines += [say(id), *_simulation(simulation, indent=2, findings=3, detail=14)]
     if unlisted := len(simulated[_BRIEF_CAUSES:]):
@@ -99,7 +99,19 @@ def _causes(found: Sequence[Cause], full: int) -> Iterator[Line]:
         yield say(f"… and {plural(unlisted, 'more case')}; --report DIR keeps them all", "dim", 2)
 
 
+def _printed(run: Run) -> Iterator[Line]:
+    """What the kernels of cases that did not fail have printed."""
+    cases = [case for case in run.cases if case.output and case.status.acceptable]
+    cases = [case for case in cases if not case.id.lower().endswith(".py")]  # `check` showed it
+    for case in cases[:_FULL_CAUSES]:
+        yield say(f"{case.id} printed:", "cyan")
+        yield from _block(excerpt(case.output, 40), 2, "")
+    if unlisted := len(cases[_FULL_CAUSES:]):
+        yield say(f"… and {plural(unlisted, 'more case')}; `explain` shows one in full", "dim")
+
+
 def _summary(run: Run) -> Iterator[Line]:
+    yield from _printed(run)
     yield from _causes(causes.of_run(run.cases), _FULL_CAUSES)
     yield say("")
     yield from _closing(run)
@@ -242,4 +254,4 @@ def _place(finding: Finding) -> str:
 
 def _block(lines: Sequence[str], indent: int, label: str) -> Iterator[Line]:
     for index, line in enumerate(lines):
-        yield Line(Text(line), indent, " " if index else label, prose=False)
+        yield Line(Text(line), indent, " " if index and label else label, prose=False)
