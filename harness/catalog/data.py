@@ -11,6 +11,7 @@ from harness.catalog.arrays import Array, as_dtype, is_float
 
 _BLOCK_BYTES = 32
 _VECTOR_BYTES = 256
+_SEEDED_PERIOD = 100_003
 
 
 def edge_sizes(dtype: Any, tile: int) -> list[int]:
@@ -49,6 +50,26 @@ def hostile(rng: np.random.RandomState, shape: int | Sequence[int], dtype: Any) 
         ordinary = rng.randint(max(low, -100), 100, shape)
     chosen = rng.choice(special, shape).astype(kind)
     return np.where(rng.random_sample(shape) < 0.5, chosen, ordinary.astype(kind))
+
+
+def seeded(
+    seed: int | Sequence[int], shape: int | Sequence[int], dtype: Any, *, signed: bool = True
+) -> Array:
+    """Ordinary values: floats of a size from 1/8 to 1, and integers from 1 to 100.
+
+    They repeat after a large prime, so a large array is quick to make. Without `signed` they are
+    positive, and integers are small enough to shift by.
+    """
+    kind = as_dtype(dtype)
+    count = math.prod(np.atleast_1d(shape).tolist())
+    drawn = np.random.RandomState(seed).uniform(-1, 1, min(count, _SEEDED_PERIOD))
+    sizes = np.abs(drawn)
+    values = (1 + 7 * sizes) / 8
+    if not is_float(kind):
+        values = 1 + np.floor(sizes * (100 if signed else 7))
+    if signed and kind.kind != "u" and kind.name != "float8_e8m0fnu":
+        values = np.copysign(values, drawn)
+    return np.resize(values.astype(kind), shape)
 
 
 def _period_up_to(limit: int) -> int:

@@ -11,6 +11,7 @@ from harness.catalog.listing import CaseInfo
 from harness.errors import CannotJudgeError
 from harness.reports.progress import Progress
 from harness.reports.terminal import print_summary
+from harness.results import Run
 from harness.session.session import Session
 
 
@@ -18,6 +19,7 @@ def run_and_report(
     session: Session,
     collect: Callable[[], Sequence[CaseInfo]],
     display: Callable[[Console], Progress] = Progress,
+    summary: Callable[[Run, Console], None] = print_summary,
     **selection: Any,
 ) -> NoReturn:
     """`selection` is for `Session.finish`."""
@@ -42,5 +44,5 @@ def run_and_report(
 
             write_reports(run, session.options.report)
     finally:
-        print_summary(run, console)
+        summary(run, console)
     sys.exit(130 if stopped else run.exit_code)

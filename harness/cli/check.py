@@ -68,10 +68,12 @@ def command(paths: tuple[str, ...], keyword: str, **given: Any) -> None:
     workspace = Workspace(selection.root, options.toolchain, is_project=False)
     collector = Collector(workspace, options.deadlines())
     # While the compiler loads in the collector's worker:
-    from harness.check.display import CheckProgress
+    from harness.check.display import CheckProgress, print_summary
     from harness.check.session import CheckSession
     from harness.cli._running import run_and_report
 
     session = CheckSession(collector, options, settings)
     collect = partial(session.collect, selection, keyword)
-    run_and_report(session, collect, CheckProgress, paths=paths, keyword=keyword, tags="")
+    run_and_report(
+        session, collect, CheckProgress, print_summary, paths=paths, keyword=keyword, tags=""
+    )

@@ -4,7 +4,7 @@ import re
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from ptoas.mlir import ir
 from ptoas.mlir.dialects import pto
 
 from harness.compiler import internals
+from harness.compiler.extraction import Symbols
 
 ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
 _ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
@@ -30,6 +31,7 @@ _PIPE_SYNC = (
 _ARCH_ALIASES = {"a2": "a3", "a2a3": "a3"}
 # The architecture steers the parser, so ptoas too looks for it in the text.
 _NAMED_ARCH = re.compile(r'^[^/\n]*pto\.target_arch"?\s*=\s*"(\w+)"', re.MULTILINE)
+_PAIR_SUFFIX = re.compile(r"_ai[cv]$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,34 +90,90 @@ def _described(compiled: Any) -> Source:
         explicit=explicit,
         insert_sync=not explicit if spec.insert_sync is None else spec.insert_sync,
         extra_flags=tuple(spec.ptoas_flags),
-        parameters=_parameters(_entry(compiled.mlir_module(), spec.function_name), names),
+        parameters=parameters_of(_entry(compiled.mlir_module(), spec.function_name), names),
         place=f"{spec.source_file}:{spec.source_line}",
     )
 
 
 def read(path: Path, entry: str | None, mode: str | None, arch: str) -> Source:
     """A `.pto` file. `arch` holds where the file names none."""
-    text = path.read_text(encoding="utf-8-sig")
+    return pto_module(path.read_text(encoding="utf-8-sig"), arch).source(entry, mode, str(path))
+
+
+class PtoModule:
+    """The text of a `.pto` file, parsed once for all its entries."""
+
+    def __init__(self, text: str, arch: str) -> None:
+        self.text = text
+        self.arch = named_arch(text) or arch
+        self._module = parse(text, self.arch)
+        self._symbols = Symbols(self._module, has_peers="peer_func" in text)
+
+    @cached_property
+    def entries(self) -> list[str]:
+        """A pair `NAME_aic` and `NAME_aiv` is one entry, `NAME`."""
+        names = dict.fromkeys(map(symbol, _entries(self._module)))
+        stems = {name: _PAIR_SUFFIX.sub("", name) for name in names}
+        found = (stem if self._is_pair(stem) else name for name, stem in stems.items())
+        return list(dict.fromkeys(found))
+
+    def functions_of(self, entry: str) -> list[Any]:
+        """One for each kind of core, and none if there is no such entry."""
+        names = [f"{entry}_aic", f"{entry}_aiv"] if self._is_pair(entry) else [entry]
+        named = (op for name in names for op in self._symbols.by_name.get(name, ()))
+        return list(filter(_has_body, named))
+
+    def source(self, entry: str | None, mode: str | None, place: str) -> Source:
+        text, module = self.text, self._module
+        if entry is not None and len(self.entries) > 1 and (own := self.functions_of(entry)):
+            module = self._symbols.module_of(map(symbol, own))
+            text = printed(module, self.arch)
+        pair = mixed_pair(module, entry)
+        function = pair.cube if pair else _entry(module, entry)
+        arch = canonical_arch(_inherited(function, "pto.target_arch", self.arch))
+        # For a3, VPTO lowers only a few ops.
+        usual_backend = "vpto" if arch == "a5" else "emitc"
+        explicit, insert_sync = mode == "explicit", mode == "auto"
+        if mode is None:
+            explicit, insert_sync = self._mode
+        return Source(
+            text=text,
+            entry=pair.name if pair else symbol(function),
+            arch=arch,
+            backend=_inherited(function, "pto.backend", usual_backend),
+            explicit=explicit,
+            insert_sync=insert_sync,
+            parameters=parameters_of(function, []),
+            place=place,
+        )
+
+    @cached_property
+    def _mode(self) -> tuple[bool, bool]:
+        """Of the whole file, as a build has one command line for it."""
+        return _inferred_mode(self._module)
+
+    def _is_pair(self, name: str) -> bool:
+        known = self._symbols.by_name
+        return name not in known and f"{name}_aic" in known and f"{name}_aiv" in known
+
+
+pto_module = lru_cache(maxsize=4)(PtoModule)
+
+
+def printed(module: Any, arch: str) -> str:
+    """Each op keeps the line that it had in its file."""
+    options = {"enable_debug_info": True, "use_local_scope": True}
+    text: str = module.operation.get_asm(**options)
+    try:
+        parse(text, arch)
+    except ir.MLIRError:  # ptoas prints some ops in a way that it cannot read
+        text = module.operation.get_asm(**options, print_generic_op_form=True)
+    return text
+
+
+def named_arch(text: str) -> str | None:
     named = _NAMED_ARCH.search(text)
-    module = parse(text, canonical_arch(named[1]) if named else arch)
-    pair = mixed_pair(module, entry)
-    function = pair.cube if pair else _entry(module, entry)
-    arch = canonical_arch(_inherited(function, "pto.target_arch", arch))
-    # For a3, VPTO lowers only a few ops.
-    usual_backend = "vpto" if arch == "a5" else "emitc"
-    explicit, insert_sync = mode == "explicit", mode == "auto"
-    if mode is None:
-        explicit, insert_sync = _inferred_mode(module)
-    return Source(
-        text=text,
-        entry=pair.name if pair else symbol(function),
-        arch=arch,
-        backend=_inherited(function, "pto.backend", usual_backend),
-        explicit=explicit,
-        insert_sync=insert_sync,
-        parameters=_parameters(function, []),
-        place=str(path),
-    )
+    return canonical_arch(named[1]) if named else None
 
 
 def canonical_arch(name: str) -> str:
@@ -184,8 +242,12 @@ def functions(module: Any) -> Iterator[Any]:
         op = child.operation
         if op.name == "builtin.module":
             yield from functions(op)
-        elif op.name == "func.func" and len(op.regions[0].blocks):
+        elif _has_body(op):
             yield op
+
+
+def _has_body(op: Any) -> bool:
+    return bool(op.name == "func.func" and len(op.regions[0].blocks))
 
 
 def symbol(function: Any) -> str:
@@ -207,7 +269,7 @@ def mixed_pair(module: Any, name: str | None) -> MixedPair | None:
     """The pair of this name. Without a name, the pair that is the module's only kernel."""
     defined = {symbol(op): op for op in functions(module.operation)}
     if name is None:
-        stems = {re.sub(r"_ai[cv]$", "", symbol(op)) for op in _entries(module)}
+        stems = {_PAIR_SUFFIX.sub("", symbol(op)) for op in _entries(module)}
         if len(stems) != 1:
             return None
         name = stems.pop()
@@ -250,7 +312,7 @@ def _inherited(op: Any, attribute: str, default: str) -> str:
     return default
 
 
-def _parameters(function: Any, names: list[str]) -> tuple[Parameter, ...]:
+def parameters_of(function: Any, names: list[str]) -> tuple[Parameter, ...]:
     parameters = []
     for index, argument in enumerate(function.regions[0].blocks[0].arguments):
         held, pointer = argument.type, True

@@ -94,15 +94,19 @@ def _shown(parameter: Parameter) -> str:
 
 def _fits(parameter: Parameter, arg: Argument) -> bool:
     if isinstance(arg, Operand):
-        return parameter.pointer and _holds(parameter.type, arg.data.dtype)
+        return parameter.pointer and holds(parameter.type, arg.data.dtype)
     if parameter.pointer:
         return False
     if (width := _integer_width(parameter.type)) is None:
         return True
-    return isinstance(arg, int) and -(1 << width - 1) <= arg < 1 << width
+    return fits_integer(arg, width)
 
 
-def _holds(element: str, dtype: DType) -> bool:
+def fits_integer(number: object, width: int) -> bool:
+    return isinstance(number, int) and -(1 << width - 1) <= number < 1 << width
+
+
+def holds(element: str, dtype: DType) -> bool:
     if (width := _integer_width(element)) is not None:
         return dtype.kind in "biu" and dtype.itemsize == -(-width // 8)
     if element not in _FLOATS:

@@ -300,6 +300,8 @@ class Runner:
         if done.resident - worker.baseline > _ALLOWED_GROWTH[self.on_card]:
             _log.info("worker %d has grown to %d MB", worker.pid, done.resident >> 20)
             self.replace_worker()
+        elif done.spent:
+            self.replace_worker()
 
 
 def _preload(parent: _Parent, module: str) -> None:

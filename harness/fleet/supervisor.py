@@ -72,7 +72,8 @@ def run_task(runner: Runner, task: Task, device: DeviceSpec) -> AttemptReport:
         disturbed = error.killed or (runner.on_card and error.phase is Phase.START)
         report = AttemptReport(lost_result(task, error), disturbed=disturbed, events=(restart,))
     if task.is_script or not report.result.status.acceptable:
-        report = report._replace(result=replace(report.result, output=runner.output))
+        output = runner.output + report.result.output
+        report = report._replace(result=replace(report.result, output=output))
     return report._replace(launched=runner.launched)
 
 

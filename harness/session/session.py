@@ -15,6 +15,7 @@ from harness.catalog.listing import CaseInfo
 from harness.execute.task import Task
 from harness.execute.verdict import not_run, result_of
 from harness.fleet.fleet import Fleet
+from harness.reports import causes
 from harness.reports.text import plural
 from harness.results import DeviceInfo, Result, Run, Status
 from harness.session.collector import Collector
@@ -123,7 +124,7 @@ class Session:
             simulated=True,
             provenance=provenance,
             seconds=0.0,
-            cases=results,
+            cases=causes.named(results),
             interrupted=bool(stopped),
         )
         if fleet is not None:
@@ -229,7 +230,14 @@ class Session:
         target = self._target(case)
         spec = next((s for s in self.fleet.specs if s.name == result.device), self.fleet.specs[0])
         device = "sim:1" if spec.simulated else str(spec.index)
-        words = ["pto-harness", "run", target, "--device", device, *self.options.for_case(case).repeating()]
+        words = [
+            "pto-harness",
+            "run",
+            target,
+            "--device",
+            device,
+            *self.options.for_case(case).repeating(),
+        ]
         return shlex.join(words)
 
 

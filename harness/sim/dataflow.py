@@ -26,13 +26,17 @@ class Dataflow:
                         self._feeds[output] += op.inputs
 
     def sources(self, values: Iterable[Value]) -> set[Op]:
+        return {value.source for value in self.feeding(values) if value.source}
+
+    def feeding(self, values: Iterable[Value]) -> set[Value]:
+        """These values, and all that they are computed from."""
         seen = set(values)
         waiting = list(seen)
         while waiting:
             new = set(self._feeds.get(waiting.pop(), ())) - seen
             seen |= new
             waiting += new
-        return {value.source for value in seen if value.source}
+        return seen
 
 
 def _handed_on(op: Op) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:

@@ -1,0 +1,146 @@
+"""Chooses the scalars, the grid and the indexes that the user has not given.
+
+It starts from usual values. It then changes one at a time, while that lets more of the kernel run,
+or lets more of its numbers agree.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from harness.catalog.arrays import Array
+from harness.check.kernels.contents import Indexes
+from harness.check.kernels.dependence import GRID, GRID_OPS, Dependence
+from harness.check.kernels.reading import Kernel
+from harness.check.kernels.survey import Survey
+from harness.check.kernels.surveying import Surveyor
+from harness.check.settings import Settings
+from harness.sim.ir import Op
+from harness.sim.types import Type
+
+# PyPTO's runtime passes these. One block stands for all.
+BLOCK_OF_PYPTO = {"__pypto_spmd_block_idx": 0, "__pypto_spmd_block_num": 1}
+_USUAL_AMOUNT = 64
+_USUAL_FLOAT = 0.75
+_USUAL_GRID = 2  # the fewest blocks that can race
+_OTHER_NUMBERS = (16, 32, 8, 4, 2, 1, 0, 128, 256, 1024, 4096, 67)
+_OTHER_GRIDS = (1, 4, 8)
+_MOST_STEPS = 2_000_000  # of all surveys together: a count, so that every machine chooses alike
+
+
+@dataclass(frozen=True)
+class Choice:
+    scalars: dict[str, int | float]
+    grid: int
+    indexes: dict[str, Indexes] = field(default_factory=dict)  # the contents of these buffers
+
+
+class Chooser:
+    def __init__(self, kernel: Kernel, settings: Settings, inputs: dict[str, Array]) -> None:
+        self._kernel, self._inputs = kernel, inputs
+        self._dependence = Dependence(kernel)
+        self._surveyor = Surveyor(kernel, self._load)
+        self._steps = 0
+        self._tried = self._start = self._usual(settings)
+        used = {value for op in kernel.ops for value in op.inputs}
+        self.used = {name for value, name in kernel.arguments.items() if value in used}
+        integers = [name for name, held in kernel.types.items() if held.kind == "int"]
+        # What is assumed, and can change what the kernel does:
+        self.free = [name for name in integers if name in self.used - settings.scalars.keys()]
+        self.free += self._start.indexes
+        if settings.grid is None and kernel.uses(*GRID_OPS):
+            self.free.append(GRID)
+
+    def choose(self) -> tuple[Choice, Survey]:
+        choice, survey = self._start, self._survey(self._start)
+        while better := self._better(choice, survey):
+            choice, survey = better
+        if survey.sampled and self.unreached(survey):
+            survey = self._survey(choice, sample=False)
+        return choice, survey
+
+    def unreached(self, survey: Survey) -> list[Op]:
+        """The ops on data that do not run, though they might with other scalars or indexes."""
+        missed = (op for op in self._dependence.data_ops if op not in survey.reached)
+        return [op for op in missed if self.deciding(op)]
+
+    def deciding(self, op: Op) -> set[str]:
+        return self._dependence.deciding(op)
+
+    def _usual(self, settings: Settings) -> Choice:
+        kernel, offsets = self._kernel, self._dependence.offsets()
+        scalars: dict[str, int | float] = {}
+        for name, held in kernel.types.items():
+            if held.kind == "float":
+                scalars[name] = float(settings.scalars.get(name, _USUAL_FLOAT))
+            elif held.kind == "int":
+                usual = 0 if name in offsets else min(_USUAL_AMOUNT, _largest(held))
+                scalars[name] = settings.scalars.get(name, BLOCK_OF_PYPTO.get(name, usual))
+        grid = settings.grid or (_USUAL_GRID if kernel.uses(*GRID_OPS) else 1)
+        named = self._dependence.index_buffers() - self._inputs.keys() - set(settings.scratch)
+        indexes = {
+            name: Indexes(0, min(Indexes.LONGEST, _largest(held)))
+            for name, held in kernel.types.items()
+            if name in named and held.is_integer
+        }
+        return Choice(scalars, grid, indexes)
+
+    def _load(self, buffer: str, index: int) -> int | None:
+        if buffer in self._tried.indexes:
+            return self._tried.indexes[buffer].at(index)
+        given = self._inputs.get(buffer)
+        if given is None or given.dtype.kind not in "iu" or not 0 <= index < given.size:
+            return None
+        return int(given.reshape(-1).view(f"i{given.itemsize}")[index])
+
+    def _survey(self, choice: Choice, *, sample: bool = True) -> Survey:
+        self._tried = choice
+        survey = self._surveyor.survey(choice.scalars, choice.grid, sample=sample)
+        self._steps += survey.steps
+        return survey
+
+    def _faults(self, survey: Survey) -> tuple[int, ...]:
+        """The worst kind first. No loop may be left empty to make the numbers agree."""
+        missed = [op for op in self._dependence.data_ops if op not in survey.reached]
+        around = self._dependence.around
+        in_empty_loops = sum(not survey.empty_loops.isdisjoint(around(op)) for op in missed)
+        distance = sum(misfit.distance for misfit in survey.misfits.values())
+        return not survey.may_store, in_empty_loops, len(survey.misfits), len(missed), distance
+
+    def _better(self, choice: Choice, survey: Survey) -> tuple[Choice, Survey] | None:
+        best, least = None, self._faults(survey)
+        for other in self._others(choice, survey):
+            if self._steps > _MOST_STEPS or not any(least):
+                break
+            found = self._survey(other)
+            if (faults := self._faults(found)) < least:
+                best, least = (other, found), faults
+        return best
+
+    def _others(self, choice: Choice, survey: Survey) -> Iterator[Choice]:
+        """Each differs in one thing that bears on a fault."""
+        wanted: dict[str, list[int]] = {}
+        for (op, _), misfit in survey.misfits.items():
+            for name in self._dependence.behind(misfit.values) | self.deciding(op):
+                wanted.setdefault(name, []).extend(misfit.wanted)
+        for op in self._dependence.data_ops:
+            if op not in survey.reached:
+                for name in self.deciding(op) | self._dependence.behind(op.inputs):
+                    wanted.setdefault(name, [])
+        for name in (name for name in self.free if name in wanted):
+            if name == GRID:
+                yield from (replace(choice, grid=grid) for grid in _OTHER_GRIDS)
+                continue
+            numbers = [*list(dict.fromkeys(wanted[name]))[:4], *_OTHER_NUMBERS]
+            largest = _largest(self._kernel.types[name])
+            for number in (each for each in dict.fromkeys(numbers) if 0 <= each <= largest):
+                if name in choice.scalars:
+                    yield replace(choice, scalars=choice.scalars | {name: number})
+                    continue
+                now = choice.indexes[name]
+                for other in (Indexes(number, now.period), Indexes(now.first, max(number, 1))):
+                    if other.first + other.period <= largest:
+                        yield replace(choice, indexes=choice.indexes | {name: other})
+
+
+def _largest(held: Type) -> int:
+    return max((1 << held.bits - 1) - 1, 1)
