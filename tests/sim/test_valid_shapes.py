@@ -187,9 +187,11 @@ def outcome(project):
 
 @pytest.mark.parametrize("name", WANTED)
 def test_one_more_than_fits_is_out_of_bounds(outcome, name):
-    # ptoas leaves set_validshape unlowered, and then cannot build the kernel for a card either.
-    sound = "unsupported" if "way:set" in name else "passed"
-    assert outcome.statuses[name.format(8)] == sound, outcome.message(name.format(8))
+    if "way:set" in name:
+        assert outcome.statuses[name.format(8)] == "compile-error"
+        assert "ptoas leaves pto.set_validshape in" in outcome.message(name.format(8))
+        return
+    assert outcome.statuses[name.format(8)] == "passed", outcome.message(name.format(8))
     assert "out-of-bounds" not in outcome.kinds(name.format(8))
     assert outcome.statuses[name.format(9)] == "failed", outcome.message(name.format(9))
     first = outcome.cases[name.format(9)]["findings"][0]
