@@ -148,21 +148,18 @@ class Core:
         finally:
             if scope:
                 scope.check(work.touched)
-        busy, latency, work.busy = math.ceil(work.busy), 0, 0.0
+        busy = latency = 0
         if not scope:  # whose code has counted its own instructions and cycles
-            busy, latency = self._count(pipe, op, busy)
+            busy, latency, moved = self.launch.prices.of(pipe.name, op, work.all_touched())
+            self.counts.issued[pipe.name] += 1
+            for path, size in moved:
+                self.counts.bytes[path] += size
+        if work.busy:
+            busy, work.busy = busy + math.ceil(work.busy), 0.0
         self._occupy(pipe, op, issued, busy, latency)
         self.check_races()
         work.pipe, work.scope = issuer, None
         return results
-
-    def _count(self, pipe: Pipe, op: Op, stated: int) -> tuple[int, int]:
-        """Of an op that has just run. Gives for how long its pipe is busy, and its latency."""
-        busy, latency, moved = self.launch.prices.of(pipe.name, op, self.work.all_touched())
-        self.counts.issued[pipe.name] += 1
-        for path, size in moved:
-            self.counts.bytes[path] += size
-        return busy + stated, latency
 
     _occupy = staticmethod(Pipe.occupy)  # a batch also notes it
 
@@ -201,6 +198,8 @@ class Core:
         launch = self.launch
         pipe.stamp += 1
         for (op, memory, mode, layout), addresses in touched.items():
+            if mode == "reads" and memory.buffer is not None and memory.buffer.role == "in":
+                continue  # nothing may write an input, so no read of it can race
             launch.races.check(pipe, memory, access(op, mode, layout, tuple(addresses)))
             if memory.buffer is not None:
                 launch.count_stores(pipe.name, memory, mode, as_layout(layout), 1)
