@@ -59,7 +59,8 @@ class CriticalPath:
                 event = self._take_last_stall(pipe, cycle)
             if event is None:
                 return
-            yield Link(pipe, event)
+            if pipe.name != "FFTS":  # which passes signals between cores, and runs no op
+                yield Link(pipe, event)
             if isinstance(event, Worked):
                 cycle = event.start
             elif event.signal:

@@ -46,8 +46,6 @@ def _waits_on(path: CriticalPath, origins: Mapping[int, str], label: str) -> Ite
     cycles: Counter[tuple[int, str]] = Counter()
     times: Counter[tuple[int, str]] = Counter()
     for pipe, stall, share in path.stalls():
-        if pipe.name == "FFTS":  # it stands for the hardware between cores, and not for a wait
-            continue
         key = stall.op.line, f"{stall.op.name}: PIPE_{pipe.name} waits for {_awaited(stall)}"
         cycles[key] += share
         times[key] += 1
