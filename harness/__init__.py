@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from harness.catalog.arrays import read_array
     from harness.catalog.case import case, skip
-    from harness.catalog.data import edge_sizes, hostile, positions
+    from harness.catalog.data import edge_sizes, hostile, positions, seeded
     from harness.catalog.launch import Generated, InOut, Launch, Out, PtoFile, Scratch
+    from harness.catalog.pypto_kernel import PyptoKernel
     from harness.catalog.tolerance import Close, Ulps
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Launch",
     "Out",
     "PtoFile",
+    "PyptoKernel",
     "Scratch",
     "Ulps",
     "case",
@@ -24,6 +26,7 @@ __all__ = [
     "hostile",
     "positions",
     "read_array",
+    "seeded",
     "skip",
 ]
 
@@ -31,7 +34,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # On demand, so that the front ends and the Ray actors start without NumPy.
     if name in __all__:
-        for module in ("case", "launch", "tolerance", "data", "arrays"):
+        for module in ("case", "launch", "tolerance", "data", "arrays", "pypto_kernel"):
             if found := getattr(import_module(f"harness.catalog.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'harness' has no attribute {name!r}")

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from harness.catalog.case import SkipError
 from harness.catalog.launch import Launch
-from harness.devices.simulated import LoweredProgram
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError, RaisedError
 from harness.execute.compiling import CompiledLaunch
@@ -19,7 +18,7 @@ from harness.execute.oracles import Comparison, oracle_for, refuse_needless_reco
 from harness.execute.suite_run import later_launches
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Task
 from harness.execute.verdict import result_of, settle, status_of
-from harness.goldens.digests import outputs_digest, with_masks
+from harness.goldens.digests import joint_digest, outputs_digest, with_masks
 from harness.results import Result, Status
 from harness.sim.machine.printout import Printout, printing
 
@@ -68,7 +67,8 @@ class CaseAttempt:
             return result_of(self._case, Status.SKIPPED, reason=str(skipped))
         except CaseError as error:
             raised = isinstance(error, RaisedError)
-            return settle(self._case, error.status, error.finding, raised=raised, **self._fields)
+            result = settle(self._case, error.status, error.finding, raised=raised, **self._fields)
+            return investigate(self._context, self._task, self.launcher, result)
 
     def _compile(self, launch: Launch | None) -> CompiledLaunch:
         tags, simulated = self._case.tags, self._spec.simulated
@@ -97,8 +97,10 @@ class CaseAttempt:
         fields["output"] = self.printout.tail
         if not findings and self.launcher.tolerance_used is not None:
             fields["tolerance_used"] = self.launcher.tolerance_used
-        if self.launcher.last and isinstance(self.launcher.last.program, LoweredProgram):
-            fields["level"] = self.launcher.last.program.target.level
+        fields["level"] = self.launcher.level
+        if self.launcher.called:
+            built = [each.program.digest for each in compiled.sequence if each.program.digest]
+            fields["program"] = joint_digest([*built, *self.launcher.called])
         if self.launcher.outputs:
             fields["outputs"] = with_masks(outputs_digest(self.launcher.outputs), compiled.launch)
         if self.launcher.costs:

@@ -8,6 +8,7 @@ from harness.catalog.arrays import Array
 from harness.catalog.launch import Argument, Launch
 from harness.catalog.listing import CaseInfo
 from harness.devices.protocol import DeviceArgument, Execution
+from harness.devices.simulated import LoweredProgram
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.buffers import CaseBuffers, buffers_among
@@ -26,12 +27,14 @@ class Launcher:
         self, context: WorkerContext, case: CaseInfo, spec: DeviceSpec, timeout: float
     ) -> None:
         self._context, self._case, self._spec, self._timeout = context, case, spec, timeout
-        self._compared: CompiledLaunch | None = None
+        self.compared: CompiledLaunch | None = None
         self.launched: list[CompiledLaunch] = []  # all that were started
         self.expected: Mapping[str, Array] = {}
         self.outputs: Mapping[str, Array] = {}  # empty if a kernel was stopped
         self.kernel_seconds: float | None = None  # of all launches together
         self.tolerance_used: float | None = None
+        self.level = ""  # at which the simulator ran the last launch
+        self.called: list[str] = []  # digests of the programs that callable kernels have run
         self.costs: list[Cost] = []  # of each simulated launch that ran to its end
 
     @property
@@ -54,7 +57,7 @@ class Launcher:
 
     def compare(self, compiled: CompiledLaunch, expected: Mapping[str, Array]) -> list[Finding]:
         """Run all launches, check every buffer, and compare the outputs that are in `expected`."""
-        self._compared, self.expected = compiled, expected
+        self.compared, self.expected = compiled, expected
         buffers = CaseBuffers(compiled.launch, expected)
         judged = SequenceFindings(compiled, expected)
         self._context.enter(Phase.CHECK)
@@ -79,9 +82,9 @@ class Launcher:
     def arguments_before(self, index: int) -> list[DeviceArgument]:
         """New buffers, as `launched[index]` got them. It runs the launches before that again."""
         wanted = self.launched[index]
-        if self._compared is None:
+        if self.compared is None:
             return guard_all(wanted.launch, wanted.args, {})
-        buffers = CaseBuffers(self._compared.launch, self.expected)
+        buffers = CaseBuffers(self.compared.launch, self.expected)
         for earlier in self.launched[:index]:
             args = buffers.arguments(earlier.args)
             buffers.keep(args, self._run(earlier, args))
@@ -92,6 +95,11 @@ class Launcher:
         execution = self._run(compiled, args)
         if execution.kernel_seconds is not None:
             self.kernel_seconds = (self.kernel_seconds or 0.0) + execution.kernel_seconds
+        if execution.program:
+            self.called.append(execution.program)
+        if isinstance(compiled.program, LoweredProgram):
+            self.level = compiled.program.target.level
+        self.level = execution.level or self.level
         if execution.cost is not None:
             self.costs.append(execution.cost)
         return execution

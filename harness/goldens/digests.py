@@ -1,7 +1,7 @@
 """Digests of what goes into a launch, and of what comes out."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -40,4 +40,10 @@ def with_masks(digest: str, launch: Launch) -> str:
     masks = {name: out.where for name, out in launch.outputs.items() if out.where is not None}
     if not masks:
         return digest
-    return hashlib.sha256(f"{digest} {outputs_digest(masks)}".encode()).hexdigest()
+    return joint_digest([digest, outputs_digest(masks)])
+
+
+def joint_digest(digests: Sequence[str]) -> str:
+    if len(digests) == 1:
+        return digests[0]
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()
