@@ -54,14 +54,14 @@ def compile_launch(
         return CompiledLaunch(launch, program, args, None)
     context.enter(Phase.COMPILE)
     with naming_refused_line(context, case, kernel):
-        traced = _trace(context, case, kernel, spec.arch)
+        traced = trace_kernel(context, case, kernel, spec.arch)
         with misfit:
             args = signature.bind(traced, launch.args, typed=launch.check is None)
         with context.reporting_as(case, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
             return CompiledLaunch(launch, device.build(traced, kernel), args, traced)
 
 
-def _trace(context: WorkerContext, case: CaseInfo, kernel: object, arch: str) -> source.Source:
+def trace_kernel(context: WorkerContext, case: CaseInfo, kernel: object, arch: str) -> source.Source:
     if not isinstance(kernel, PtoFile):
         with context.reporting_as(case, Kind.COMPILE_ERROR, "the kernel does not trace"):
             return source.trace(kernel)
