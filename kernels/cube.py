@@ -42,19 +42,27 @@ def product(
     return product
 
 
+def multiply_tail(
+    arch: str, dtypes: tuple[str, ...], sizes: Sizes, tensors: Tensors, pointers: Any, valid: Any
+) -> None:
+    """c = a @ b, for a `valid` m, k and n that come at run time."""
+    in_a, in_b, in_c = (tensor.on(arch) for tensor in tensors)
+    (a, b, c), (m, k, n) = pointers, valid
+    operands = Operands(arch, dtypes[:2], sizes, (m, k, n))
+    acc = tile("acc", sizes[::2], accumulator_of(dtypes[0]), valid_shape=[m, n])
+    pto.tile.matmul(*operands.fetch(in_a.window(a, (m, k)), in_b.window(b, (k, n))), acc)
+    pto.tile.store(acc, in_c.window(c, (m, n)))
+
+
 @cache
 def tail_product(arch: str, dtypes: tuple[str, str, str], sizes: Sizes, tensors: Tensors) -> Any:
-    """c = a @ b, for an m, k and n that come at run time and are the valid shape of every tile."""
-    in_a, in_b, in_c = (tensor.on(arch) for tensor in tensors)
+    """m, k and n are the valid shape of every tile."""
 
     @cube_kernel(arch)
     def tail_product(
         a: gm(dtypes[0]), b: gm(dtypes[1]), c: gm(dtypes[2]), m: pto.i32, k: pto.i32, n: pto.i32
     ):
-        operands = Operands(arch, dtypes[:2], sizes, (m, k, n))
-        acc = tile("acc", sizes[::2], accumulator_of(dtypes[0]), valid_shape=[m, n])
-        pto.tile.matmul(*operands.fetch(in_a.window(a, (m, k)), in_b.window(b, (k, n))), acc)
-        pto.tile.store(acc, in_c.window(c, (m, n)))
+        multiply_tail(arch, dtypes, sizes, tensors, (a, b, c), (m, k, n))
 
     return tail_product
 

@@ -50,6 +50,17 @@ class Rows:
         total = self.spread(self.reduce(pto.tile.rowsum, powers))
         return made(pto.tile.rowexpanddiv, powers, total, like=self)
 
+    def rms_normalised(self, x: Any, epsilon: float) -> Any:
+        mean = self.reduce(pto.tile.rowsum, made(pto.tile.mul, x, x, like=self))
+        pto.tile.muls(mean, 1 / self.cols, mean)
+        pto.tile.adds(mean, epsilon, mean)
+        pto.tile.sqrt(mean, mean)
+        return made(pto.tile.rowexpanddiv, x, self.spread(mean), like=self)
+
+    def times_row(self, x: Any, pointer: Any) -> Any:
+        row = Rows(1, self.cols).load(whole(pointer, (1, self.cols)))
+        return made(pto.tile.colexpandmul, x, row, like=self)
+
 
 def by_rows(arch: str, name: str, shape: tuple[int, int], body: Callable[..., Any]) -> Any:
     """y = body(rows, x, weight). Whole tiles are shared out; the first core takes the tail."""
@@ -86,13 +97,7 @@ def softmax(arch: str, shape: tuple[int, int]) -> Any:
 @cache
 def rms_norm(arch: str, shape: tuple[int, int], epsilon: float) -> Any:
     def body(rows: Rows, x: Any, weight: Any) -> Any:
-        mean = rows.reduce(pto.tile.rowsum, made(pto.tile.mul, x, x, like=rows))
-        pto.tile.muls(mean, 1 / rows.cols, mean)
-        pto.tile.adds(mean, epsilon, mean)
-        pto.tile.sqrt(mean, mean)
-        unit = made(pto.tile.rowexpanddiv, x, rows.spread(mean), like=rows)
-        row = Rows(1, rows.cols).load(whole(weight, (1, rows.cols)))
-        return made(pto.tile.colexpandmul, unit, row, like=rows)
+        return rows.times_row(rows.rms_normalised(x, epsilon), weight)
 
     return by_rows(arch, "rms_norm", shape, body)
 

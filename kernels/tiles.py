@@ -1,9 +1,14 @@
 """What all kernels share: element types, tiles, and the way to each architecture."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from ptodsl import pto
+
+from harness.catalog.arrays import as_dtype
 
 Shape = tuple[int, int]
 
@@ -30,6 +35,7 @@ LAYOUTS = {
     "zz": ("RowMajor", "RowMajor"),
     "nn": ("ColMajor", "ColMajor"),
 }
+_free_addresses: ContextVar[Counter[str] | None] = ContextVar("by memory", default=None)
 
 
 def jit(arch: str, kernel_kind: str = "vector", **options: Any) -> Callable[[Any], Any]:
@@ -42,9 +48,22 @@ def gm(dtype: str) -> Any:
     return pto.ptr(ELEMENTS[dtype], "gm")
 
 
+@contextmanager
+def placing_tiles() -> Iterator[None]:
+    """For explicit mode, where ptoas places no tile. Each new one gets the next free address."""
+    token = _free_addresses.set(Counter())
+    try:
+        yield
+    finally:
+        _free_addresses.reset(token)
+
+
 def tile(space: str, shape: Shape, dtype: str, layout: str = "nz", **options: Any) -> Any:
     outer, inner = LAYOUTS[layout]
     options.setdefault("fractal_size", 1024 if space == "acc" else 512)
+    if (free := _free_addresses.get()) is not None:
+        options["addr"] = free[space]
+        free[space] += -(-shape[0] * shape[1] * as_dtype(dtype).itemsize // 1024) * 1024
     return pto.alloc_tile(
         shape=list(shape),
         dtype=ELEMENTS[dtype],

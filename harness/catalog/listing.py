@@ -1,6 +1,7 @@
 """What the front ends know of a project and its cases, without importing any of it."""
 
 import os
+import shlex
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,9 +135,13 @@ def select(paths: Sequence[str]) -> Selection:
         elif root is None:
             raise CannotJudgeError(
                 f"no cases/ folder in or above {path}: `pto-harness init DIR` starts a project"
+                + _about_check(path, given)
             )
         elif path.is_file() and not own:
-            raise UsageError(f"{given} is not a case file: a *.py under cases/, with no leading _")
+            raise UsageError(
+                f"{given} is not a case file: a *.py under cases/, with no leading _"
+                + _about_check(path, given)
+            )
         if root and (own or not foreign):
             roots.add(root)
         for file in sorted({*own, *foreign}):
@@ -147,6 +152,13 @@ def select(paths: Sequence[str]) -> Selection:
         raise UsageError(f"a run takes one project, not {' and '.join(sorted(map(str, roots)))}")
     [root] = roots
     return Selection(root, {file.relative_to(root).as_posix(): files[file] for file in files})
+
+
+def _about_check(path: Path, given: str) -> str:
+    """`run` never does it by itself, as a script can do anything."""
+    if path.suffix.lower() in (".pto", ".py") or any(path.glob("*.pto")):
+        return f". To run it with no case: pto-harness check {shlex.quote(given)}"
+    return ""
 
 
 def _case_files(path: Path, root: Path) -> list[Path]:

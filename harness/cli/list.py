@@ -12,7 +12,7 @@ from harness.session.options import Options
 
 @click.command("list")
 @selection_options
-@run_options("toolchain")
+@run_options("toolchain", "param")
 def command(paths: tuple[str, ...], keyword: str, tags: str, **given: Any) -> None:
     """Print the ids of the cases that `run` would take."""
     from harness.reports.text import printable
