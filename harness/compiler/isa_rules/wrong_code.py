@@ -2,28 +2,18 @@
 
 from collections.abc import Iterator
 
+from harness.a3_conversions import empty_conversion
 from harness.compiler.isa_rules.operands import BLOCK, TypedOp
 from harness.compiler.lowering import lower
 from harness.compiler.source import Source
 
 _MOST_IN_A_BYTE = 255
-_CONVERSIONS = {
-    "f32": "f32 f16 bf16 i64 i32 i16",
-    "f16": "f32 i32 i16 i8 ui8 i4",
-    "bf16": "f32 i32",
-    "i64": "f32 i32",
-    "i32": "f32 f16 i64 i16",
-    "i16": "f32 f16",
-    "i8": "f16",
-    "ui8": "f16",
-    "i4": "f16",
-}
 
 
 def problems(op: TypedOp, source: Source) -> Iterator[tuple[str, str]]:
     """Each with a hint."""
     if op.name == "tcvt":
-        yield from _empty_conversion(op["src"].dtype, op["dst"].dtype)
+        yield from empty_conversion(op["src"].dtype, op["dst"].dtype)
     elif op.name == "tgather":
         yield from _lost_axis(op, source)
     elif op.name.startswith("tcolexpand") and op.has("src1"):
@@ -51,16 +41,6 @@ def _wrapped_fields(op: TypedOp) -> Iterator[tuple[str, str]]:
         yield (
             f"would leave rows out: it has {rows}, and pto-isa keeps that number in 8 bits",
             f"this is a fault of pto-isa. Use at most {_MOST_IN_A_BYTE} rows",
-        )
-
-
-def _empty_conversion(source: str, target: str) -> Iterator[tuple[str, str]]:
-    targets = _CONVERSIONS.get(source, "").split()
-    if target not in targets:
-        yield (
-            f"would write nothing: a3 has no conversion from {source} to {target}",
-            f"pto-isa compiles it to no instruction. On a3, {source} converts to "
-            f"{', '.join(targets) or 'no other type'}",
         )
 
 

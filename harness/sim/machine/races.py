@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from harness.results import Finding, Kind
 from harness.sim.ir import Op
@@ -30,10 +31,15 @@ from harness.sim.machine.memory import Memory
 from harness.sim.machine.pipes import Pipe
 from harness.sim.machine.places import place
 from harness.sim.machine.target import Target
+from harness.sim.machine.tasks import TaskOrder
 from harness.sim.machine.values import Array
 
 Suspect = tuple[Op, int, Layout]  # an access, with its address
 Suspects = dict[Suspect, Array]  # an origin for each byte
+_TASKS_HINT = (
+    "loop iterations run at once, and only a read by an op waits for an earlier write: give each "
+    "its own part, or pass submit_before_loop=True to the later loop"
+)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -104,6 +110,7 @@ class Races:
         self.marked = marked  # the suspects of the first run
         self._suspected: dict[tuple[int, ...], int] = {}  # the origin for two lines of IR
         self._chains = Chains()
+        self.tasks = TaskOrder()  # empty unless the program is a graph of tasks
         self._pairs: set[tuple[PipeAccess, PipeAccess]] = set()
         self.checked_scopes: set[int] = set()  # a hash of each run of a vector scope
         self.caches = Caches(target.cache_line_bytes, findings, self._unordered_in)
@@ -115,9 +122,10 @@ class Races:
             self._check_global(Accessor(pipe, new.op, new.mode), memory, new.footprint)
 
     def forget(self, memories: Iterable[Memory]) -> None:
-        """Of the local memories of a block that has ended."""
+        """Of memories that nothing uses any more, such as those of a block that has ended."""
         for memory in memories:
             self.local.pop(memory, None)
+            self.shadows.pop(memory, None)
 
     def written_since(self, stamps: dict[Pipe, int]) -> dict[str, Array]:
         """For local memories by name, which bytes these pipes have written after these stamps."""
@@ -242,7 +250,10 @@ class Races:
             for other, racing in self._unordered(entries, accessor):
                 hit = (cells[:, None] + np.arange(width))[np.isin(entries, racing)] * shadow.cell
                 both = int(hit.min()), int(hit.max()) + shadow.cell
-                yield _race(memory, both, accessor, other)
+                race = _race(memory, both, accessor, other)
+                if self.tasks.count and other.pipe.core != accessor.pipe.core:
+                    race = replace(race, hint=_TASKS_HINT)
+                yield race
 
     def _unordered(self, entries: Array, accessor: Accessor) -> list[tuple[Accessor, list[int]]]:
         """By op and pipe, since a batch gives many iterations one entry."""
@@ -265,7 +276,7 @@ class Races:
     def _ordered_in_gm(self, old: Accessor, stamp: int, new: Accessor) -> bool:
         if old.pipe is new.pipe and new.pipe.name not in self.target.unordered_in_gm:
             return True
-        return stamp <= new.pipe.clock.get(old.pipe, 0)
+        return stamp <= new.pipe.clock.get(old.pipe, 0) or self.tasks.has_ended(old.pipe)
 
 
 def _race(memory: Memory, both: tuple[int, int], new: Accessor, old: Accessor) -> Finding:
