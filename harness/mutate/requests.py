@@ -11,13 +11,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
 from types import FrameType
 from typing import Any
 from unittest.mock import patch
 
-from harness.compiler import internals, toolchain
+from harness.compiler import internals, template_files, toolchain
 from harness.compiler.cache import cache_key, cached, digest_of, store
 from harness.compiler.lowering import compile_with
 from harness.compiler.process import Ptoas
@@ -66,20 +65,7 @@ def covered(request: str) -> tuple[str, dict[str, list[int]]]:
 
 def imported(request: str) -> list[str]:
     """The files that are loaded for the request's op."""
-    return _imported(*json.loads(request)[1:3])
-
-
-@cache
-def _imported(target: str, op: str) -> list[str]:
-    def load_afresh() -> str:
-        for name in [name for name in sys.modules if name.partition(".")[0] == "TileOps"]:
-            del sys.modules[name]
-        import_module("TileOps").load_template(op, target)
-        modules = [module for name, module in sys.modules.items() if name.startswith("TileOps.")]
-        return "\n".join(str(module.__file__).removeprefix(_home()) for module in modules)
-
-    key = digest_of(f"imports {toolchain.digest()} {target} {op}")
-    return cached(key, load_afresh).splitlines()
+    return template_files.files_of(*json.loads(request)[1:3])
 
 
 def _load(request: str) -> None:
@@ -87,15 +73,10 @@ def _load(request: str) -> None:
     internals.load_template(op, target)
 
 
-@cache
-def _home() -> str:
-    return f"{toolchain.package_dir('TileOps').parent}/"
-
-
 @contextmanager
 def _tracing() -> Iterator[dict[str, set[int]]]:
     lines: dict[str, set[int]] = defaultdict(set)
-    home = _home()
+    home = template_files.home()
     templates = f"{home}TileOps/"
 
     def on_line(frame: FrameType, event: str, _: object) -> Any:

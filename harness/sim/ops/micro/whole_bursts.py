@@ -1,6 +1,6 @@
 """Bursts as a kernel writes them beside its tile ops. Only the tile level meets them.
 
-For the micro level, ptoas has turned each into the instructions of dma.py.
+For the micro level, ptoas has turned each into the instructions of dma.py or cube/staging.py.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ from harness.sim.machine.core import Core
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.values import as_lane
 from harness.sim.ops.micro import dma
+from harness.sim.ops.micro.cube import staging
 
 _VARIANTS = "at the tile level; no loops"
 
@@ -41,5 +42,27 @@ def mte_ub_gm(op: Op) -> Run:
     def run(core: Core, source: Pointer, target: Pointer, *fields: Any) -> None:
         length, count, ub_stride, gm_stride, *_ = fields
         copy(core, source, target, 0, count, length, 0, gm_stride, ub_stride)
+
+    return run
+
+
+@tile_op("pto.mte_gm_l1", pipe="MTE2", when=_without_loops, variants=_VARIANTS)
+def mte_gm_l1(op: Op) -> Run:
+    copy = staging.copy_gm_to_cbuf.build(op)
+
+    def run(core: Core, source: Pointer, target: Pointer, *fields: Any) -> None:
+        length, count, gm_stride, l1_stride, *_ = fields
+        copy(core, source, target, count, length, gm_stride, l1_stride)
+
+    return run
+
+
+@tile_op("pto.mte_l1_ub", pipe="MTE1", when=_without_loops, variants=_VARIANTS)
+def mte_l1_ub(op: Op) -> Run:
+    copy = staging.copy_cbuf_to_ubuf.build(op)
+
+    def run(core: Core, source: Pointer, target: Pointer, *fields: Any) -> None:
+        length, count, l1_gap, ub_gap, *_ = fields
+        copy(core, source, target, 0, count, length, l1_gap, ub_gap)
 
     return run

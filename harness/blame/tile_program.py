@@ -1,0 +1,178 @@
+"""Whose fault it is that the tile ops fail, as ptoas has placed and synchronised them."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from harness.blame import known_bugs
+from harness.blame.accesses import bytes_in, memory_of
+from harness.blame.live_tiles import Overwrite, Use, first_overwrite
+from harness.blame.operands import described, holds
+from harness.blame.records import Blame, Party
+from harness.blame.tile_run import TileRun
+from harness.blame.written_kernel import FLAG_OPS, written_kernel
+from harness.results import Finding, Kind
+from harness.sim.ir import Op
+from harness.sim.machine.places import place
+
+_OF_SYNC = (Kind.RACE, Kind.DEADLOCK, Kind.LEFTOVER_STATE)
+_SYNC_CAUSE = "the sync that ptoas inserted"
+_PLACEMENT_CAUSE = "the addresses that ptoas gave to tiles"
+
+
+def overwritten_tile(run: TileRun, finding: Finding) -> Blame | None:
+    if finding.kind not in (Kind.MISMATCH, Kind.UNINITIALISED_READ, Kind.RACE):
+        return None
+    found = first_overwrite(run)
+    if found is None and not run.recording.whole and _has_unrecorded_ops(run):
+        run.record_more()
+        found = first_overwrite(run)
+    if found is None:
+        return None
+    placed = found.reader.allocation.placed and found.intruder.allocation.placed
+    if placed and finding.kind == Kind.RACE:  # it may be meant, and then only lacks sync
+        return None
+    return _of_an_overwrite(run, found, "kernel" if placed else "compiler")
+
+
+def blame_for(run: TileRun, finding: Finding) -> Blame | None:
+    """`finding` is of the tile level."""
+    ops = [run.ops[line] for line in finding.ir_lines if line in run.ops]
+    party = _party(run, finding, ops)
+    if not party:
+        return None
+    launch = run.launch
+    tile_op = next((op.name for op in ops if _is_tile_op(op)), "")
+    places = dict.fromkeys(filter(None, (launch.place(op.line) for op in ops)))
+    shown = Finding(kind=finding.kind, message="", source=" and ".join(places))
+    if party == "compiler":
+        message = "ptoas inserted this kernel's sync, and that sync is at fault"
+        hint = "write the flags by hand, or try the ptoas flag --enable-inject-barrier-all-sync"
+        shown = replace(shown, message=message, hint=hint)
+        blame = Blame(party=party, finding=shown, tile_op=tile_op, cause=_SYNC_CAUSE, launch=launch)
+        return known_bugs.of_sync(blame, finding, ops)
+    message, hint = _why_the_kernel(run, finding)
+    shown = replace(shown, message=message, hint=hint)
+    return Blame(party=party, finding=shown, tile_op=tile_op, launch=launch)
+
+
+def _why_the_kernel(run: TileRun, finding: Finding) -> tuple[str, str]:
+    if finding.kind == Kind.MISMATCH:
+        hint = "check the kernel, then the reference, the golden and the tolerance"
+        return "the kernel's tile ops, run as the ISA manual defines them, give this result", hint
+    if finding.kind in _OF_SYNC:
+        return "this sync is the kernel's own: ptoas does not insert it", ""
+    if run.launch.has_two_levels and any(map(_is_tile_op, run.ops.values())):
+        return "it also fails in this way at the tile level, where no template takes part", ""
+    return "the kernel's own ops do this", ""
+
+
+def _party(run: TileRun, finding: Finding, ops: list[Op]) -> Party:
+    kernel = written_kernel(run.launch.source)
+    if kernel.has_virtual_ops or "pto-isa" in finding.hint or "mem_bar" in finding.hint:
+        return ""  # ptoas or pto-isa has a part in these
+    if finding.kind == Kind.RACE:
+        return _of_a_race(run, finding, ops)
+    if any(op.name.startswith((*FLAG_OPS, "pto.barrier")) for op in ops):
+        return _of_a_flag(run, finding, ops[0])
+    if finding.kind == Kind.MISMATCH and not any(map(_is_tile_op, run.ops.values())):
+        return ""  # ptoas lowers a kernel of micro-ops in one way only
+    is_local = finding.buffer and all(each.name != finding.buffer for each in run.buffers)
+    if finding.kind in (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED) and is_local:
+        return "kernel" if kernel.places_tiles else ""
+    return "kernel"
+
+
+def _of_a_flag(run: TileRun, finding: Finding, first: Op) -> Party:
+    """In a deadlock, the first op that is named holds up the others."""
+    if not written_kernel(run.launch.source).leaves_sync:
+        return _of_own_sync(run)
+    if first.name.startswith(FLAG_OPS) and "stuck too" not in finding.message:
+        return "compiler"
+    return ""
+
+
+def _of_own_sync(run: TileRun) -> Party:
+    kernel = written_kernel(run.launch.source)
+    flags = sum(op.name.startswith(FLAG_OPS) for op in run.ops.values())
+    # Without inserted sync, more flags can only come from an unrolled loop.
+    kept = flags == kernel.flags or (flags > kernel.flags and not kernel.asks_for_sync)
+    return "kernel" if kept else ""
+
+
+def _of_a_race(run: TileRun, finding: Finding, ops: list[Op]) -> Party:
+    kernel = written_kernel(run.launch.source)
+    in_gm = any(each.name == finding.buffer for each in run.buffers)
+    if "each core" in finding.hint:  # ptoas orders two cores only through the ring of a pipe
+        return "" if any(op.name in ("pto.tpush", "pto.tpop") for op in ops) else "kernel"
+    if "nothing orders the two" not in finding.message:  # one op overwrites its own data
+        return "kernel" if in_gm or kernel.places_tiles else ""
+    if not kernel.leaves_sync:
+        return _of_own_sync(run)
+    # ptoas sees only tile ops, and only their operands. In GM, it cannot see every alias.
+    if in_gm or not all(map(_is_tile_op, ops)) or any(_beyond_operands(run, ops)):
+        return ""
+    return "compiler" if _has_fixed_addresses(run) else ""
+
+
+def _beyond_operands(run: TileRun, ops: list[Op]) -> Iterator[bool]:
+    """For each access that these ops made in their first executions."""
+    for step, core, accesses in run.recording.history:
+        if step is None or step.op not in ops or step.count > 1:
+            continue
+        for access in accesses:
+            memory, ends = memory_of(core, access.memory), bytes_in([access.footprint])[[0, -1]]
+            yield not any(holds(each, memory, ends).all() for _, each in step.data_operands())
+
+
+def _has_fixed_addresses(run: TileRun) -> bool:
+    """Or those of ptoas's own choice."""
+    if not written_kernel(run.launch.source).places_tiles:
+        return True
+    placing = (op for op in run.ops.values() if op.name in ("pto.alloc_tile", "pto.tassign"))
+    addresses = (op.inputs[op.name == "pto.tassign"].source for op in placing if op.inputs)
+    return all(each is not None and each.name == "arith.constant" for each in addresses)
+
+
+def _is_tile_op(op: Op) -> bool:
+    return any(each.kind == "tile" for each in op.operands) and op.name.startswith("pto.")
+
+
+def _has_unrecorded_ops(run: TileRun) -> bool:
+    recorded = run.recording.pipes
+    return any(op.operand("dst") and line not in recorded for line, op in run.ops.items())
+
+
+def _of_an_overwrite(run: TileRun, found: Overwrite, party: Party) -> Blame:
+    launch, intruder, reader = run.launch, found.intruder, found.reader
+
+    def use(each: Use) -> str:
+        line = launch.place(each.step.op.line).rpartition(":")[2]
+        return f"{each.name} of {each.step.op.name}" + (f" on line {line}" if line else "")
+
+    where = place(reader.tile.memory, int(found.addresses[0]), int(found.addresses[-1]) + 1)
+    message = (
+        f"a live tile is overwritten, in {where}: {use(intruder)} ({described(intruder.tile)}) "
+        f"lies on {use(found.writer)} ({described(found.writer.tile)}), "
+        f"which is read later as {use(reader)}"
+    )
+    hint = "ptoas gave both tiles these addresses; place the tiles by hand"
+    if party == "kernel":
+        hint = "unless the two tiles are meant to share memory, give one of them another address"
+    roles = {"writes it": found.writer, "overwrites it": intruder, "reads it": reader}
+    texts = {role: launch.text_at(each.step.op.line) for role, each in roles.items()}
+    shown = Finding(
+        kind="overwritten-tile",
+        message=message,
+        hint=hint,
+        detail="\n".join(f"{role + ':':<15}{text}" for role, text in texts.items() if text),
+        source=launch.place(intruder.step.op.line),
+    )
+    return Blame(
+        party=party,
+        finding=shown,
+        tile_op=intruder.step.op.name,
+        cause=_PLACEMENT_CAUSE if party == "compiler" else "",
+        step=intruder.step,
+        launch=launch,
+    )

@@ -1,0 +1,82 @@
+"""What a kernel does itself, and what it leaves to ptoas."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ptoas.mlir import ir
+
+from harness.compiler.source import Source, functions, parse, symbol, walk
+from harness.sim.ir import Op
+
+FLAG_OPS = (
+    *("pto.set_flag", "pto.wait_flag", "pto.record_event", "pto.wait_event"),
+    *("pto.get_buf", "pto.rls_buf"),
+)
+_ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
+_ALIASES = ("pto.subview", "pto.treshape", "pto.bitcast", "pto.multi_tile_get")
+_LOOPS = ("scf.for", "scf.while")
+_SYNC_FLAGS = ("insert-sync", "bufid_sync", "barrier-all-sync", "unified-sync", "sync-solver")
+
+
+class Allocation(NamedTuple):
+    """A tile as the kernel made it. ptoas makes a new one of each subview."""
+
+    number: int
+    placed: bool  # by the kernel
+    in_loop: bool
+
+
+class WrittenKernel:
+    def __init__(self, source: Source) -> None:
+        self._module = parse(source.text, source.arch)
+        self._by_name: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        for function in functions(self._module.operation):
+            for op in walk(function):
+                self._by_name[symbol(function), op.name].append(op)
+        ops = list(walk(self._module.operation))
+        self._allocations = {
+            ir.Value(op.results[0]): Allocation(number, op.opview.addr is not None, _in_loop(op))
+            for number, op in enumerate(ops, 1)
+            if op.name in _ALLOCATIONS
+        }
+        self.flags = sum(op.name.startswith(FLAG_OPS) for op in ops)
+        self.places_tiles = all(each.placed for each in self._allocations.values())
+        self.has_virtual_ops = any(op.name.startswith("pto.vmi.") for op in ops)
+        asked = any(word in flag for flag in source.flags for word in _SYNC_FLAGS)
+        self.leaves_sync = asked and not self.flags  # ptoas adds none to a kernel's own flags
+        self.asks_for_sync = asked
+
+    def allocations(self, tile_ops: Iterable[Op]) -> dict[tuple[int, str], Allocation]:
+        """By the line of a tile op, in order, and the name of its operand; where that is sure."""
+        alike: dict[tuple[str, str], list[Op]] = defaultdict(list)
+        for op in tile_ops:
+            alike[op.inherited("sym_name"), op.name].append(op)
+        found = {}
+        for key, ops in alike.items():
+            if len(ops) != len(self._by_name[key]):  # ptoas has added or removed one
+                continue
+            for op, written in zip(ops, self._by_name[key], strict=True):
+                for name in op.named:
+                    allocation = self._behind(getattr(written.opview, name, None))
+                    if allocation is not None:
+                        found[op.line, name] = allocation
+        return found
+
+    def _behind(self, operand: Any) -> Allocation | None:
+        if not isinstance(operand, ir.Value):
+            return None
+        value = ir.Value(operand)
+        while getattr(value.owner, "name", "") in _ALIASES:
+            value = ir.Value(value.owner.operands[0])
+        return self._allocations.get(value)
+
+
+@lru_cache(maxsize=16)
+def written_kernel(source: Source) -> WrittenKernel:
+    return WrittenKernel(source)
+
+
+def _in_loop(op: Any) -> bool:
+    return op is not None and (op.name in _LOOPS or _in_loop(op.parent))
