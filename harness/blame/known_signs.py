@@ -494,15 +494,6 @@ REFUSALS: list[tuple[KnownBug, tuple[str, ...]]] = [
     ),
     (
         _bug(
-            "mte_gm_ub mte_ub_gm",
-            "bursts.py::three_loops_over_bytes",
-            "a third loop over bytes leaves a cast that ptoas itself rejects",
-            "write the third loop yourself",
-        ),
-        ("'pto.castptr' op must be eliminated", "!pto.ptr<i8"),
-    ),
-    (
-        _bug(
             "tgather",
             "movement.py::gather_down_the_columns",
             'ptoas leaves axis="col" out of the C++',

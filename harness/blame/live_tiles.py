@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.blame.accesses import Access, bytes_in, memory_of
+from harness.blame.accesses import bytes_in, memory_of
 from harness.blame.operands import holds, is_result
 from harness.blame.recording import Step
 from harness.blame.tile_run import TileRun
@@ -41,29 +41,29 @@ def first_overwrite(run: TileRun) -> Overwrite | None:
             memory = memory_of(core, access.memory)
             if memory not in memories:
                 memories[memory] = _Owners(memory.size)
-            addresses = bytes_in([access.footprint])
-            uses = list(_uses(step, access, memory, addresses, allocations)) if step else []
+            owners, addresses = memories[memory], bytes_in([access.footprint])
+            others = np.ones(len(addresses), bool)
+            for use in _uses(step, allocations, writes=access.writes):
+                held = holds(use.tile, memory, addresses)
+                others &= ~held
+                if access.writes:
+                    owners.write(use, addresses[held])
+                elif found := owners.read(use, addresses[held]):
+                    return found
             if access.writes:
-                memories[memory].write(uses[0] if len(uses) == 1 else None, addresses)
-            elif found := memories[memory].read(uses, addresses):
-                return found
+                owners.forget(addresses[others])
     return None
 
 
 def _uses(
-    step: Step,
-    access: Access,
-    memory: Memory,
-    addresses: Array,
-    allocations: dict[tuple[int, str], Allocation],
+    step: Step | None, allocations: dict[tuple[int, str], Allocation], *, writes: bool
 ) -> Iterator[Use]:
-    """The operands through which the access may have gone."""
+    if step is None:
+        return
     for name, operand in step.data_operands():
         is_written = is_result(name) or name == "tmp"
         allocation = allocations.get((step.op.line, name))
-        if allocation is None or not isinstance(operand, Tile) or is_written != access.writes:
-            continue
-        if holds(operand, memory, addresses[[0, -1]]).all():
+        if allocation is not None and isinstance(operand, Tile) and is_written == writes:
             yield Use(step, name, operand, allocation)
 
 
@@ -76,11 +76,15 @@ class _Owners:
         # By allocation: its writer, the intruder, and the bytes that it has lost
         self._losses: dict[Allocation, list[tuple[Use, Use, Array]]] = defaultdict(list)
 
-    def write(self, use: Use | None, addresses: Array) -> None:
-        if use is None:  # it may be through any tile
+    def forget(self, addresses: Array) -> None:
+        """For a write that may be through any tile."""
+        if len(addresses):
             for allocation in self._losses:
                 self._restore(allocation, addresses)
             self._last[addresses] = 0
+
+    def write(self, use: Use, addresses: Array) -> None:
+        if not len(addresses):
             return
         if use.allocation.in_loop:  # it may be a new tile, of a later iteration
             self._losses.pop(use.allocation, None)
@@ -93,12 +97,11 @@ class _Owners:
         self._last[addresses] = len(self._uses)
         self._uses.append(use)
 
-    def read(self, uses: list[Use], addresses: Array) -> Overwrite | None:
-        for use in uses:
-            for writer, intruder, lost in self._losses[use.allocation]:
-                both = np.intersect1d(lost, addresses, assume_unique=True)
-                if len(both) and intruder.step is not use.step:
-                    return Overwrite(writer, intruder, use, both)
+    def read(self, use: Use, addresses: Array) -> Overwrite | None:
+        for writer, intruder, lost in self._losses[use.allocation]:
+            both = np.intersect1d(lost, addresses, assume_unique=True)
+            if len(both) and intruder.step is not use.step:
+                return Overwrite(writer, intruder, use, both)
         return None
 
     def _restore(self, allocation: Allocation, addresses: Array) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 from msgspec.structs import replace
 
 from harness.blame import known_bugs
@@ -121,8 +122,9 @@ def _beyond_operands(run: TileRun, ops: list[Op]) -> Iterator[bool]:
         if step is None or step.op not in ops or step.count > 1:
             continue
         for access in accesses:
-            memory, ends = memory_of(core, access.memory), bytes_in([access.footprint])[[0, -1]]
-            yield not any(holds(each, memory, ends).all() for _, each in step.data_operands())
+            memory, addresses = memory_of(core, access.memory), bytes_in([access.footprint])
+            held = [holds(each, memory, addresses) for _, each in step.data_operands()]
+            yield not np.any(held, axis=0).all()
 
 
 def _has_fixed_addresses(run: TileRun) -> bool:
