@@ -271,7 +271,9 @@ def triangle(isa: Issuer, dst: Tensor, src: Tensor, diagonal: int) -> None:
 
 
 @defines("TRange")
-def count_up(isa: Issuer, dst: Tensor, size: int, start: Scalar, step: Scalar, first: Scalar) -> None:
+def count_up(
+    isa: Issuer, dst: Tensor, size: int, start: Scalar, step: Scalar, first: Scalar
+) -> None:
     """The scalar pipe fills a block. Sums then fill a repeat by blocks, and the rest by repeats."""
     start, step, first = (as_lane(each, dst.dtype).values for each in (start, step, first))
     block, repeat = 32 // dst.dtype.itemsize, 256 // dst.dtype.itemsize
