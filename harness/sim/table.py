@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from harness.sim.definitions import defined_in
+from harness.sim.program.pypto import tile_ops
 from harness.sim.program.translate import CONTROL_FLOW
 from harness.sim.targets import A3, A5, A5_TILES
 
@@ -13,6 +14,7 @@ _HEAD = """\
 
 Made by `python -m harness.sim.table > docs/ops.md`. A case with any other op or variant is
 `unsupported`. Names without a dialect are in `pto`. "On V" names the pipe."""
+_PYPTO = "The calls in the C++ that PyPTO generates. Each runs as the tile ops that it is made of."
 _TITLES = {
     "common": "Scalar unit and sync",
     "micro": "Micro level: DMA",
@@ -64,6 +66,7 @@ def table() -> str:
     blocks = [_HEAD, "## Control flow", _names(CONTROL_FLOW)]
     for package, targets in users.items():
         blocks += _section(package, targets)
+    blocks += ["## PyPTO (a3)", _PYPTO, _names(tile_ops.names())]
     return "\n\n".join(blocks) + "\n"
 
 
