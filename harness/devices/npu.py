@@ -1,7 +1,9 @@
 """An Ascend NPU as a device. `card.py` holds all that only an NPU can run."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +11,8 @@ from harness.compiler.native import Library
 from harness.compiler.source import Source, canonical_arch
 from harness.devices import cann
 from harness.devices.discovery import architecture_of
-from harness.devices.protocol import DeviceArgument, Execution, Program
-from harness.devices.pypto import refusing_pretence
+from harness.devices.protocol import Compiling, DeviceArgument, Execution, Program
+from harness.devices.pypto import on_a_card
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.results import Finding, Kind, Status
@@ -40,8 +42,8 @@ class NpuDevice:
             path = library.build()
         return _Compiled(self, library, path)
 
-    def adopt(self, function: Callable[..., Any]) -> Program:
-        return _Function(self, function)
+    def adopt(self, function: Callable[..., Any], compiling: Compiling = nullcontext) -> Program:
+        return _Function(self, function, compiling)
 
     def open(self) -> dict[str, str]:
         from harness.devices.card import Card
@@ -74,11 +76,24 @@ class _Compiled:
 class _Function:
     device: NpuDevice
     function: Callable[..., Any]
+    compiling: Compiling
     digest: str = ""  # nothing tells what a function will do
 
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
-        with refusing_pretence(on_card=True):
-            return self.device.card.run(args, timeout, lambda held: self.function(*held.args))
+        compiles = []  # the seconds of each
+
+        @contextmanager
+        def compiling() -> Iterator[None]:
+            start = time.perf_counter()
+            with self.compiling():
+                yield
+            compiles.append(time.perf_counter() - start)
+
+        with on_a_card(compiling):
+            execution = self.device.card.run(args, timeout, lambda held: self.function(*held.args))
+        if execution.kernel_seconds is None:
+            return execution
+        return replace(execution, kernel_seconds=execution.kernel_seconds - sum(compiles))
 
 
 def _other_architecture(source: Source, arch: str) -> Finding:

@@ -1,18 +1,26 @@
 """The first step of a case: from a `Launch` to a program that a device can run."""
 
-import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
+from harness.catalog.case import SkipError
 from harness.catalog.launch import Argument, Launch, PtoFile
 from harness.catalog.listing import CaseInfo
+from harness.catalog.pypto_kernel import PyptoKernel
 from harness.compiler import source
+from harness.devices import pypto
 from harness.devices.protocol import Program
 from harness.devices.spec import DeviceSpec
 from harness.execute import signature
 from harness.execute.context import WorkerContext
 from harness.execute.locating import naming_refused_line
 from harness.execute.task import Phase
+from harness.goldens.digests import joint_digest
 from harness.results import Kind
+
+_MISFIT = "the launch does not fit its kernel"
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,7 @@ class CompiledLaunch:
     launch: Launch
     program: Program
     args: list[Argument]  # the launch's, as the program takes them
-    source: source.Source | None  # None for a callable kernel
+    source: source.Source | None  # None for a callable kernel, and for PyPTO's
     earlier: tuple["CompiledLaunch", ...] = ()  # the case's launches before this last one
 
     @property
@@ -33,9 +41,7 @@ class CompiledLaunch:
         digests = [each.program.digest for each in self.sequence]
         if not all(digests):
             return ""
-        if len(digests) == 1:
-            return digests[0]
-        return hashlib.sha256(" ".join(digests).encode()).hexdigest()
+        return joint_digest(digests)
 
 
 def compile_launch(
@@ -43,14 +49,20 @@ def compile_launch(
 ) -> CompiledLaunch:
     """Raises `CaseError` or `SkipError`."""
     kernel, device = launch.kernel, context.device(spec)
-    misfit = context.reporting_as(case, Kind.BAD_CASE, "the launch does not fit its kernel")
+    misfit = context.reporting_as(case, Kind.BAD_CASE, _MISFIT)
     if not (isinstance(kernel, PtoFile) or source.is_ptodsl_kernel(kernel)):
         context.enter(Phase.START)  # torch takes seconds to import
+        kernel = python_kernel(context, case, launch)
         with misfit:
             if not callable(kernel):
                 raise TypeError(f"a {type(kernel).__name__} is no kernel, PtoFile or function")
-            program = device.adopt(kernel)
-            args = signature.bind_callable(kernel, launch.args)
+            args = signature.bind_callable(pypto.unwrapped(kernel), launch.args)
+            if not (pypto.is_kernel(kernel) and spec.simulated):
+                program = device.adopt(kernel)
+                return CompiledLaunch(launch, program, args, None)
+        from harness.devices.pypto_kernel import SimulatedKernel
+
+        program = SimulatedKernel(compile_pypto(context, case, launch), spec.arch)
         return CompiledLaunch(launch, program, args, None)
     context.enter(Phase.COMPILE)
     with naming_refused_line(context, case, kernel):
@@ -61,7 +73,41 @@ def compile_launch(
             return CompiledLaunch(launch, device.build(traced, kernel), args, traced)
 
 
-def trace_kernel(context: WorkerContext, case: CaseInfo, kernel: object, arch: str) -> source.Source:
+def python_kernel(context: WorkerContext, case: CaseInfo, launch: Launch) -> Any:
+    if not isinstance(launch.kernel, PyptoKernel):
+        return launch.kernel
+    if not pypto.is_installed():
+        raise SkipError("it needs PyPTO, which is not installed")
+    with context.reporting_as(case, Kind.BAD_CASE, "PyptoKernel"):
+        return launch.kernel.load()
+
+
+def compile_pypto(context: WorkerContext, case: CaseInfo, launch: Launch) -> pypto.Graph:
+    """The launch's kernel is one of PyPTO's."""
+    from harness.devices.pypto_kernel import call_with
+
+    kernel = python_kernel(context, case, launch)
+    with context.reporting_as(case, Kind.BAD_CASE, _MISFIT):
+        if launch.grid != 1:
+            raise ValueError("PyPTO shares out the work among the cores itself: remove grid=")
+        call = call_with(kernel, launch.args)
+    context.enter(Phase.COMPILE)
+    with context.reporting_as(case, Kind.COMPILE_ERROR, f"{call.name} does not compile"):
+        return call.compile()
+
+
+@contextmanager
+def _compiling_in_a_launch(context: WorkerContext) -> Iterator[None]:
+    context.enter(Phase.COMPILE)
+    try:
+        yield
+    finally:
+        context.enter(Phase.RUN)
+
+
+def trace_kernel(
+    context: WorkerContext, case: CaseInfo, kernel: object, arch: str
+) -> source.Source:
     if not isinstance(kernel, PtoFile):
         with context.reporting_as(case, Kind.COMPILE_ERROR, "the kernel does not trace"):
             return source.trace(kernel)

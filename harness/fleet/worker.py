@@ -15,6 +15,7 @@ import psutil
 
 from harness.compiler import toolchain
 from harness.compiler.fork_server import fork_server
+from harness.devices import pypto
 from harness.execute.context import WorkerContext
 from harness.execute.task import Workspace
 from harness.fleet import processes
@@ -31,6 +32,7 @@ def serve(
     try:
         _settle_in(channel, output, parent)
         fork_server()
+        pypto.print_its_errors()
         if workspace.read_log is not None:
             _record_reads(workspace, ReadLog(workspace.read_log))
         context, process = (
@@ -41,8 +43,10 @@ def serve(
             job = channel.recv()
             os.chdir(workspace.root)
             try:
+                value = job(context)
+                spent = pypto.traced_in_this_process.is_set()
                 reply: Done | Raised = Done(
-                    job(context), process.memory_info().rss, _slow_imports()
+                    value, process.memory_info().rss, _slow_imports(), spent
                 )
             except Exception as error:
                 reply = Raised(f"{type(error).__name__}: {error}", traceback.format_exc())

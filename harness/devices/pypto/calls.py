@@ -1,0 +1,88 @@
+"""One call of a PyPTO kernel, and the compiled graph that it runs."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from harness import sim
+from harness.catalog.arrays import DType
+from harness.results import Finding, Kind
+
+ARCH = "a3"  # PyPTO compiles for the card that it finds, and for this one if it finds none
+# PyPTO then keeps options, and perhaps half a function, that would reach the next case.
+traced_in_this_process = threading.Event()
+
+
+class TensorArgument(NamedTuple):
+    name: str  # of the kernel's parameter
+    address: int
+    dtype: DType  # unsigned, of the size of the elements
+    shape: tuple[int, ...]
+
+
+class CompiledFunction(NamedTuple):
+    name: str
+    parameters: tuple[str, ...]  # the tensors alone. All others are compiled in.
+    place: str  # where the kernel is written
+    digest: str
+    text: str  # what PyPTO produced, for the simulator
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A compiled function, for tensors of these shapes."""
+
+    function: CompiledFunction
+    shapes: tuple[tuple[int, ...], ...]
+
+    @property
+    def digest(self) -> str:
+        return self.function.digest
+
+    def run(self, args: Sequence[Any], arch: str) -> sim.Outcome:
+        """`args` has a `sim.Buffer` or a `sim.Inside` for each tensor. `arch` is the device's."""
+        if arch != ARCH:
+            return sim.Outcome(findings=(self._other_architecture(arch),), completed=False)
+        from harness.sim.graphs import run_graph
+
+        outcome = run_graph(_loaded(self.function.text), args, shapes=self.shapes)
+        return replace(outcome, findings=tuple(map(self._placed, outcome.findings)))
+
+    def _placed(self, finding: Finding) -> Finding:
+        return structs.replace(finding, source=in_project(finding.source) or self.function.place)
+
+    def _other_architecture(self, arch: str) -> Finding:
+        return Finding(
+            kind=Kind.UNSUPPORTED,
+            message=(
+                f"{self.function.name} is a PyPTO kernel, and those are simulated only for {ARCH}, "
+                f"but the run simulates {arch}"
+            ),
+            hint=f"pass --arch {ARCH}",
+            source=self.function.place,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    name: str
+    tensors: tuple[TensorArgument, ...]
+    on_host: bool  # it has CPU tensors, and PyPTO would take them
+    compile: Callable[[], Graph]  # raises `CaseError`
+
+
+def in_project(places: str) -> str:
+    """A worker's working folder is the project's root."""
+    return places.replace(f"{Path.cwd()}/", "")
+
+
+@lru_cache(maxsize=16)
+def _loaded(text: str) -> Any:
+    from harness.sim.graphs import load_graph
+
+    return load_graph(text)
