@@ -26,7 +26,7 @@ def investigate(context: WorkerContext, task: Task, launcher: Launcher, result: 
         known = lines(launcher.index_of(finding)) if wanted and finding.ir_lines else {}
         return with_sources([finding], known, task.case.place)[0]
 
-    if wanted:
+    if wanted and result.blame_finding is None:
         result = _blamed(context, task, launcher, result)
     return replace(result, findings=tuple(map(placed, result.findings)))
 
