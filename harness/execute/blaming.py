@@ -105,7 +105,11 @@ class _TileLevelLauncher(Launcher):
         original = compiled.program
         assert isinstance(original, LoweredProgram)
         program = _AtTileLevel(
-            **vars(replace(original, shape_checks=ShapePlan())),  # the first run has checked them
+            original.lowered,
+            original.source,
+            original.target,
+            ShapePlan(),  # the first run has checked the valid shapes
+            original.digest,
             original=original,
             kernel=to_trace(compiled.launch.kernel),
             root=self._root,

@@ -1,5 +1,6 @@
 """One mutant against the cases that reach it."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -37,6 +38,10 @@ class MutantVerdict(NamedTuple):
     case: str = ""
     finding: Finding | None = None
     runs: int = 0  # cases that had another program
+    blame: str = ""  # what that case says of the fault
+    tile_op: str = ""
+    template: str = ""
+    named: bool = False  # it blames the compiler, and an op whose template the mutant changes
 
 
 def templates_of(folder: Path | None) -> Path:
@@ -77,7 +82,8 @@ def _next(
     differs: Callable[[str], bool],
 ) -> MutantVerdict:
     """The verdict after one more case."""
-    task = replace(case.task, workspace=workspace)
+    task = replace(case.task, workspace=workspace, locate=True)
+    result = None
     seconds = _LEAST_SECONDS + _SLOWDOWN * case.seconds
     try:
         if not any(map(differs, sorted(case.requests & requests))):
@@ -92,7 +98,20 @@ def _next(
     if outcome is MutantOutcome.SURVIVED:
         kept = so_far if so_far.outcome is MutantOutcome.UNJUDGED else MutantVerdict(outcome)
         return kept._replace(runs=so_far.runs + 1)
-    return MutantVerdict(outcome, task.case.id, finding, so_far.runs + 1)
+    verdict = MutantVerdict(outcome, task.case.id, finding, so_far.runs + 1)
+    if result is None or not result.blame:
+        return verdict
+    of_the_op = (each for each in case.requests & requests if _op_of(each) == result.tile_op)
+    return verdict._replace(
+        blame=result.blame,
+        tile_op=result.tile_op,
+        template=result.template,
+        named=result.blame == "compiler" and any(map(differs, sorted(of_the_op))),
+    )
+
+
+def _op_of(request: str) -> str:
+    return str(json.loads(request)[2])
 
 
 def _of_result(result: Result) -> tuple[MutantOutcome, Finding | None]:

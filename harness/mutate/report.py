@@ -23,6 +23,8 @@ def opening(baseline: Baseline, mutants: Sequence[Mutant]) -> Iterator[str]:
 
 def entry(mutant: Mutant, verdict: MutantVerdict) -> str:
     line = f"{verdict.outcome:<13} {mutant.file}:{mutant.start[0]} ({mutant.fault})"
+    if verdict.outcome is MutantOutcome.CAUGHT and not verdict.named:
+        line += " (its op is not named)"
     if verdict.finding:
         line += f" {verdict.case}: {verdict.finding.kind}: {verdict.finding.message}"
     if verdict.outcome is MutantOutcome.SURVIVED:
@@ -43,6 +45,9 @@ def closing(judged: Judged, seed: int) -> Iterator[str]:
         for each in (MutantOutcome.CAUGHT, MutantOutcome.SURVIVED, MutantOutcome.UNJUDGED)
     )
     yield f"Caught: {_share(counts[MutantOutcome.CAUGHT], changed)} that compile to another program"
+    caught = [verdict for _, verdict in judged if verdict.outcome is MutantOutcome.CAUGHT]
+    named = _share(sum(verdict.named for verdict in caught), len(caught))
+    yield f"Blamed on the compiler and an op of the changed template: {named} that were caught"
 
 
 def record(
@@ -62,6 +67,7 @@ def record(
         "left_out": baseline.left_out,
         "possible": len(mutants),
         "counts": {outcome.value: counts[outcome] for outcome in MutantOutcome},
+        "named": sum(v.named for _, v in judged if v.outcome is MutantOutcome.CAUGHT),
         "mutants": [_described(*each) for each in judged],
         "unreached": {
             file: {function: sorted(lines) for function, lines in functions.items()}

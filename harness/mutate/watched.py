@@ -9,9 +9,11 @@ from typing import Any
 
 from harness.compiler.source import Source
 from harness.devices.protocol import DeviceArgument, Execution, Program
-from harness.devices.simulated import SimulatedDevice
+from harness.devices.simulated import LoweredProgram, SimArgument, SimulatedDevice
 from harness.devices.spec import SIMULATOR
 from harness.mutate.requests import requests_of
+
+Timer = Callable[[], AbstractContextManager[None]]
 
 
 class SurveyingDevice(SimulatedDevice):
@@ -28,7 +30,7 @@ class SurveyingDevice(SimulatedDevice):
             self.requests.update(requests_of(source))
         program = super().build(source, kernel)
         self.programs.add(program.digest)
-        return _Timed(program, self._measuring)
+        return _timed(program, self._measuring)
 
     @contextmanager
     def _measuring(self) -> Iterator[None]:
@@ -48,7 +50,7 @@ class LimitedDevice(SimulatedDevice):
     def build(self, source: Source, kernel: Any) -> Program:
         program = super().build(source, kernel)
         self.programs.add(program.digest)
-        return _Timed(program, lambda: cpu_limit(self._seconds))
+        return _timed(program, lambda: cpu_limit(self._seconds))
 
 
 @contextmanager
@@ -62,14 +64,17 @@ def cpu_limit(seconds: float) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class _Timed:
-    program: Program
-    timer: Callable[[], AbstractContextManager[None]]
+class _Timed(LoweredProgram):
+    timer: Timer
 
-    @property
-    def digest(self) -> str:
-        return self.program.digest
-
-    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+    def launch(
+        self, args: Sequence[DeviceArgument | SimArgument], grid: int, timeout: float
+    ) -> Execution:
         with self.timer():
-            return self.program.launch(args, grid, timeout)
+            return super().launch(args, grid, timeout)
+
+
+def _timed(program: Program, timer: Timer) -> Program:
+    if isinstance(program, LoweredProgram):
+        return _Timed(**vars(program), timer=timer)
+    return program
