@@ -46,7 +46,9 @@ def _mark(run: TileRun) -> MarkedProgram | None:
 
     def edit(module: Op) -> None:
         nonlocal pairs
-        pairs = pairing.by_origins(module, tile_ops, launch.micro_origins, launch.tile_origins)
+        pairs = pairing.by_structure(module, run.module)
+        if pairs is None:
+            pairs = pairing.by_origins(module, tile_ops, launch.micro_origins, launch.tile_origins)
         for line, expansion in (pairs or {}).items():
             _insert_mark(expansion.last, line)
 

@@ -28,15 +28,17 @@ class TileRun:
         self.recording = Recording(self.end, _FIRST_STEPS)
         self.outcome = self._record(args) or self._run_in_batches(args)
 
-    @cached_property
-    def ops(self) -> dict[int, Op]:
-        """By line."""
-        if not self.program.entries:
-            return {}
+    @property
+    def module(self) -> Op:
         module = self.program.entries[0]
         while module.parent is not None:
             module = module.parent
-        return {op.line: op for op in reversed(list(module.walk()))}
+        return module
+
+    @cached_property
+    def ops(self) -> dict[int, Op]:
+        """By line."""
+        return {op.line: op for op in reversed(list(self.module.walk()))}
 
     def record_more(self) -> None:
         self.recording = Recording(self.end, _MOST_STEPS)
