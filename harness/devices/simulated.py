@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
@@ -13,8 +14,7 @@ from harness.compiler.shape_checks import ShapePlan, plan_for
 from harness.compiler.source import Source
 from harness.compiler.unlowered import refuse_unlowered
 from harness.devices.guarded import Guarded
-from harness.devices.protocol import DeviceArgument, Execution, Program
-from harness.devices.pypto import refusing_pretence
+from harness.devices.protocol import Compiling, DeviceArgument, Execution, Program
 from harness.devices.valid_shapes import ShapeCheck
 from harness.errors import CaseError
 from harness.results import DEFAULT_ARCH, Finding, Kind, Status
@@ -38,7 +38,7 @@ class SimulatedDevice:
             return _OtherArchitecture(program.digest, source, self._arch)
         return program
 
-    def adopt(self, function: Callable[..., Any]) -> Program:
+    def adopt(self, function: Callable[..., Any], compiling: Compiling = nullcontext) -> Program:
         try:
             import_module("torch")
         except ModuleNotFoundError:
@@ -48,7 +48,9 @@ class SimulatedDevice:
                 hint="install pto-harness with its extra [torch]",
             )
             raise CaseError(Status.UNSUPPORTED, finding) from None
-        return _CpuFunction(function)
+        from harness.devices.cpu_function import CpuFunction
+
+        return CpuFunction(function, self._arch, compiling)
 
     def open(self) -> dict[str, str]:
         return {}
@@ -150,16 +152,3 @@ class _OtherArchitecture:
             source=source.place,
         )
         return Execution(findings=(finding,), completed=False)
-
-
-@dataclass(frozen=True)
-class _CpuFunction:
-    function: Callable[..., Any]
-    digest: str = ""  # nothing tells what a function will do
-
-    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
-        from harness.devices.tensors import Tensors
-
-        with refusing_pretence(on_card=False):
-            self.function(*Tensors(args, "cpu").args)
-        return Execution()
