@@ -103,12 +103,13 @@ class Launches:
         before: Mapping[Allocation, Array],
         findings: Sequence[Finding],
     ) -> None:
-        if not findings:  # any undefined store is a race, which has been reported
-            return
         numbers = allocation.origin_of_each_byte()
         stored = undefined & (numbers == DEFINED)
         if allocation in before:
             stored |= undefined & (allocation.raw != before[allocation])
+        if not findings:  # what is undefined of them comes from a race, which has been reported
+            numbers[stored] = DEFINED
+            return
         # Poison that was copied over poison has changed nothing.
         marked = stored if stored.any() else undefined
         numbers[marked] = self._findings.number(Stored(tuple(findings)))

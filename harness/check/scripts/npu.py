@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from harness.check.scripts.memory import GlobalMemory
 
 DEVICE_COUNT = 16  # as in the largest box, so that any index in a script is there
-# As get_soc_version numbers them, and the start of the name that get_device_name gives.
-_CHIPS = {"a3": (250, "Ascend910_93"), "a5": (260, "Ascend950")}
+_VECTOR_CORES_PER_CUBE = 2
 # These steer the vendor's own ops, its allocator or its scheduler. None changes a kernel's result.
 _SETTINGS = (
     *("init", "_lazy_init", "empty_cache", "ipc_collect", "set_compile_mode", "set_option"),
@@ -24,6 +23,15 @@ _SETTINGS = (
     *("seed", "seed_all"),
 )
 _handles = count(0x1000, 0x10)
+
+
+class _Chip(NamedTuple):
+    soc_version: int
+    name: str  # how the names of its models start
+    cube_cores: int  # of its largest model
+
+
+_CHIPS = {"a3": _Chip(250, "Ascend910_93", 24), "a5": _Chip(260, "Ascend950", 32)}
 
 
 class Event:
@@ -135,11 +143,19 @@ class Npu:
         self._get_device_index(device)
 
     def get_soc_version(self) -> int:
-        return _CHIPS[self._arch()][0]
+        return _CHIPS[self._arch()].soc_version
 
     def get_device_name(self, device_name: Any = None) -> str:
         self._get_device_index(device_name)
-        return f"{_CHIPS[self._arch()][1]} (simulated)"
+        return f"{_CHIPS[self._arch()].name} (simulated)"
+
+    def get_device_limit(self, device: Any) -> dict[str, int]:
+        cubes = _CHIPS[self._arch()].cube_cores
+        return {"cube_core_num": cubes, "vector_core_num": cubes * _VECTOR_CORES_PER_CUBE}
+
+    def get_device_properties(self, device_name: Any = None) -> SimpleNamespace:
+        name = self.get_device_name(device_name)
+        return SimpleNamespace(name=name, **self.get_device_limit(device_name))
 
     def default_stream(self, device: Any = None) -> "Stream":
         index = self._get_device_index(device)
