@@ -55,7 +55,8 @@ SCRIPTS = {
         assert torch.npu.current_stream() is torch.npu.default_stream()
         done.synchronize()
         torch.testing.assert_close(y.cpu(), x.cpu().roll(8, 0) + 1)
-        print(sys.argv[1:], os.getcwd(), torch.npu.get_device_name(), os.environ["TILE_FWK_DEVICE_ID"])
+        device = os.environ["TILE_FWK_DEVICE_ID"]
+        print(sys.argv[1:], os.getcwd(), torch.npu.get_device_name(), device)
         os.environ["LEFT_BY_SCRIPT"] = "1"
     """,
     "then_nothing_is_left": """
@@ -111,7 +112,7 @@ SCRIPTS = {
 
         lower = (torch.arange(4) >= 2).npu()[:, None]
         for count, tensor in [
-            (24, torch.empty(4, 6).npu().new_empty(4, 6)), (12, half()), (12, half().T.contiguous()),
+            (24, half().new_empty(4, 6)), (12, half()), (12, half().T.contiguous()),
             (12, half().half() * 0), (12, half() == 5), (24, torch.cat([half(), half()])),
             (2, half().sum(1)), (6, half().sum(0)), (6, half() @ torch.ones(6, 3).npu()),
             (6, half()[[0, 3]]), (48, half().view(torch.int8)), (12, half().add_(1)),
@@ -185,7 +186,8 @@ SCRIPTS = {
         @pto.jit(kernel_kind="vector", target="a5", mode="explicit")
         def indirect(address: pto.i64):
             ub = pto.castptr(pto.i64(0), pto.ptr(pto.f32, "ub"))
-            pto.mte_gm_ub(pto.castptr(address, pto.ptr(pto.f32, "gm")), ub, 0, 32, nburst=(1, 32, 32))
+            gm = pto.castptr(address, pto.ptr(pto.f32, "gm"))
+            pto.mte_gm_ub(gm, ub, 0, 32, nburst=(1, 32, 32))
 
         x = rows()
         indirect.compile()[1, None](x.data_ptr())
@@ -284,7 +286,7 @@ def test_findings_name_the_lines_of_the_script_and_the_kernel(checked, line):
     assert "128 of 640 elements (first [8, 0])" in unwritten["message"]
     assert unwritten["source"] == line("unwritten.py", "read")
     assert line("unwritten.py", "allocation") in unwritten["hint"]
-    assert line("undefined_input.py", "allocation") in only("undefined_input.py")["hint"]
+    assert line("undefined_input.py", "allocation") in only("undefined_input.py")["detail"]
     assert f"freed at {line('freed.py', 'freed')}" in only("freed.py")["message"]
     assert "not in the memory of an NPU" in only("host_pointer.py")["message"]
     assert only("raises.py")["source"] == line("raises.py", "raises")

@@ -26,8 +26,8 @@ class Unwritten(NamedTuple):
     buffer: str = ""  # the name that the last kernel to get them had for them
     launch: str = ""  # which kernel that was, and where it was launched
 
-    def describe(self) -> str:
-        return f"bytes that nothing has written since their allocation at {self.allocated}"
+    def history(self) -> list[str]:
+        return [f"Nothing had written some bytes since their allocation at {self.allocated}."]
 
 
 class Stored(NamedTuple):
@@ -35,8 +35,10 @@ class Stored(NamedTuple):
 
     findings: tuple[Finding, ...]
 
-    def describe(self) -> str:
-        return f"undefined values from {self.findings[0].message}"
+    def history(self) -> list[str]:
+        """From the last cause to the first."""
+        finding = self.findings[0]
+        return [f"Earlier, {finding.message}.", *finding.detail.splitlines()]
 
 
 class ScriptFindings:

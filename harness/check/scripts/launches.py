@@ -16,6 +16,8 @@ from harness.devices.protocol import Execution
 from harness.errors import CaseError
 from harness.results import Cost, Finding, Kind
 
+_HISTORY_LINES = 8
+
 
 class Site(NamedTuple):
     """One launch of a script."""
@@ -106,7 +108,9 @@ class Launches:
         numbers = allocation.origin_of_each_byte()
         stored = undefined & (numbers == DEFINED)
         if allocation in before:
-            stored |= undefined & (allocation.raw != before[allocation])
+            size = allocation.data.itemsize
+            changed = (allocation.raw != before[allocation]).reshape(-1, size).any(axis=1)
+            stored |= undefined & changed.repeat(size)
         if not findings:  # what is undefined of them comes from a race, which has been reported
             numbers[stored] = DEFINED
             return
@@ -119,8 +123,9 @@ class Launches:
         for allocation, buffer in given.buffers.items():
             if f"the undefined part of {buffer.name}," in finding.message:
                 origins = self._findings.origins(allocation.origins).values()
-                causes = "; ".join(origin.describe() for origin in origins)
-                return replace(finding, hint=f"{buffer.name} holds {causes}")
+                lines = [line for origin in origins for line in origin.history()]
+                hint = f"write all of {buffer.name} that the kernel uses, before the launch"
+                return replace(finding, hint=hint, detail="\n".join(lines[-_HISTORY_LINES:]))
         return finding
 
     def _refuse_passed_addresses(

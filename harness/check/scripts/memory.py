@@ -12,14 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.catalog.arrays import DType, describe
+from harness.catalog.arrays import Array, DType, describe
 from harness.catalog.launch import MAX_BYTES
 from harness.check.scripts.findings import ScriptFindings, Unwritten
 from harness.devices.allocations import Allocation
 
 _FIRST_ADDRESS = 1 << 60
 _SPACING = 4 * MAX_BYTES
-_POISON = 0xFF  # a NaN in each type of float that torch computes with
 
 
 class Freed(NamedTuple):
@@ -48,7 +47,7 @@ class GlobalMemory:
         if size > MAX_BYTES:
             self._findings.unsupported(f"tensors of {size:,} bytes; the limit is {MAX_BYTES:,}")
         place = self._findings.places.current()
-        data = np.full(size, _POISON, np.uint8).view(dtype).reshape(shape)
+        data = _poison(size, dtype.itemsize, len(self._slots)).view(dtype).reshape(shape)
         address = _FIRST_ADDRESS + len(self._slots) * _SPACING
         allocation = Allocation(address, data, self._findings.number(Unwritten(place)))
         self._slots.append(_Live(allocation, place))
@@ -82,6 +81,14 @@ class GlobalMemory:
     @property
     def used_by_child_process(self) -> bool:
         return bool(self._forked[0])
+
+
+def _poison(size: int, itemsize: int, slot: int) -> Array:
+    """NaNs, in any type of float. They differ by slot, so that a copy of them is seen as a store."""
+    raw = np.full(size, 0xFF, np.uint8)
+    if itemsize > 1:
+        raw[::itemsize] = 0x81 + slot % 0x7F
+    return raw
 
 
 def _slot(address: int) -> int:

@@ -28,10 +28,10 @@ _handles = count(0x1000, 0x10)
 class _Chip(NamedTuple):
     soc_version: int
     name: str  # how the names of its models start
-    cube_cores: int  # of its largest model
+    cube_cores: int  # of one of its models
 
 
-_CHIPS = {"a3": _Chip(250, "Ascend910_93", 24), "a5": _Chip(260, "Ascend950", 32)}
+_CHIPS = {"a3": _Chip(250, "Ascend910_93", 24), "a5": _Chip(260, "Ascend950", 28)}
 
 
 class Event:
