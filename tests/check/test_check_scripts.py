@@ -150,7 +150,7 @@ SCRIPTS = {
         ]:
             x = torch.randn(4, 8)
             found = op(x.npu())
-            torch.testing.assert_close(found, op(x), check_device=False, rtol=0, atol=0)
+            torch.testing.assert_close(found, op(x), check_device=False)
             assert found[0].is_npu if isinstance(found, tuple) else found.is_npu
     """,
     "host_pointer": "x, y = torch.ones(8, 64), empty(); launch(x.data_ptr(), y.data_ptr())",

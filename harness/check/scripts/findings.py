@@ -1,6 +1,6 @@
 """What a script's run has found so far, and where its undefined bytes came from."""
 
-from collections import Counter
+import sys
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -45,7 +45,6 @@ class ScriptFindings:
     def __init__(self, places: Places) -> None:
         self.places = places
         self._found: dict[tuple[object, ...], Finding] = {}
-        self._counts: Counter[str] = Counter()
         self._origins: list[Unwritten | Stored] = []
         self._numbers: dict[Unwritten, int] = {}
         self._unread: list[Stored] = []  # since the script last read anything back
@@ -54,12 +53,13 @@ class ScriptFindings:
         """A launch in a loop gives the same finding many times. It is kept once."""
         finding = replace(finding, source=self.places.short(finding.source))
         key = finding.kind, finding.message, finding.source
-        if key in self._found or self._counts[finding.kind] >= MOST:
+        alike = [each for each in self._found.values() if each.kind == finding.kind]
+        if key in self._found or len(alike) >= MOST:
             return
+        if not any(each.source == finding.source for each in alike):
+            # Among the script's own lines. If it hangs or crashes later, only these are left.
+            print(f"[pto-harness] {finding.kind} at {finding.source}", file=sys.__stdout__)
         self._found[key] = finding
-        self._counts[finding.kind] += 1
-        # Among the script's own lines. If it hangs or crashes later, only these are left.
-        print(f"[pto-harness] {finding.kind} at {finding.source}", flush=True)
 
     def stop(self, *findings: Finding) -> NoReturn:
         for finding in findings:

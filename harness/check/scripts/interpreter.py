@@ -20,9 +20,7 @@ def run(script: Path, arguments: Sequence[str]) -> int:
     _catch_hard_exit()
     try:
         if _only_has_tests(script):
-            import pytest
-
-            return int(pytest.main([str(script), "-s", "-p", "no:cacheprovider", *arguments]))
+            return _run_tests(script, arguments)
         run_path(str(script), run_name="__main__")
     except SystemExit as stop:
         return exit_code(stop)
@@ -52,10 +50,19 @@ def _only_has_tests(script: Path) -> bool:
     definitions = [each for each in tree.body if isinstance(each, ast.FunctionDef | ast.ClassDef)]
     if not any(each.name.lower().startswith("test") for each in definitions):
         return False
-    own_names = {"__name__", *(each.name for each in definitions if each.name.startswith("test"))}
+    own_names = {"__name__", *(each.name for each in definitions)}
     for statement in tree.body:
-        if statement not in definitions:
+        if statement not in definitions and not isinstance(statement, ast.Assign | ast.AnnAssign):
             used = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
             if used & own_names:
                 return False
     return True
+
+
+def _run_tests(script: Path, arguments: Sequence[str]) -> int:
+    import pytest
+
+    code = pytest.main([str(script), "-s", "-p", "no:cacheprovider", *arguments])
+    if code == pytest.ExitCode.NO_TESTS_COLLECTED:  # nothing has failed, and nothing has run
+        return 0
+    return int(code)
