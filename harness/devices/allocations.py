@@ -54,8 +54,7 @@ class Pointer(NamedTuple):
 class LaunchBuffers:
     """One buffer for each allocation, named after the first argument that points into it."""
 
-    def __init__(self, args: Sequence[Pointer | int | float], *, copy: bool = False) -> None:
-        """With `copy`, a launch leaves the allocations as they are."""
+    def __init__(self, args: Sequence[Pointer | int | float]) -> None:
         self.buffers: dict[Allocation, sim.Buffer] = {}
         self.args: list[sim.Buffer | sim.Inside | int | float] = []
         for arg in args:
@@ -63,14 +62,13 @@ class LaunchBuffers:
                 self.args.append(arg)
                 continue
             if arg.allocation not in self.buffers:
-                self.buffers[arg.allocation] = _buffer(arg.name, arg.allocation, copy)
+                self.buffers[arg.allocation] = _buffer(arg.name, arg.allocation)
             buffer, offset = self.buffers[arg.allocation], arg.address - arg.allocation.address
             self.args.append(sim.Inside(buffer, offset) if offset else buffer)
 
 
-def _buffer(name: str, allocation: Allocation, copy: bool) -> sim.Buffer:
+def _buffer(name: str, allocation: Allocation) -> sim.Buffer:
     undefined = None
     if not allocation.defined:
         undefined = np.broadcast_to(allocation.origins != DEFINED, allocation.data.nbytes)
-    data = allocation.data.copy() if copy else allocation.data
-    return sim.Buffer(name, data, "inout", undefined)
+    return sim.Buffer(name, allocation.data, "inout", undefined)

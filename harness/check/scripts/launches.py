@@ -40,7 +40,7 @@ class Launches:
     def __init__(self, memory: GlobalMemory, findings: ScriptFindings) -> None:
         self._memory, self._findings = memory, findings
         self.count = 0
-        self.digests: dict[str, str] = {}  # of the programs that ran, each with its level
+        self.programs: dict[str, sim.Target] = {}  # those that ran, by digest
         self.costs: list[Cost] = []
 
     @contextmanager

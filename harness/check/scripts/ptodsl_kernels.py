@@ -11,9 +11,10 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from harness.blame.kernel_launch import KernelLaunch, copied
 from harness.catalog.launch import MAX_GRID, Launch
-from harness.check.scripts.findings import ScriptFindings
-from harness.check.scripts.launches import Launches
+from harness.check.scripts.launches import Launches, Site
+from harness.check.scripts.levels import Levels
 from harness.compiler import internals, source
 from harness.devices.allocations import LaunchBuffers, Pointer
 from harness.devices.protocol import Execution
@@ -24,6 +25,7 @@ from harness.execute.context import WorkerContext
 from harness.execute.source_lines import source_lines, with_sources
 from harness.execute.task import Task
 from harness.results import Finding, Kind, Status
+from harness.sim.machine.printout import Printout, printing
 
 Compiling = Callable[[], AbstractContextManager[None]]
 
@@ -35,11 +37,11 @@ class PtodslKernels:
         task: Task,
         arch: str | None,
         launches: Launches,
-        findings: ScriptFindings,
+        levels: Levels,
         compiling: Compiling,
     ) -> None:
         self._context, self._task, self._arch = context, task, arch
-        self._launches, self._findings, self._compiling = launches, findings, compiling
+        self._launches, self._levels, self._compiling = launches, levels, compiling
         self._built: dict[source.Source, CompiledLaunch] = {}
         self._lines: dict[source.Source, dict[int, str]] = {}
 
@@ -63,7 +65,7 @@ class PtodslKernels:
                     args.append(self._launches.pointer(site, parameter.name, value.value or 0))
                 else:
                     args.append(value.value)
-            self._launches.run(site, args, partial(self._simulate, compiled, grid.value))
+            self._launches.run(site, args, partial(self._simulate, site, compiled, grid.value))
 
     def _build(self, traced: source.Source, kernel: Any) -> CompiledLaunch:
         if traced not in self._built:
@@ -75,13 +77,23 @@ class PtodslKernels:
             self._built[traced] = CompiledLaunch(Launch(kernel), program, [], traced)
         return self._built[traced]
 
-    def _simulate(self, compiled: CompiledLaunch, grid: int, given: LaunchBuffers) -> Execution:
+    def _simulate(self, site: Site, compiled: CompiledLaunch, grid: int, given: LaunchBuffers) -> Execution:
         program, timeout = compiled.program, self._task.deadlines.run
         if not isinstance(program, LoweredProgram):  # it is for another architecture than --arch
             return program.launch([], grid, timeout)
-        self._launches.digests[program.digest] = program.target.level
-        with self._context.reporting_as(self._task.case, Kind.CRASH, "the launch failed"):
+        self._launches.programs[program.digest] = program.target
+        again = KernelLaunch(
+            program=program,
+            kernel=compiled.launch.kernel,
+            args=copied(given.args),
+            grid=grid,
+            root=self._context.root,
+            seconds=timeout,
+        )
+        as_finding = self._context.reporting_as(self._task.case, Kind.CRASH, "the launch failed")
+        with as_finding, printing(Printout()):
             execution = program.launch(given.args, grid, timeout)
+        self._levels.keep(site, again, execution.findings)
         return dataclasses.replace(execution, findings=self._located(compiled, execution.findings))
 
     def _located(self, compiled: CompiledLaunch, found: tuple[Finding, ...]) -> tuple[Finding, ...]:

@@ -20,6 +20,7 @@ from harness.catalog.loading import finding_from
 from harness.check.scripts import interpreter
 from harness.check.scripts.findings import ScriptFindings, StoppedError
 from harness.check.scripts.launches import Launches
+from harness.check.scripts.levels import Levels
 from harness.check.scripts.memory import GlobalMemory
 from harness.check.scripts.places import Places
 from harness.check.scripts.ptodsl_kernels import PtodslKernels
@@ -66,6 +67,7 @@ class _ScriptRun:
         self._findings = ScriptFindings(Places(context.root, self._script))
         self._memory = GlobalMemory(self._findings)
         self._launches = Launches(self._memory, self._findings)
+        self._levels = Levels(context, self._findings, task.deadlines.run)
         self._assumed: set[str] = set()
         self._started = time.monotonic()
 
@@ -73,17 +75,23 @@ class _ScriptRun:
         self._prepare()
         self._context.enter(Phase.RUN)
         failure = self._failure_of_script(arguments)
+        self._levels.compare()
         self._context.enter(Phase.CHECK)
-        findings = [self._numbered(each) for each in self._findings.all()]
+        found = self._findings.all()
+        findings = [self._numbered(each) for each in found]
         if self._memory.used_by_child_process:
             findings.append(_CHILD_PROCESS)
         if failure is not None:
             findings.append(failure)
-        if findings:
-            return result_of(self._task.case, status_of(findings), *findings, **self._fields())
-        if not self._launches.count:
-            return not_run(self._task.case, "the script launched no kernel, so nothing was checked")
-        return result_of(self._task.case, Status.CLEAN, **self._fields())
+        case = self._task.case
+        if not findings and not self._launches.count:
+            return not_run(case, "the script launched no kernel, so nothing was checked")
+        if not findings:
+            return result_of(case, Status.CLEAN, reason=self._levels.shortfall, **self._fields())
+        result = result_of(case, status_of(findings), *findings, **self._fields())
+        if found and found[0].launch in self._levels.blames:
+            return self._levels.blames[found[0].launch].applied(result)
+        return result
 
     def _prepare(self) -> None:
         import torch
@@ -97,7 +105,7 @@ class _ScriptRun:
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
             seed(0)
         PtodslKernels(
-            self._context, self._task, self._arch, self._launches, self._findings, self._compiling
+            self._context, self._task, self._arch, self._launches, self._levels, self._compiling
         ).install()
 
     def _failure_of_script(self, arguments: tuple[str, ...]) -> Finding | None:
@@ -125,7 +133,7 @@ class _ScriptRun:
     @contextmanager
     def _compiling(self) -> Iterator[None]:
         """A compile has its own deadline, and the script's starts anew after it."""
-        deadlines, programs = self._task.deadlines, len(self._launches.digests)
+        deadlines, programs = self._task.deadlines, len(self._launches.programs)
         # Else a script that compiles the same kernel for ever would never time out.
         if time.monotonic() - self._started > (deadlines.compile + deadlines.run) * (programs + 1):
             yield
@@ -153,9 +161,10 @@ class _ScriptRun:
     def _fields(self) -> dict[str, Any]:
         launches = self._launches
         fields: dict[str, Any] = {"assumed": tuple(sorted(self._assumed))}
-        if launches.digests:
-            fields["program"] = hashlib.sha256(" ".join(launches.digests).encode()).hexdigest()
-            fields["level"] = "tile" if "tile" in launches.digests.values() else "micro"
+        if launches.programs:
+            fields["program"] = hashlib.sha256(" ".join(launches.programs).encode()).hexdigest()
+            levels = {target.level for target in launches.programs.values()}
+            fields["level"] = "tile" if "tile" in levels else "micro"
         if launches.costs and len(launches.costs) == launches.count:
             fields["cost"] = reduce(operator.add, launches.costs)
         return fields
