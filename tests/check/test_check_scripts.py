@@ -4,6 +4,7 @@ import re
 import textwrap
 
 import pytest
+from planted import copy_templates
 from projects import Project
 
 PRELUDE = """\
@@ -260,6 +261,7 @@ def test_a_script_runs_as_python_would_and_never_looks_like_hardware(checked, sc
     assert f"['--size', 'a b'] {scripts.root} Ascend950 (simulated) 0" in checked.text
     assert checked.run["simulated"]
     assert "was told a5" in checked.cases["sound.py"]["assumed"][0]
+    assert checked.cases["sound.py"]["params"] == {"arch": "a3+a5"}
 
 
 def test_a_short_burst_changes_24_lanes_and_the_extra_ones_are_explained(checked, line):
@@ -293,18 +295,43 @@ def test_findings_name_the_lines_of_the_script_and_the_kernel(checked, line):
     assert "torch_npu.npu_rms_norm" in only("vendor_op.py")["message"]
 
 
-def test_a_hang_costs_one_case_and_arch_is_obeyed(project):
-    write(project, "endless", "x = rows(); print('begun')\nwhile True: launch(x, x)")
-    write(project, "other", "launch(rows(), empty(), kernel=add(target='a3', backend='emitc'))")
-    write(project, "tests", "def test_one(): launch(rows(), empty())\ndef test_two(): assert 0")
-    outcome = check(project, "endless.py", "other.py", "tests.py", "--timeout=4", "--arch=a5")
-    assert outcome.statuses == {
+@pytest.fixture(scope="module")
+def with_options(tmp_path_factory):
+    """With a compiler that multiplies where it should add."""
+    project = Project(tmp_path_factory.mktemp("options") / "project")
+    toolchain = project.root.with_name("toolchain")
+    for template in (copy_templates(toolchain) / "a5").rglob("tadds.py"):
+        template.write_text(template.read_text().replace("vadds", "vmuls"))
+    bodies = {
+        "endless": "x = rows(); print('begun')\nwhile True: launch(x, x)",
+        "other": "launch(rows(), empty(), kernel=add(target='a3', backend='emitc'))",
+        "tests": "def test_one(): launch(rows(), empty(), 0)\ndef test_two(): assert 0",
+        "miscompiled": "launch(rows(), empty())",
+    }
+    paths = [write(project, name, body) for name, body in bodies.items()]
+    return check(project, *paths, "--timeout=5", "--arch=a5", f"--toolchain={toolchain}")
+
+
+def test_a_script_that_launches_for_ever_hangs_and_costs_one_case(with_options):
+    assert with_options.statuses == {
         "endless.py": "hang",
         "other.py": "unsupported",
         "tests.py": "failed",
+        "miscompiled.py": "failed",
     }
-    assert "begun" in outcome.cases["endless.py"]["output"]
-    assert "1 failed, 1 passed" in outcome.cases["tests.py"]["output"]
+    assert "begun" in with_options.cases["endless.py"]["output"]
+
+
+def test_a_file_of_tests_runs_under_pytest(with_options):
+    assert "1 failed, 1 passed" in with_options.cases["tests.py"]["output"]
+    assert with_options.kinds("tests.py") == ["script-failed"]
+
+
+def test_the_tile_level_finds_a_compiler_fault_that_the_script_misses(with_options):
+    case = with_options.cases["miscompiled.py"]
+    assert with_options.kinds("miscompiled.py") == ["mismatch"]
+    assert (case["blame"], case["tile_op"]) == ("compiler", "pto.tadds")
+    assert "miscompiled.py:" in case["findings"][0]["source"]
 
 
 def test_run_has_no_simulated_npu(project):

@@ -84,7 +84,7 @@ class GlobalMemory:
 
 
 def _poison(size: int, itemsize: int, slot: int) -> Array:
-    """NaNs, in any type of float. They differ by slot, so that a copy of them is seen as a store."""
+    """NaNs, in any type of float. They differ by slot, so that a copy is seen as a store."""
     raw = np.full(size, 0xFF, np.uint8)
     if itemsize > 1:
         raw[::itemsize] = 0x81 + slot % 0x7F

@@ -77,7 +77,9 @@ class PtodslKernels:
             self._built[traced] = CompiledLaunch(Launch(kernel), program, [], traced)
         return self._built[traced]
 
-    def _simulate(self, site: Site, compiled: CompiledLaunch, grid: int, given: LaunchBuffers) -> Execution:
+    def _simulate(
+        self, site: Site, compiled: CompiledLaunch, grid: int, given: LaunchBuffers
+    ) -> Execution:
         program, timeout = compiled.program, self._task.deadlines.run
         if not isinstance(program, LoweredProgram):  # it is for another architecture than --arch
             return program.launch([], grid, timeout)

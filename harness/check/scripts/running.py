@@ -56,7 +56,8 @@ def check_script(
     if find_spec("torch") is None:
         return result_of(task.case, Status.UNSUPPORTED, _NO_TORCH)
     os.chdir(folder)
-    return _ScriptRun(context, task, arch, spec.arch).run(arguments)
+    run = _ScriptRun(context, task, arch, spec.arch)
+    return replace(run.result(arguments), params=run.params())
 
 
 class _ScriptRun:
@@ -71,7 +72,7 @@ class _ScriptRun:
         self._assumed: set[str] = set()
         self._started = time.monotonic()
 
-    def run(self, arguments: tuple[str, ...]) -> Result:
+    def result(self, arguments: tuple[str, ...]) -> Result:
         self._prepare()
         self._context.enter(Phase.RUN)
         failure = self._failure_of_script(arguments)
@@ -92,6 +93,11 @@ class _ScriptRun:
         if found and found[0].launch in self._levels.blames:
             return self._levels.blames[found[0].launch].applied(result)
         return result
+
+    def params(self) -> dict[str, str]:
+        """The architectures of the kernels that ran."""
+        archs = sorted({target.name for target in self._launches.programs.values()})
+        return {"arch": "+".join(archs)} if archs else {}
 
     def _prepare(self) -> None:
         import torch
