@@ -8,7 +8,7 @@ from planted import copy_templates
 from projects import Project
 
 PRELUDE = """\
-import os, sys
+import os, sys, time
 import torch, torch_npu
 from kernels.rows import add
 
@@ -303,13 +303,13 @@ def with_options(tmp_path_factory):
     for template in (copy_templates(toolchain) / "a5").rglob("tadds.py"):
         template.write_text(template.read_text().replace("vadds", "vmuls"))
     bodies = {
-        "endless": "x = rows(); print('begun')\nwhile True: launch(x, x)",
+        "endless": "x = rows(); print('begun')\nwhile True: launch(x, x); time.sleep(0.1)",
         "other": "launch(rows(), empty(), kernel=add(target='a3', backend='emitc'))",
         "tests": "def test_one(): launch(rows(), empty(), 0)\ndef test_two(): assert 0",
         "miscompiled": "launch(rows(), empty())",
     }
     paths = [write(project, name, body) for name, body in bodies.items()]
-    return check(project, *paths, "--timeout=5", "--arch=a5", f"--toolchain={toolchain}")
+    return check(project, *paths, "--timeout=10", "--arch=a5", f"--toolchain={toolchain}")
 
 
 def test_a_script_that_launches_for_ever_hangs_and_costs_one_case(with_options):

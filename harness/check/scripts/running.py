@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.catalog.loading import finding_from
-from harness.check.scripts import interpreter
+from harness.check.scripts import interpreter, pypto_kernels
 from harness.check.scripts.findings import ScriptFindings, StoppedError
 from harness.check.scripts.launches import Launches
 from harness.check.scripts.levels import Levels
 from harness.check.scripts.memory import GlobalMemory
 from harness.check.scripts.places import Places
 from harness.check.scripts.ptodsl_kernels import PtodslKernels
+from harness.devices import pypto
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.context import WorkerContext
@@ -118,8 +119,10 @@ class _ScriptRun:
         from harness.check.scripts.torch_npu import lacking
 
         case = self._task.case
+        launch = partial(pypto_kernels.launch, self._launches, self._findings, self._arch)
         try:
-            code = interpreter.run(self._script, arguments)
+            with pypto.catching(launch, self._compiling):
+                code = interpreter.run(self._script, arguments)
         except StoppedError:
             return None
         except CaseError as error:
@@ -154,7 +157,7 @@ class _ScriptRun:
         """For a script that asks which chip it has."""
         if self._arch:
             return self._arch
-        arch = "a3" if "pypto" in sys.modules else self._usual_arch
+        arch = pypto.ARCH if "pypto" in sys.modules else self._usual_arch
         self._assumed.add(f"the script asked for its chip, and was told {arch}; --arch sets it")
         return arch
 
