@@ -1,0 +1,82 @@
+"""Bugs in the passes of ptoas that generated programs found. The generator avoids these shapes."""
+
+import numpy as np
+
+from cases._data import pasted
+from harness import InOut, Launch, case, positions, skip
+from kernels import pass_bugs
+from kernels.pass_bugs import PARTS
+
+TAGS = ["program", "sim-only"]
+
+
+def launch(kernel, trips, function=np.asarray):
+    """The kernel writes `function` of the first `trips` parts."""
+    x = positions((PARTS * 8, 8), "float32") - 9
+    y = np.zeros_like(x)
+    return Launch(
+        kernel, x, InOut("y", y), trips, reference=lambda: pasted(y, function(x[: trips * 8]))
+    )
+
+
+def only_on_a5(arch):
+    if arch != "a5":
+        skip("only a5 has this pass")
+
+
+@case(tags=TAGS, known=("deadlock", "a slot's flag is set again, as each one starts set"))
+def prefetch_into_next_slot(arch):
+    return launch(pass_bugs.prefetch(arch), 3, np.abs)
+
+
+@case(
+    tags=TAGS,
+    known=("compile-error", "a slot's flag is moved out of the loop that picks the slot"),
+    known_error="does not dominate this use",
+)
+def slots_in_an_inner_loop(arch):
+    return launch(pass_bugs.slots_in_an_inner_loop(arch), 3)
+
+
+@case(tags=TAGS, known=("race", "sync takes a loop's tile for the one that it starts with"))
+def swap_tiles_in_a_loop(arch):
+    return launch(pass_bugs.ping_pong(arch, "emitc"), 3)
+
+
+@case(
+    tags=TAGS,
+    known=("compile-error", "the backend vpto does not lower a tile that a loop hands on"),
+    known_error="unlowered",
+)
+def swap_tiles_as_micro_ops(arch):
+    only_on_a5(arch)
+    return launch(pass_bugs.ping_pong(arch, "vpto"), 3)
+
+
+@case(tags=TAGS, known=("race", "a scalar load or store of a tile's element gets no sync"))
+def scalar_access_to_an_element(arch):
+    def copied(x):
+        return pasted(x, x[1:2, 1:2])
+
+    return launch(pass_bugs.copy_an_element(arch), 1, copied)
+
+
+@case(tags=TAGS, known=("deadlock", "unified sync sets the loop's first flag in the other branch"))
+def loop_in_an_else_branch(arch):
+    return launch(pass_bugs.loop_in_an_else_branch(arch), 3)
+
+
+@case(tags=TAGS, known=("race", "sync by buffer ids does not order two stores to one place"))
+def store_twice_with_buffer_ids(arch):
+    only_on_a5(arch)
+    return launch(pass_bugs.store_twice(), 1)
+
+
+@case(tags=TAGS, known=("mismatch", "fusion drops a result that is read only through an alias"))
+def fuse_into_a_subview(arch):
+    only_on_a5(arch)
+
+    def moved_down(x):
+        return 2 * x + np.pad(3 * x, ((4, 0), (0, 0)))[:8]
+
+    return launch(pass_bugs.fuse_into_a_subview(), 1, moved_down)

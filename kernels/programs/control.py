@@ -1,0 +1,164 @@
+"""The loops, branches and names of a generated program. Subclasses write the ops."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from kernels.programs.recipe import Block, Statement
+
+T = TypeVar("T")
+Maker = Callable[[], Block]  # it gives no statement where it does not apply
+
+MOST_TRIPS = 5
+_COUNTERS = "ijk"
+
+
+class Choices:
+    """Python promises only that `random()` stays the same in later versions."""
+
+    def __init__(self, seed: str) -> None:
+        self._random = random.Random(seed)
+
+    def below(self, count: int) -> int:
+        return int(self._random.random() * count)
+
+    def chance(self, share: float) -> bool:
+        return self._random.random() < share
+
+    def one_of(self, items: Sequence[T]) -> T:
+        return items[self.below(len(items))]
+
+    def recent(self, items: Sequence[T]) -> T:
+        """Prefers the last, so that ops depend on each other."""
+        return items[-1 - min(self.below(len(items)), self.below(len(items)))]
+
+
+@dataclass(frozen=True)
+class Local:
+    """A tile or a multi-slot buffer in scope. All of its valid elements are defined."""
+
+    name: str
+    kind: str
+    slots: int = 0
+    size: int = 1  # in tiles of its kind
+
+
+def lines(*texts: str, needed: bool = False) -> Block:
+    return tuple(Statement(text, needed=needed) for text in texts)
+
+
+class Generator:
+    """A program's scalars `n` and `m` are the trip counts that it is given at run time."""
+
+    def __init__(self, choices: Choices, features: frozenset[str]) -> None:
+        self.choose, self.features = choices, features
+        self.scope: list[Local] = []
+        self.counters: list[str] = []  # of the loops around the next statement
+        self.depth = 0
+        self.budget = 0  # of statements
+        self._names: Counter[str] = Counter()
+
+    def makers(self) -> list[tuple[int, Maker]]:
+        """Each kind of statement, with its weight."""
+        found: list[tuple[int, Maker]] = []
+        if self.depth < len(_COUNTERS) and self.budget > 2:
+            found.append((4 if "loops" in self.features else 2, self.loop))
+            if "branches" in self.features:
+                found.append((3, self.branch))
+        return found
+
+    def statement(self) -> Block:
+        makers = [maker for weight, maker in self.makers() for _ in range(weight)]
+        self.budget -= 1
+        while True:
+            made = self.choose.one_of(makers)()
+            if made:
+                return made
+
+    def statements(self, budget: int) -> Block:
+        self.budget, made = budget, ()
+        while self.budget > 0:
+            made += self.statement()
+        return made
+
+    def nested(self, *makers: Maker) -> Block:
+        """What these write. Its names end with it."""
+        outer = list(self.scope)
+        self.depth += 1
+        made = tuple(each for maker in makers for each in maker())
+        self.depth -= 1
+        self.scope = outer
+        return made
+
+    def loop(self, *makers: Maker, trips: str = "", needed: bool = False) -> Block:
+        counter = _COUNTERS[len(self.counters)]
+        usual = ["n", "n", "m", "m", "1, n", "0, m, 2", "1", "2", "3", *self.counters]
+        header = f"for {counter} in range({trips or self.choose.one_of(usual)}):"
+        self.counters.append(counter)
+        body = self.nested(self._pick_slots, *makers or self._few_statements())
+        self.counters.pop()
+        return (Statement(header, body, needed=needed),)
+
+    def _pick_slots(self) -> Block:
+        """An iteration uses one slot of each buffer. With two, see `prefetch_into_next_slot`."""
+        picked = []
+        for place, each in enumerate(self.scope):
+            if each.slots:
+                name = self.name("now")
+                picked.append(f"{name} = slot({each.name}, {self.number_below(each.slots)})")
+                self.scope[place] = Local(name, each.kind, size=each.size)
+        return lines(*picked)
+
+    def branch(self) -> Block:
+        header, otherwise = f"if {self.condition()}:", ()
+        body = self.nested(*self._few_statements())
+        if self.choose.chance(0.6):
+            otherwise = self.nested(*self._few_statements())
+        return (Statement(header, body, otherwise),)
+
+    def _few_statements(self) -> list[Maker]:
+        return [self.statement] * (1 + self.choose.below(4))
+
+    def condition(self) -> str:
+        forms = ["n > 1", "m % 2 == 1", "n < m"]
+        for counter in self.counters:
+            forms += [f"{counter} == 0", f"{counter} % 2 == 1", f"{counter} + 1 < n"] * 2
+        return self.choose.one_of(forms)
+
+    def number_below(self, count: int) -> str:
+        """Fixed, or known only at run time."""
+        forms = [str(self.choose.below(count))] * 3 + [f"n % {count}"]
+        for counter in self.counters:
+            forms += [f"{counter} % {count}", f"({counter} + 1) % {count}"] * 2
+        return self.choose.one_of(forms)
+
+    def name(self, prefix: str) -> str:
+        self._names[prefix] += 1
+        return f"{prefix}{self._names[prefix]}"
+
+    def locals_of(self, kind: str) -> list[Local]:
+        return [each for each in self.scope if each.kind == kind]
+
+    def count_of(self, kind: str) -> int:
+        return sum(each.size for each in self.locals_of(kind))
+
+    def operand(self, kind: str) -> str:
+        local = self.choose.recent(self.locals_of(kind))
+        if local.slots:
+            return f"slot({local.name}, {self.number_below(local.slots)})"
+        return local.name
+
+    def carry(self, kind: str) -> Block:
+        """A branch that hands tiles on. For a loop that does, see `swap_tiles_in_a_loop`."""
+        names = [each.name for each in self.locals_of(kind) if not each.slots]
+        if len(names) < 2:
+            return ()
+        first = names.pop(self.choose.below(len(names)))
+        second = self.choose.recent(names)
+        if self.depth and not self.counters and self.choose.chance(0.6):
+            return lines(f"{first}, {second} = {second}, {first}")
+        chosen = self.name("either")
+        self.scope.append(Local(chosen, kind))
+        return lines(f"{chosen} = {first} if {self.condition()} else {second}")
