@@ -184,6 +184,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     dirty: bool = False  # the commit does not hold all that the run used
     compiler: str = ""  # version of ptoas
     toolchain: str = ""  # digest of the contents of ptoas, ptodsl, TileOps and SoftOps
+    simulator: str = ""  # digest of the harness's simulator, which counts and estimates cost
     arch: str = ""
     paths: tuple[str, ...] = ()
     keyword: str = ""  # -k

@@ -127,11 +127,12 @@ def fuse_into_a_subview() -> Any:
     @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
     def fuse_into_a_subview(x: floats, y: floats, n: pto.i32):
         parent = ub_tile((16, 128), "float32")
-        source, twice, total = [ub_tile(wide, "float32", SHAPE) for _ in range(3)]
+        source, twice = ub_tile(wide, "float32", SHAPE), ub_tile(wide, "float32", SHAPE)
         pto.tile.expands(0.0, parent)
         pto.tile.load(part(x, 0), source)
         pto.tile.add(source, source, twice)
         pto.tile.add(twice, source, subview(parent, 8, wide, SHAPE))
+        total = ub_tile(wide, "float32", SHAPE)
         pto.tile.load(part(y, 0), total)
         pto.tile.add(total, subview(parent, 4, wide, SHAPE), total)
         pto.tile.add(total, twice, total)

@@ -113,6 +113,12 @@ def _render(
         "packSize": _RECORDS_PER_PACK,
         "packs": [_pack(results[start : start + _RECORDS_PER_PACK]) for start in starts],
     }
+    helpers = {"wording": wording, "message": causes.message}
+    return filled("report.html", data=data, sources=sources, **helpers, **page)
+
+
+def filled(template: str, **values: Any) -> str:
+    """A template of the folder page/, in which every value is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("harness.reports", "page"),
         autoescape=True,
@@ -121,6 +127,4 @@ def _render(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    template = environment.get_template("report.html")
-    helpers = {"text": text, "wording": wording, "message": causes.message}
-    return text.printable(template.render(data=data, sources=sources, **helpers, **page))
+    return text.printable(environment.get_template(template).render(text=text, **values))
