@@ -21,6 +21,7 @@ class Culprit(Commit, frozen=True, kw_only=True):
     cases: list[str]
     parent: str  # what the files and the IR are compared with
     files: list[str]
+    causes: dict[str, list[str]]  # the cases, by the cause that they have at this commit
     result: Result  # of the smallest case, whose IR is compared
     changes: list[str]
     ir_diff: list[str]

@@ -22,7 +22,7 @@ from harness.execute.task import NONDETERMINISTIC, Task, Workspace
 from harness.fleet.fleet import Fleet
 from harness.fleet.pool import Pool
 from harness.fleet.runner import Runner
-from harness.results import Result, Status
+from harness.results import Finding, Result, Status
 from harness.session.options import Options
 from harness.session.tasks import task_for
 
@@ -120,7 +120,8 @@ class CaseRunner:
         return waits
 
     def _task(self, case: CaseInfo, workspace: Workspace) -> Task:
-        return task_for(case, replace(workspace, read_log=self._log.read_log.path), self.options)
+        workspace = replace(workspace, read_log=self._log.read_log.path)
+        return task_for(case, workspace, self.options, locate=self._fleet.simulated)
 
     def _repeated(self, task: Task, runs: int) -> Task:
         case = task.case
@@ -159,10 +160,11 @@ def _without_paths(result: Result, workspace: Workspace) -> Result:
             text = text.replace(f"{folder}{os.sep}", "")
         return text
 
-    findings = tuple(
-        replace(
+    def cleaned(each: Finding) -> Finding:
+        return replace(
             each, message=plain(each.message), detail=plain(each.detail), source=plain(each.source)
         )
-        for each in result.findings
-    )
-    return replace(result, findings=findings, output=plain(result.output))
+
+    findings = tuple(map(cleaned, result.findings))
+    shown = result.blame_finding and cleaned(result.blame_finding)
+    return replace(result, findings=findings, blame_finding=shown, output=plain(result.output))

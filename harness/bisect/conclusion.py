@@ -12,6 +12,7 @@ from harness.bisect.followed import FollowedCases
 from harness.bisect.identify import read_listing
 from harness.bisect.repository import Repository
 from harness.bisect.search import Mark
+from harness.reports import causes
 from harness.reports.parameters import size
 from harness.results import Result
 
@@ -46,6 +47,9 @@ class Conclusion:
         seen = self._followed.log.identified[result.id]
         old, new = (read_listing(seen[at].listing) if at in seen else [] for at in (parent, commit))
         changes, diff = difference.compare(old, new) if old and new else ([], [])
+        by_cause: dict[str, list[str]] = {}
+        for each in causes.named(self._failures(commit, cases)):
+            by_cause.setdefault(each.cause, []).append(each.id)
         return Culprit(
             **asdict(self._repository.describe([commit])[0]),
             cases=cases,
@@ -57,6 +61,7 @@ class Conclusion:
             ir_note="" if diff else _no_diff(old, new),
             confidence=confidence,
             odds=odds,
+            causes=by_cause,
         )
 
     def _parent(self, id: str, commit: str) -> str:
@@ -102,12 +107,15 @@ class Conclusion:
         return Aside(reason="older", message=message, cases=cases, result=result)
 
     def _smallest(self, commit: str, cases: Sequence[str]) -> Result:
-        """Of the failures at a bad commit."""
+        return min(self._failures(commit, cases), key=lambda result: (size(result), result.id))
+
+    def _failures(self, commit: str, cases: Sequence[str]) -> list[Result]:
+        """At a bad commit."""
         results = []
         for id in cases:
             failure, counts = self._followed.failures[id], self._followed.counts(id, commit)
             results.append((counts and failure.match(counts)) or failure.result)
-        return min(results, key=lambda result: (size(result), result.id))
+        return results
 
 
 def _no_diff(old: Sequence[str], new: Sequence[str]) -> str:

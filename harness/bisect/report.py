@@ -98,6 +98,14 @@ def _few(items: Sequence[str], limit: int) -> list[str]:
     return [*items[:limit], f"… and {rest:,} more, in bisect.json"] if rest > 1 else list(items)
 
 
+def _causes(culprit: Culprit) -> list[str]:
+    """The widest first. A lone case shows its own."""
+    if len(culprit.cases) == 1:
+        return []
+    widest = sorted(culprit.causes.items(), key=lambda pair: -len(pair[1]))
+    return _few([f"{cut(why, 200)}: {plural(len(ids), 'case')}" for why, ids in widest], _CHANGES)
+
+
 def _diff(culprit: Culprit) -> list[str]:
     return [printable(cut(line, 500)) for line in _few(culprit.ir_diff, _DIFF_LINES)]
 
@@ -129,6 +137,7 @@ def _culprit(culprit: Culprit) -> Iterator[Line]:
     yield from _labelled("files", _few(culprit.files, _FILES))
     if confidence := _confidence(culprit):
         yield say(confidence, "magenta", 2, "odds")
+    yield from _labelled("causes", _causes(culprit))
     yield from _cases(culprit.cases, culprit.result)
     yield from _labelled("changed", _few(culprit.changes, _CHANGES), "bold magenta")
     yield say(culprit.ir_note or f"against its parent {culprit.parent[:12]}", "dim", 2, "IR")
@@ -165,6 +174,7 @@ def _markdown(answer: Answer) -> Iterator[str]:
         yield from _items("Files", _few(culprit.files, _FILES))
         if confidence := _confidence(culprit):
             yield f"- {prose(confidence.capitalize())}"
+        yield from _items("Causes", _causes(culprit))
         yield from _markdown_cases(culprit.cases, culprit.result)
         yield from _items("Changed", _few(culprit.changes, _CHANGES))
         yield from ("", culprit.ir_note or f"Lowered IR against its parent {culprit.parent[:12]}:")
@@ -183,6 +193,7 @@ def _markdown_cases(cases: Sequence[str], result: Result | None) -> Iterator[str
     if result is not None and result.findings:
         yield f"- Finding in {code(one_line(result.id))}:"
         yield from (f"  - {prose(f'{each.kind}: {each.message}')}" for each in result.findings[:3])
+        yield from markdown.blame(result)
 
 
 def _items(title: str, items: Sequence[str]) -> Iterator[str]:
