@@ -10,12 +10,15 @@ from harness.check.paths import is_script
 from harness.reports import terminal
 from harness.reports.progress import Progress
 from harness.reports.text import one_line, plural, printable
-from harness.results import Result, Run, Status
+from harness.results import DeviceInfo, Result, Run, Status
 
 _FULL_CASES, _BRIEF_CASES = 5, 20
 
 
 class CheckProgress(Progress):
+    def begin(self, total: int, devices: Sequence[DeviceInfo]) -> None:
+        super().begin(total, [])  # their architectures are known only at the end
+
     def finished(self, result: Result) -> None:
         if _is_of_script(result) and result.output:
             self._print(Text(one_line(f"Output of {result.id}:"), "dim"))
@@ -24,10 +27,11 @@ class CheckProgress(Progress):
 
 
 def print_summary(run: Run, console: Console) -> None:
-    # The output of a script has been shown whole.
+    # The output of a script has been shown whole. That of a clean kernel names its written case.
     cases = [replace(case, output="") if _is_of_script(case) else case for case in run.cases]
     if clean := [case for case in cases if case.status is Status.CLEAN]:
         terminal.print_lines(_clean_lines(clean), console)
+    cases = [replace(case, output="") if case.status.acceptable else case for case in cases]
     terminal.print_summary(replace(run, cases=tuple(cases)), console)
 
 

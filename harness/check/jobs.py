@@ -1,6 +1,6 @@
 """What `check` asks of a worker. A job is pickled, so it imports the heavy parts when run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness.catalog.listing import CaseInfo
@@ -9,7 +9,7 @@ from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.task import Task
 from harness.execute.verdict import result_of
-from harness.results import DEFAULT_ARCH, Result
+from harness.results import Result
 
 if TYPE_CHECKING:
     from harness.execute.context import WorkerContext
@@ -64,7 +64,6 @@ class CheckScript:
         from harness.check.scripts.running import check_script
 
         given = self.settings
-        spec = replace(spec, arch=given.arch or DEFAULT_ARCH)  # not that of the .pto files
         try:
             return check_script(
                 context, task, spec, arguments=given.arguments, folder=given.folder, arch=given.arch

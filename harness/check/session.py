@@ -1,7 +1,7 @@
 """A session whose cases are the entries of .pto files, and scripts."""
 
-import dataclasses
 import shlex
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from harness.errors import UsageError
 from harness.execute.task import Task
 from harness.fleet.runner import JobError
 from harness.reports.text import listed
-from harness.results import ARCHS, Result
+from harness.results import ARCHS, Result, Run
 from harness.session.collector import Collector
 from harness.session.options import Options
 from harness.session.session import Session
@@ -23,7 +23,6 @@ class CheckSession(Session):
     def __init__(self, collector: Collector, options: Options, settings: Settings) -> None:
         super().__init__(collector, options)
         self._settings = settings
-        self._repeating = options.repeating()
         self._entries: dict[str, Entry] = {}
 
     def collect(self, selection: Selection, keyword: str) -> list[CaseInfo]:
@@ -33,11 +32,18 @@ class CheckSession(Session):
         selection.check_names(entry.case for entry in found)
         self._entries = {entry.case.id: entry for entry in found if wanted(entry.case)}
         self._check_parameter_names()
-        # Each kernel runs on its own architecture. The reports name all that there are.
-        archs = sorted({entry.arch for entry in self._entries.values() if entry.arch in ARCHS})
-        arch = self._settings.arch or "+".join(archs) or None
-        self.options = dataclasses.replace(self.options, arch=arch)
         return [entry.case for entry in self._entries.values()]
+
+    def finish(self, **given: Any) -> Run:
+        """Each kernel has run on its own architecture, so the run names all that there were."""
+        run = super().finish(**given)
+        used = {entry.arch for entry in self._entries.values()}
+        used.update(arch for case in run.cases for arch in case.params.get("arch", "").split("+"))
+        arch = self.options.arch or "+".join(each for each in ARCHS if each in used)
+        if not arch:
+            return run
+        devices = tuple(replace(device, arch=arch) for device in run.devices)
+        return replace(run, devices=devices, provenance=replace(run.provenance, arch=arch))
 
     def _entries_in(self, file: str, selection: Selection) -> list[Entry]:
         if is_script(file):
@@ -69,7 +75,7 @@ class CheckSession(Session):
         return replace(task, procedure=CheckKernel(self._settings))
 
     def _command(self, case: CaseInfo, result: Result) -> str:
-        words = ["pto-harness", "check", self._target(case), *self._repeating]
+        words = ["pto-harness", "check", self._target(case), *self.options.repeating()]
         entry = self._entries[case.id]
         if not is_script(case.file):
             words += self._settings.words([*entry.scalars, *entry.buffers])

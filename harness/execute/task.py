@@ -67,6 +67,7 @@ class Task(Struct, frozen=True, kw_only=True):
     include_sim_only: bool = False
     canary_first: bool = False  # so that a card which is bad already is not blamed on it
     locate: bool = False  # name the source lines of a failure, at the cost of a second compile
+    keep_program: bool = False  # put its text in the cache, for the report folder
     passed_before: str = ""  # a fingerprint: if the case still has it, it need not run
     # Judges a case that has no case function: `(context, task, device)`. It is pickled.
     procedure: Callable[..., Result] | None = None

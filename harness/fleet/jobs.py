@@ -104,8 +104,12 @@ class CompileCase:
 
     def __call__(self, context: "WorkerContext") -> Compiled | Result:
         from harness.execute.attempt import CaseAttempt, tolerance_text
+        from harness.execute.rehearsal import rehearse
 
         compiled = CaseAttempt(context, self.task, self.device).compile_all()
         if isinstance(compiled, Result):
             return compiled
-        return Compiled(program=compiled.digest, tolerance=tolerance_text(compiled.launch))
+        program = rehearse(context, self.task.case, compiled, self.device)
+        if isinstance(program, Result):
+            return program
+        return Compiled(program=program, tolerance=tolerance_text(compiled.launch))

@@ -83,7 +83,7 @@ class _Parent:
     process: subprocess.Popen[bytes]
     control: Connection
     carrier: socket.socket  # the same socket, for descriptors and for hanging up
-    preloaded: set[str] = field(default_factory=set)
+    slow_imports: set[str] = field(default_factory=set)  # that its workers need
     used: bool = False
 
 
@@ -146,7 +146,7 @@ class Runner:
         """As `call`, in a worker that serves nothing else, as a script changes torch for good."""
         with self._busy:
             self.replace_worker()
-            _preload(self.warm(workspace), "torch")
+            self.warm(workspace).slow_imports.add("torch")
             printed = self._printed
         assert printed is not None
         printed.limit = _SCRIPT_OUTPUT_BYTES
@@ -204,7 +204,10 @@ class Runner:
             shared_phase = SharedPhase()
             with theirs, suppress(EOFError, OSError):
                 if self.on_card:  # torch alone: nobody has shown that CANN survives a fork
-                    parent.control.send(Preload("torch"))
+                    parent.slow_imports.add("torch")
+                # Not sooner: a run that needs no other worker would wait for it at its end.
+                for module in parent.slow_imports:
+                    parent.control.send(Preload(module))
                 parent.control.send(Fork(workspace))
                 descriptors = [theirs.fileno(), self._printed.sink, shared_phase.descriptor]
                 socket.send_fds(parent.carrier, [b"."], descriptors)
@@ -293,21 +296,15 @@ class Runner:
         return JobError(phase, finding, killed)
 
     def _tidy(self, parent: _Parent, worker: _Worker, done: Done) -> None:
-        for module in set(done.slow_imports) - parent.preloaded:
+        if not parent.slow_imports.issuperset(done.slow_imports):
+            parent.slow_imports.update(done.slow_imports)
             worker.baseline = 0
-            _preload(parent, module)
         worker.baseline = worker.baseline or done.resident
         if done.resident - worker.baseline > _ALLOWED_GROWTH[self.on_card]:
             _log.info("worker %d has grown to %d MB", worker.pid, done.resident >> 20)
             self.replace_worker()
         elif done.spent:
             self.replace_worker()
-
-
-def _preload(parent: _Parent, module: str) -> None:
-    parent.preloaded.add(module)
-    with suppress(OSError):
-        parent.control.send(Preload(module))
 
 
 def _start_parent(compiler: Path | None, output: int) -> _Parent:

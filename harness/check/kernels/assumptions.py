@@ -6,7 +6,7 @@ from math import prod
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from harness.check.kernels.contents import Indexes
+from harness.check.kernels.contents import Indexes, Seeded
 from harness.check.kernels.dependence import GRID, GRID_OPS
 from harness.check.kernels.plan import Plan
 from harness.check.kernels.reading import Kernel
@@ -58,7 +58,9 @@ def with_doubts(result: Result, plan: Plan) -> Result:
 
 
 def _doubt(finding: Finding, plan: Plan) -> str:
-    indexes = [b.name for b in plan.buffers if b.has_contents and isinstance(b.contents, Indexes)]
+    # Other ops take any values, but a merge needs sorted ones.
+    kinds = (Indexes, Seeded) if plan.kernel.uses("mrgsort") else (Indexes,)
+    indexes = [b.name for b in plan.buffers if b.has_contents and isinstance(b.contents, kinds)]
     scalars = [name for name in plan.free if name not in plan.choice.indexes]
     if finding.kind in _WHATEVER_THE_VALUES or not (scalars or indexes):
         return ""
@@ -78,7 +80,7 @@ def nothing_stored(plan: Plan) -> Finding:
     )
 
 
-def unchecked(plan: Plan) -> Iterator[str]:
+def unchecked(plan: Plan, not_compared: str) -> Iterator[str]:
     """Why a run with no finding is not a whole check."""
     if plan.unreached:
         lines = sorted({op.line for op in plan.unreached})
@@ -87,10 +89,9 @@ def unchecked(plan: Plan) -> Iterator[str]:
         ops = plural(len(plan.unreached), "op")
         yield f"{ops} ({place}) {verb} with {_values(plan, _deciding(plan))}"
     if plan.vpto_error:
-        yield (
-            "it was built with emitc, which has only the tile level, as with --backend vpto "
-            + plan.vpto_error
-        )
+        yield f"only emitc builds it, so only the tile level ran. For vpto, {plan.vpto_error}"
+    if not_compared:
+        yield f"the two levels were not compared: {not_compared}"
 
 
 def _deciding(plan: Plan) -> list[str]:
@@ -112,4 +113,5 @@ def _value(plan: Plan, name: str) -> str:
         return f"a grid of {plan.choice.grid}"
     if name in plan.choice.scalars:
         return f"{name}={plan.choice.scalars[name]}"
-    return f"the indexes in {name}"
+    is_index = any(b.name == name and isinstance(b.contents, Indexes) for b in plan.buffers)
+    return f"the {'indexes' if is_index else 'values'} in {name}"

@@ -95,7 +95,7 @@ class BufferPlanner:
                 size = f"{plan.name} has {plan.nbytes:,} bytes; the limit is {MAX_BYTES:,}"
                 raise refusal(self._kernel, size, f"pass --shape {plan.name}=N, or other --scalar")
         uses = survey.buffers.values()
-        if trust and not any(use.raw or use.unknown or use.moves for use in uses):
+        if trust and not any(map(_needs_trial, uses)):
             return plans
         return self._after_trial(plans, survey, program)
 
@@ -175,9 +175,15 @@ class BufferPlanner:
             data = plan.contents.array(plan.shape, plan.dtype)
             if isinstance(plan.contents, FromFile):
                 data = data.copy()
-            values[plan.name] = sim.Buffer(plan.name, data, "inout")
+            # An input costs the least. A store to one is heard all the same, and goes to a copy.
+            values[plan.name] = sim.Buffer(plan.name, data, "in" if plan.role == "in" else "inout")
         accesses, args = _Accesses(), [values[name] for name in self._kernel.names]
         return accesses, program.simulate(args, self._choice.grid, accesses)
+
+
+def _needs_trial(use: BufferUse) -> bool:
+    # The survey takes indexes for constant.
+    return use.raw or use.unknown or use.moves or (use.indexes and use.written)
 
 
 def _has_open_size(plan: BufferPlan, survey: Survey) -> bool:

@@ -1,25 +1,37 @@
 """One entry of a .pto file as a case: plan a launch, run it, and say how much that has shown."""
 
+import dataclasses
+from typing import Any
+
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import replace
 
+from harness import sim
+from harness.blame import Blame, KernelLaunch, NotComparedError, second_opinion
+from harness.blame.known_bugs import of_a_refusal
 from harness.catalog.arrays import Array
 from harness.catalog.launch import Launch, PtoFile
 from harness.check.kernels import assumptions
 from harness.check.kernels.plan import Plan, plan_launch
 from harness.check.kernels.reading import Kernel, pto_text
+from harness.check.kernels.writing import write_case
 from harness.check.settings import Settings
 from harness.devices.guarded import Guarded
+from harness.devices.protocol import DeviceArgument
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.compiling import CompiledLaunch
 from harness.execute.context import WorkerContext
-from harness.execute.investigation import investigate
 from harness.execute.launching import Launcher
+from harness.execute.source_lines import source_lines, with_sources
 from harness.execute.suite_run import FinishedLaunch
 from harness.execute.task import Phase, Task
 from harness.execute.verdict import result_of, status_of
 from harness.results import Finding, Kind, Result, Status
+from harness.sim.ir import Op
+
+_LEVELS_DIFFER = Finding(kind=Kind.MISMATCH, message="the two levels differ on equal inputs")
 
 
 def check_kernel(context: WorkerContext, task: Task, spec: DeviceSpec, given: Settings) -> Result:
@@ -32,43 +44,79 @@ def check_kernel(context: WorkerContext, task: Task, spec: DeviceSpec, given: Se
         return _check(context, task, spec, plan)
     except CaseError as error:
         assumed = assumptions.of_compile(kernel, kernel.source, given) if kernel else []
-        return result_of(task.case, error.status, error.finding, assumed=tuple(assumed))
+        result = result_of(task.case, error.status, error.finding, assumed=tuple(assumed))
+        known_bug = of_a_refusal(error.finding)
+        return known_bug.applied(result) if known_bug else result
 
 
 def _check(context: WorkerContext, task: Task, spec: DeviceSpec, plan: Plan) -> Result:
     context.enter(Phase.SETUP)
     values = plan.choice.scalars | {each.name: each.operand() for each in plan.buffers}
-    args = [values[name] for name in plan.kernel.names]
-    source = plan.program.source
+    args, source = [values[name] for name in plan.kernel.names], plan.program.source
     launch = Launch(PtoFile(source.place, source.entry), *args, grid=plan.choice.grid)
-    launcher = Launcher(context, task.case, spec, task.deadlines.run)
-    finished = launcher.launch(CompiledLaunch(launch, plan.program, args, source), {})
-    stored, cost = _stored(finished), finished.execution.cost
-    findings = [*finished.execution.findings]
+    compiled = CompiledLaunch(launch, plan.program, args, source)
+    finished = Launcher(context, task.case, spec, task.deadlines.run).launch(compiled, {})
+    stored, execution = _stored(finished), finished.execution
+    blame, not_compared = _second_opinion(context, task, plan, finished)
+    findings = execution.findings
+    if blame and not findings:
+        findings = (blame.finding,)
+        blame = dataclasses.replace(blame, finding=_LEVELS_DIFFER)
+    lines = source_lines(context, compiled) if any(f.ir_lines for f in execution.findings) else {}
+    findings = with_sources(findings, lines, task.case.place)
     if not any(each.kind == Kind.OUT_OF_BOUNDS for each in findings):
-        findings = [*_overflows(plan), *findings]
-    result = result_of(
-        task.case,
-        status_of(findings) if findings else Status.CLEAN,
-        *findings,
-        program=plan.program.digest,
-        level=plan.program.target.level,
-    )
-    if cost is not None:
-        result = replace(result, cost=cost)
+        findings = (*_overflows(plan), *findings)
+    fields: dict[str, Any] = {"program": plan.program.digest, "level": plan.program.target.level}
     if findings:
-        result = investigate(context, task, launcher, result)
-        result = assumptions.with_doubts(result, plan)
-    elif not stored:
-        result = result_of(task.case, Status.NOT_RUN, assumptions.nothing_stored(plan))
+        result = result_of(task.case, status_of(findings), *findings, **fields)
+        result = assumptions.with_doubts(blame.applied(result) if blame else result, plan)
+    elif stored:
+        reason = "; ".join(assumptions.unchecked(plan, not_compared))
+        result = result_of(task.case, Status.CLEAN, reason=reason, **fields)
     else:
-        result = replace(result, reason="; ".join(assumptions.unchecked(plan)))
-    result = replace(result, assumed=tuple(assumptions.of_launch(plan, stored)))
+        result = result_of(task.case, Status.NOT_RUN, assumptions.nothing_stored(plan))
+    assumed = tuple(assumptions.of_launch(plan, stored))
+    result = replace(result, assumed=assumed, cost=execution.cost or UNSET)
     if plan.settings.write_case is not None:
-        from harness.check.kernels.writing import write_case
-
         result = write_case(result, plan, stored)
     return result
+
+
+def _second_opinion(
+    context: WorkerContext, task: Task, plan: Plan, finished: FinishedLaunch
+) -> tuple[Blame | None, str]:
+    """Also tells why the levels were not compared, if the kernel has two."""
+    findings = finished.execution.findings
+    has_tile_ops = any(map(_is_tile_op, plan.kernel.ops))
+    if not findings and not (plan.program.target.level == "micro" and has_tile_ops):
+        return None, ""
+    context.enter(Phase.COMPILE)
+    launch = KernelLaunch(
+        program=plan.program,
+        kernel=None,
+        args=[_as_before(arg) for arg in finished.args],
+        grid=plan.choice.grid,
+        root=context.root,
+        seconds=min(task.deadlines.run, task.deadlines.compile / 2),
+    )
+    try:
+        return second_opinion(launch, findings), ""
+    except NotComparedError as error:
+        return None, str(error)
+
+
+def _is_tile_op(op: Op) -> bool:
+    """Not one that only asks for a tile's address or shape."""
+    has_tile = any(each.kind == "tile" for each in op.operands)
+    return (
+        has_tile and op.name.startswith(("pto.t", "pto.mgather", "pto.mscatter")) and not op.results
+    )
+
+
+def _as_before(arg: DeviceArgument) -> sim.Buffer | int | float:
+    if isinstance(arg, Guarded):
+        return sim.Buffer(arg.operand.name, arg.initial, arg.operand.role)
+    return arg
 
 
 def _stored(finished: FinishedLaunch) -> dict[str, int]:

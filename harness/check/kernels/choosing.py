@@ -24,6 +24,7 @@ _USUAL_FLOAT = 0.75
 _USUAL_GRID = 2  # the fewest blocks that can race
 _OTHER_NUMBERS = (16, 32, 8, 4, 2, 1, 0, 128, 256, 1024, 4096, 67)
 _OTHER_GRIDS = (1, 4, 8)
+_FEW_BYTES = 1 << 24
 _MOST_STEPS = 2_000_000  # of all surveys together: a count, so that every machine chooses alike
 
 
@@ -60,8 +61,7 @@ class Chooser:
 
     def unreached(self, survey: Survey) -> list[Op]:
         """The ops on data that do not run, though they might with other scalars or indexes."""
-        missed = (op for op in self._dependence.data_ops if op not in survey.reached)
-        return [op for op in missed if self.deciding(op)]
+        return list(filter(self.deciding, self._missed(survey)))
 
     def deciding(self, op: Op) -> set[str]:
         return self._dependence.deciding(op)
@@ -98,22 +98,30 @@ class Chooser:
         self._steps += survey.steps
         return survey
 
+    def _missed(self, survey: Survey) -> list[Op]:
+        return [op for op in self._dependence.data_ops if op not in survey.reached]
+
     def _faults(self, survey: Survey) -> tuple[int, ...]:
-        """The worst kind first. No loop may be left empty to make the numbers agree."""
-        missed = [op for op in self._dependence.data_ops if op not in survey.reached]
-        around = self._dependence.around
-        in_empty_loops = sum(not survey.empty_loops.isdisjoint(around(op)) for op in missed)
+        """The worst kind first. No loop or tile may be left empty to make the numbers agree."""
+        missed, around = self._missed(survey), self._dependence.around
+        empty = sum(not survey.empty.isdisjoint([op, *around(op)]) for op in missed)
         distance = sum(misfit.distance for misfit in survey.misfits.values())
-        return not survey.may_store, in_empty_loops, len(survey.misfits), len(missed), distance
+        return not survey.may_store, empty, len(survey.misfits), len(missed), distance
 
     def _better(self, choice: Choice, survey: Survey) -> tuple[Choice, Survey] | None:
-        best, least = None, self._faults(survey)
+        """One that needs much larger buffers is the last resort."""
+        best, now = None, self._faults(survey)
+        least: tuple[int, ...] = ()
+        if not any(now) or self._steps > _MOST_STEPS:
+            return None
         for other in self._others(choice, survey):
-            if self._steps > _MOST_STEPS or not any(least):
-                break
             found = self._survey(other)
-            if (faults := self._faults(found)) < least:
-                best, least = (other, found), faults
+            faults = self._faults(found)
+            rank = (found.declared > survey.declared + _FEW_BYTES, *faults)
+            if faults < now and (best is None or rank < least):
+                best, least = (other, found), rank
+            if self._steps > _MOST_STEPS or not any(rank):
+                break
         return best
 
     def _others(self, choice: Choice, survey: Survey) -> Iterator[Choice]:
@@ -122,10 +130,10 @@ class Chooser:
         for (op, _), misfit in survey.misfits.items():
             for name in self._dependence.behind(misfit.values) | self.deciding(op):
                 wanted.setdefault(name, []).extend(misfit.wanted)
-        for op in self._dependence.data_ops:
-            if op not in survey.reached:
-                for name in self.deciding(op) | self._dependence.behind(op.inputs):
-                    wanted.setdefault(name, [])
+        missed = self._missed(survey)
+        extents = self._dependence.behind(value for op in missed for value in op.inputs)
+        for name in extents.union(*map(self.deciding, missed)):
+            wanted.setdefault(name, [])
         for name in (name for name in self.free if name in wanted):
             if name == GRID:
                 yield from (replace(choice, grid=grid) for grid in _OTHER_GRIDS)

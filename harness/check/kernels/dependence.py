@@ -1,6 +1,7 @@
 """Which parameters of a kernel a value, or the execution of an op, depends on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cache
 
 from harness.check.kernels.reading import Kernel
 from harness.sim.ir import Op, Value
@@ -17,6 +18,7 @@ class Dependence:
         self._kernel = kernel
         self._loops = {op.regions[0][0].arguments[0]: op for op in _named(kernel, "scf.for")}
         self.data_ops = [op for op in kernel.ops if _moves_data(op)]
+        self._deciding, self._around = cache(self._deciding_inside), cache(self._around_inside)
 
     def behind(self, values: Iterable[Value]) -> set[str]:
         """The names of parameters, and `GRID`. A loop's index depends on its bounds."""
@@ -34,18 +36,24 @@ class Dependence:
 
     def deciding(self, op: Op) -> set[str]:
         """Whether it runs."""
-        return self.behind(value for each in self.around(op) for value in _conditions(each))
+        return self._deciding(op.parent)
 
-    def around(self, op: Op) -> Iterator[Op]:
+    def around(self, op: Op) -> list[Op]:
         """The ops that it lies in, and the calls of its function."""
-        found = [op]
+        return self._around(op.parent)
+
+    def _deciding_inside(self, parent: Op) -> set[str]:
+        return self.behind(value for each in self._around(parent) for value in _conditions(each))
+
+    def _around_inside(self, parent: Op) -> list[Op]:
+        found = [parent]
         for inner in found:  # it grows
             outer = [inner.parent] if inner.parent else []
             if inner.name == "func.func":
                 name = inner.attributes["sym_name"]
                 outer = [each for each in self._kernel.ops if each.attributes.get("callee") == name]
             found += [each for each in outer if each not in found]
-        return iter(found[1:])
+        return found
 
     def offsets(self) -> set[str]:
         """Scalars that say where to work. Others say how much: extents, strides and counts."""

@@ -101,7 +101,7 @@ class PtoText:
             read = source.with_flags(read, settings.flags)
         if settings.backend and "pto.backend" not in read.text:
             read = replace(read, backend=settings.backend)
-        program = reading._Reader(names=True).read(module.operation, None)
+        program = reading.read(module.operation, names=True)
         kernel = Kernel(
             file=self._file,
             line=self.line(entry),

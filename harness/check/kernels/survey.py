@@ -65,7 +65,8 @@ class BufferUse:
 class Survey:
     buffers: dict[str, BufferUse] = field(default_factory=lambda: defaultdict(BufferUse))
     reached: set[Op] = field(default_factory=set)
-    empty_loops: set[Op] = field(default_factory=set)  # that have had no iteration at some time
+    # Loops that have had no iteration at some time, and transfers that have had no element.
+    empty: set[Op] = field(default_factory=set)
     misfits: dict[tuple[Op, str], Misfit] = field(default_factory=dict)
     overflows: dict[Op, Overflow] = field(default_factory=dict)
     sampled: bool = False  # some iterations or blocks were left out
@@ -73,4 +74,9 @@ class Survey:
 
     @property
     def may_store(self) -> bool:
-        return any(use.written or (use.raw and not use.indexes) for use in self.buffers.values())
+        uses = self.buffers.values()
+        return any(use.written or (use.raw and not use.indexes and not use.ring) for use in uses)
+
+    @property
+    def declared(self) -> int:
+        return sum(use.declared for use in self.buffers.values())

@@ -130,7 +130,7 @@ class Surveyor:
         if None in (start, end, step):
             return self._guess(op, [None, *map(_forgotten, carried)])
         if start >= end:
-            self._found.empty_loops.add(op)
+            self._found.empty.add(op)
         expected = start
         for index in self._some_of(range(start, end, step)):
             if index != expected:
@@ -239,6 +239,7 @@ class Surveyor:
             return self._other(op, inputs)
         valid: Any = tile or [None, None]
         if 0 in (*view.shape, *valid):
+            self._found.empty.add(op)
             return []
         self._found.reached.add(op)
         use = self._found.buffers[view.buffer]
@@ -268,10 +269,13 @@ class Surveyor:
 
     def _scalar_load(self, op: Op, inputs: list[Any]) -> list[Any]:
         address, index = inputs[:2]
-        self._other(op, inputs)
-        if not isinstance(address, Address) or op.results[0].kind != "int":
+        self._found.reached.add(op)
+        if not isinstance(address, Address):
             return []
         use, size = self._found.buffers[address.buffer], op.results[0].size
+        use.read, use.raw = True, use.raw or not use.declared
+        if op.results[0].kind != "int":
+            return []
         use.indexes = True
         if address.offset is None or index is None or size != self._size_in(address.buffer):
             return []

@@ -1,5 +1,6 @@
 """Writes a checked kernel out as an ordinary case. No file is overwritten."""
 
+import json
 import keyword
 import os
 import re
@@ -58,10 +59,11 @@ def _write(plan: Plan, folder: Path, stored: Mapping[str, int]) -> Path:
     kernel, source = plan.kernel, plan.program.source
     stem, name = _identifier(Path(kernel.file).stem), _identifier(source.entry)
     path = saved(stem, ".pto", kernel.saved_text.encode())
-    options = f", entry={source.entry!r}"
+    options = f", entry={_literal(source.entry)}"
     if plan.settings.flags is not None or plan.settings.backend or plan.vpto_error:
-        options += f", flags={[*source.flags, f'--pto-backend={source.backend}']}"
-    body = [f"kernel = PtoFile({path!r}{options})"]
+        flags = [*source.flags, f"--pto-backend={source.backend}"]
+        options += f", flags={_literal(flags)}"
+    body = [f"kernel = PtoFile({_literal(path)}{options})"]
     arguments = {key: _number(key, value) for key, value in plan.choice.scalars.items()}
     variables = set(_TAKEN)
     for buffer in plan.buffers:
@@ -88,9 +90,9 @@ def _write(plan: Plan, folder: Path, stored: Mapping[str, int]) -> Path:
 
 
 def _case_text(name: str, body: list[str], arguments: list[str], plan: Plan) -> str:
-    code = "\n".join([*body, *arguments, "Launch(", "case("])
-    imports = "from harness import " + ", ".join(each for each in _NAMES if f"{each}(" in code)
-    if "np.resize(" in code:
+    called = {"Launch", "case", *re.findall(r"([\w.]+)\(", "\n".join([*body, *arguments]))}
+    imports = "from harness import " + ", ".join(name for name in _NAMES if name in called)
+    if "np.resize" in called:
         imports = f"import numpy as np\n\n{imports}"
     outputs = [each.name for each in plan.buffers if each.role in ("out", "inout")]
     return _CASE.format(
@@ -106,6 +108,10 @@ def _buffer(buffer: BufferPlan, variable: str) -> str:
     if buffer.role == "in":
         return f"{variable},"
     return f'InOut("{buffer.name}", {variable}),'
+
+
+def _literal(value: str | list[str]) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _number(name: str, value: float) -> str:
