@@ -1,0 +1,24 @@
+"""Whether a reproducer shows the failure that it was made from."""
+
+from harness.results import Kind, Result
+
+
+def fail_alike(original: Result, other: Result) -> bool:
+    """A template's fault may show as another kind of finding once its op is alone."""
+    if not other.findings or _blame(original) != _blame(other):
+        return False
+    if original.blame == "compiler" and original.template:
+        return True
+    return _first_symptom(original) == _first_symptom(other)
+
+
+def _blame(result: Result) -> tuple[object, ...]:
+    return result.blame, result.tile_op, result.template
+
+
+def _first_symptom(result: Result) -> object:
+    """The rest of a message names buffers, which a `.pto` file calls by other names."""
+    first = result.findings[0]
+    if first.kind == Kind.COMPILE_ERROR:
+        return first.message
+    return first.kind, first.op
