@@ -21,6 +21,7 @@ class Category(StrEnum):
     MISSING = "missing"
     NOT_RUN = "not run"
     SLOWER = "slower"
+    COSTLIER = "costlier"  # it would not block, but for an `Excess`
     WEAKENED = "weakened"  # it would not block, but for a `Weakening`
     FIXED = "fixed"
     NEW = "new"
@@ -71,6 +72,18 @@ class Weakening(Struct, frozen=True):
     waived: bool = False
 
 
+class Excess(Struct, frozen=True):
+    """How a case costs more than the policy allows."""
+
+    text: str
+    waived: bool = False
+
+
+class ProgramCount(Struct, frozen=True):
+    changed: int = 0
+    compared: int = 0  # the cases that have a program both now and in the baseline
+
+
 class ResultsFile(Struct, frozen=True):
     name: str  # as given on the command line
     run: Run
@@ -84,6 +97,7 @@ class JudgedCase(Struct, frozen=True, kw_only=True):
     category: Category
     remark: str = ""  # how it compares with the baseline
     weakenings: tuple[Weakening, ...] = ()
+    excess: Excess | None = None
     waiver: str = ""  # the reason and the expiry date
 
     @property
@@ -93,7 +107,8 @@ class JudgedCase(Struct, frozen=True, kw_only=True):
     @property
     def full_remark(self) -> str:
         weakenings = (f"{each.kind}: {each.text}" for each in self.weakenings)
-        return "; ".join(filter(None, (self.remark, *weakenings)))
+        excess = self.excess.text if self.excess else ""
+        return "; ".join(filter(None, (self.remark, excess, *weakenings)))
 
 
 class Statement(Struct, frozen=True):
@@ -116,6 +131,7 @@ class GateVerdict(Struct, frozen=True, kw_only=True):
     entries: tuple[JudgedCase, ...]
     sources: tuple[ResultsFile, ...]
     baseline: tuple[ResultsFile, ...]
+    programs: ProgramCount = ProgramCount()
 
     @property
     def go(self) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.compiler import toolchain
 from harness.execute.task import Workspace
+from harness.identity.contents import tree_digest
 from harness.identity.log import ReadLog, files_in
 from harness.identity.reads import Read, What, changed, project_reads
 from harness.paths import cache_dir, files_below, needing_cache
@@ -14,6 +15,7 @@ from harness.results import Provenance
 from harness.session.options import Options
 from harness.session.provenance import GitState, git_state
 
+_SIMULATOR = Path(__file__).parents[1] / "sim"
 # The other reads matter only to `--resume`.
 _SEEN_BY_WORKERS = (
     What.FILE,
@@ -69,6 +71,7 @@ class RunIdentity:
             compiler=self.compiler[0],
             toolchain=self.compiler[1],
             params=tuple(map(str, self._options.param)),
+            simulator=tree_digest(_SIMULATOR) if self._options.report else "",
             repeat=self._options.repeat,
             compile_only=self._options.compile_only,
         )
