@@ -23,7 +23,7 @@ _PLAIN_WORD = re.compile(r"(?i:(?!.*www\.))(?:[^\W_]|[-,.;'()%=/→…—])+:?")
 
 def of_run(run: Run) -> str:
     title = f"{wording.headline(run)}: {wording.tally(run)}"
-    lines = _top(wording.tone(run), title, wording.evidence(run))
+    lines = top(wording.tone(run), title, wording.evidence(run))
     remarks = [run.problem, *wording.notes(run)]
     remarks += map(wording.event_line, run.events[:_EVENTS])
     if len(run.events) > _EVENTS:
@@ -35,10 +35,10 @@ def of_run(run: Run) -> str:
 
 def of_verdict(verdict: GateVerdict) -> str:
     lines = [
-        *_top(verdict.tone, verdict.headline, verdict.evidence),
+        *top(verdict.tone, verdict.headline, verdict.evidence),
         verdict.tally(),
-        *_points("Why not", verdict.reasons),
-        *_points("To know", verdict.notes),
+        *points("Why not", verdict.reasons),
+        *points("To know", verdict.notes),
     ]
     if first := next(verdict.sections(), None):
         title, found = first
@@ -50,14 +50,14 @@ def page(lines: Sequence[str]) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)) + "\n"
 
 
-def _top(tone: str, title: str, evidence: str) -> list[str]:
+def top(tone: str, title: str, evidence: str) -> list[str]:
     return [f"## {_MARKS[tone]} {title}", "", f"**{prose(evidence, 2000)}**", ""]
 
 
-def _points(title: str, points: Sequence[Statement]) -> Iterator[str]:
-    if points:
+def points(title: str, statements: Sequence[Statement]) -> Iterator[str]:
+    if statements:
         yield from ("", f"### {title}", "")
-    for point in points:
+    for point in statements:
         yield f"- {point.title}"
         yield from (f"  - {prose(item, 200)}" for item in point.items[:_ITEMS])
         if len(point.items) > _ITEMS:

@@ -13,7 +13,7 @@ from harness.reports.verdict import GateVerdict, Statement
 from harness.results import Finding, Result, Run, Simulation, Status
 
 _FULL_CAUSES, _GATE_CAUSES, _BRIEF_CAUSES, _EVENTS, _ITEMS = 5, 3, 20, 10, 5
-_HEADLINE_STYLES = {
+HEADLINE_STYLES = {
     "passed": "bold green",
     "known": "bold cyan",
     "clean": "bold cyan",
@@ -130,7 +130,7 @@ def _closing(run: Run) -> Iterator[Line]:
     counts = [Text(f"{n:,} {name}", style_of(status)) for n, name, status in wording.counts(run)]
     yield Line(
         Text.assemble(
-            (f"{wording.headline(run)}: ", _HEADLINE_STYLES[wording.tone(run)]),
+            (f"{wording.headline(run)}: ", HEADLINE_STYLES[wording.tone(run)]),
             Text(", ").join(counts) or "no case ran",
             f" in {duration(run.seconds)}",
         )
@@ -144,18 +144,18 @@ def _verdict(verdict: GateVerdict) -> Iterator[Line]:
         yield say(title, "bold underline")
         yield from _causes(found, _GATE_CAUSES)
         yield say("")
-    yield from _points("To know", verdict.notes, "yellow")
-    yield from _points("Why not", verdict.reasons, "red")
+    yield from points("To know", verdict.notes, "yellow")
+    yield from points("Why not", verdict.reasons, "red")
     yield say(verdict.tally())
     yield say(verdict.evidence, "yellow" if verdict.simulated else "")
-    yield say(verdict.headline, _HEADLINE_STYLES[verdict.tone])
+    yield say(verdict.headline, HEADLINE_STYLES[verdict.tone])
 
 
-def _points(title: str, points: Sequence[Statement], style: str) -> Iterator[Line]:
-    if not points:
+def points(title: str, statements: Sequence[Statement], style: str) -> Iterator[Line]:
+    if not statements:
         return
     yield say(title, "bold underline")
-    for point in points:
+    for point in statements:
         yield say(point.title, style, 2)
         yield from (say(cut(item, 300), "", 4) for item in point.items[:_ITEMS])
         if len(point.items) > _ITEMS:
