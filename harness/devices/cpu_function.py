@@ -60,7 +60,7 @@ class _Calls:
         self._memory, self._arch, self._timeout = memory, arch, timeout
         self._deadline = time.monotonic() + timeout
         self._names = {block.buffer.operand.name for block in memory.blocks if block.buffer}
-        self._digests: list[str] = []
+        self._graphs: dict[str, pypto.Graph] = {}  # by digest
         self._costs: list[Cost] = []
         self._tiles: dict[str, tuple[int, int]] = {}
         self._overrun: tuple[int, int] | None = None
@@ -81,7 +81,8 @@ class _Calls:
         outcome = graph.run(launch.args, self._arch)
         for part in parts:
             part.keep_undefined(outcome)
-        self._add(graph.digest, outcome)
+        self._graphs[graph.digest] = graph
+        self._add(outcome)
         if not outcome.completed:
             raise _StoppedError
 
@@ -95,8 +96,7 @@ class _Calls:
         self._deadline = time.monotonic() + left
         return graph
 
-    def _add(self, digest: str, outcome: sim.Outcome) -> None:
-        self._digests.append(digest)
+    def _add(self, outcome: sim.Outcome) -> None:
         self._tiles.update(outcome.tiles)
         # A function may call one kernel in a loop.
         said = {(each.kind, each.source, each.buffer) for each in self.findings}
@@ -121,10 +121,11 @@ class _Calls:
             overrun=self._overrun,
             cost=reduce(operator.add, self._costs) if self._costs else None,
         )
-        if not self._digests:
+        if not self._graphs:
             return execution
-        program = digest_of(" ".join(dict.fromkeys(self._digests)))
-        return replace(execution, level="tile", program=program)
+        program = digest_of(" ".join(self._graphs))
+        texts = tuple(graph.text for graph in self._graphs.values())
+        return replace(execution, level="tile", program=program, texts=texts)
 
 
 def _pointers(tensors: Sequence[pypto.TensorArgument]) -> list[Pointer]:

@@ -45,7 +45,15 @@ class Block:
     raw: Array
     marked: Array  # the bytes that were undefined when `seen` was taken
     seen: Array
-    buffer: Guarded | None = None
+    buffer: Guarded | None
+    storage: "weakref.ref[Any] | None" = None  # torch's, if it is no buffer
+
+    @property
+    def freed(self) -> bool:
+        if self.storage is None:
+            return False
+        storage = self.storage()
+        return storage is None or storage.data_ptr() != self.address  # a resize moves it
 
     def undefined(self) -> Array:
         if self.marked.any():
@@ -75,6 +83,7 @@ class HostMemory(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused
             self._add(buffer.data.ctypes.data, undefined.copy(), buffer)
 
     def block_at(self, address: int, size: int) -> Block | None:
+        self._forget_freed()
         for block in self.blocks:
             if block.address <= address and address + size <= block.address + len(block.raw):
                 return block
@@ -86,10 +95,14 @@ class HostMemory(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused
         result = func(*args, **(kwargs or {}))
         is_new = func in _EMPTY and (kwargs or {}).get("out") is None
         if is_new and result.device.type == "cpu" and result.layout == torch.strided:
+            self._forget_freed()
             storage = result.untyped_storage()
             block = self._add(storage.data_ptr(), np.ones(storage.nbytes(), bool), None)
-            weakref.finalize(storage, self.blocks.remove, block)
+            block.storage = weakref.ref(storage)
         return result
+
+    def _forget_freed(self) -> None:
+        self.blocks = [block for block in self.blocks if not block.freed]
 
     def _add(self, address: int, undefined: Array, buffer: Guarded | None) -> Block:
         raw = _bytes_at(address, len(undefined))

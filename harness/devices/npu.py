@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,7 +42,7 @@ class NpuDevice:
             path = library.build()
         return _Compiled(self, library, path)
 
-    def adopt(self, function: Callable[..., Any], compiling: Compiling = nullcontext) -> Program:
+    def adopt(self, function: Callable[..., Any], compiling: Compiling) -> Program:
         return _Function(self, function, compiling)
 
     def open(self) -> dict[str, str]:

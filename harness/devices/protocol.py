@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from harness.catalog.arrays import Array
 from harness.devices.guarded import Guarded
+from harness.program_texts import ProgramText
 from harness.results import Cost, Finding
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Execution:
     cost: Cost | None = None  # simulated only
     level: str = ""  # at which PyPTO's kernels were simulated
     program: str = ""  # a digest of those that a callable kernel has called
+    texts: tuple[ProgramText, ...] = ()  # of those programs
 
 
 class Program(Protocol):
@@ -44,7 +46,7 @@ class Device(Protocol):
     def build(self, source: "Source", kernel: Any) -> Program:
         """Compile, on the CPU alone and by way of the cache. Raises `CaseError`."""
 
-    def adopt(self, function: Callable[..., Any]) -> Program:
+    def adopt(self, function: Callable[..., Any], compiling: Compiling) -> Program:
         """Wrap a callable kernel, which fills torch tensors in place."""
 
     def open(self) -> dict[str, str]:

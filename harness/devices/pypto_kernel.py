@@ -11,6 +11,7 @@ from harness.devices.protocol import DeviceArgument, Execution
 from harness.devices.pypto.calls import Call, Graph
 from harness.devices.pypto.launches import call_of
 from harness.devices.simulated import sim_arguments
+from harness.program_texts import ProgramText
 
 
 def call_with(kernel: Any, args: Sequence[Argument]) -> Call:
@@ -32,6 +33,10 @@ class SimulatedKernel:
     @property
     def digest(self) -> str:
         return self.graph.digest
+
+    @property
+    def text(self) -> ProgramText:
+        return self.graph.text
 
     def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
         tensors = sim_arguments(args)[: len(self.graph.shapes)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from harness.catalog.case import SkipError
@@ -56,13 +57,14 @@ def compile_launch(
         with misfit:
             if not callable(kernel):
                 raise TypeError(f"a {type(kernel).__name__} is no kernel, PtoFile or function")
-            args = signature.bind_callable(pypto.unwrapped(kernel), launch.args)
-            if not (pypto.is_kernel(kernel) and spec.simulated):
-                program = device.adopt(kernel)
-                return CompiledLaunch(launch, program, args, None)
-        from harness.devices.pypto_kernel import SimulatedKernel
+            program: Program
+            if pypto.is_kernel(kernel) and spec.simulated:
+                from harness.devices.pypto_kernel import SimulatedKernel
 
-        program = SimulatedKernel(compile_pypto(context, case, launch), spec.arch)
+                program = SimulatedKernel(compile_pypto(context, case, launch), spec.arch)
+            else:
+                program = device.adopt(kernel, partial(_compiling_in_a_launch, context))
+            args = signature.bind_callable(pypto.unwrapped(kernel), launch.args)
         return CompiledLaunch(launch, program, args, None)
     context.enter(Phase.COMPILE)
     with naming_refused_line(context, case, kernel):

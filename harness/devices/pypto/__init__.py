@@ -3,13 +3,8 @@
 Importing this imports neither torch nor PyPTO.
 """
 
-from contextlib import AbstractContextManager
-
 from harness.devices.pypto.calls import ARCH, Call, Graph, TensorArgument, traced_in_this_process
 from harness.devices.pypto.hooks import (
-    _LAUNCHING,
-    _PRETENDING,
-    _refusing,
     catching,
     is_installed,
     is_kernel,
@@ -31,7 +26,3 @@ __all__ = [
     "traced_in_this_process",
     "unwrapped",
 ]
-
-
-def refusing_pretence(*, on_card: bool) -> AbstractContextManager[None]:
-    return _refusing((*_PRETENDING, *_LAUNCHING))

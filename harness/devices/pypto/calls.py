@@ -7,10 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec import structs
+from msgspec import json, structs
 
 from harness import sim
 from harness.catalog.arrays import DType
+from harness.program_texts import ProgramText
 from harness.results import Finding, Kind
 
 ARCH = "a3"  # PyPTO compiles for the card that it finds, and for this one if it finds none
@@ -43,6 +44,17 @@ class Graph:
     @property
     def digest(self) -> str:
         return self.function.digest
+
+    @property
+    def text(self) -> ProgramText:
+        """The C++ of its leaves and loops, without the comments, which name paths and hashes."""
+        from harness.sim.program.pypto.output import Output
+
+        output = json.decode(self.function.text, type=Output)
+        parts = [*(text for _, text in sorted(output.leaves.items())), output.control_flow]
+        lines = [line for part in parts for line in part.splitlines()]
+        code = [line for line in lines if not line.lstrip().startswith("//")]
+        return ProgramText("c++", "\n".join(code))
 
     def run(self, args: Sequence[Any], arch: str) -> sim.Outcome:
         """`args` has a `sim.Buffer` or a `sim.Inside` for each tensor. `arch` is the device's."""

@@ -9,10 +9,12 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import pypto
 from pypto import pypto_impl as library
 from pypto._controller import function as begin_function
+from pypto._utils import source_location
 
 from harness.compiler.cache import cached, digest_of
 from harness.devices.pypto.calls import CompiledFunction
@@ -25,6 +27,7 @@ from harness.sim import graphs
 _RECIPE = 1  # raise it when this module turns the same trace into another program
 # What PyPTO's C++ reads of the environment, apart from where its files go.
 _VARIABLES = ("TILEFWK_CONFIG_PATH", "ENABLE_CTRLFLOW_COMPILE", "PTO_DATADUMP_ENABLE")
+_NO_VERIFIER: dict[str, object] = {"verify.enable_pass_verify": False}
 _HOST_MACHINE = "_ZN3npu8tile_fwk11HostMachine"
 
 
@@ -39,7 +42,7 @@ def setting() -> str:
 def traced(name: str, tensors: list[Any], place: str) -> Iterator[Callable[[], CompiledFunction]]:
     """In place of `pypto.function`. Gives what to call once the body has been traced."""
     trace = Trace()
-    with _scratch_folder() as folder, ExitStack() as function:
+    with _scratch_folder() as folder, _options(_NO_VERIFIER), ExitStack() as function:
         _refuse_an_early_stop(name, place)
 
         def end(stage: Any) -> None:
@@ -59,6 +62,10 @@ def traced(name: str, tensors: list[Any], place: str) -> Iterator[Callable[[], C
         try:
             with ExitStack() as recording:
                 recording.enter_context(trace.recording())
+                # It alone of PyPTO's ops does not note its line.
+                recording.enter_context(
+                    patch.object(pypto, "assemble", source_location(pypto.assemble))
+                )
                 function.enter_context(begin_function(name, *tensors))
                 yield compile
         finally:
@@ -104,19 +111,20 @@ def _scratch_folder() -> Iterator[Path]:
 @contextmanager
 def _ending_at(stage: Any, folder: Path) -> Iterator[None]:
     """The options under which PyPTO writes its C++ and the device's program, and builds neither."""
-    options = {
-        "host.compile_stage": stage.value,
-        "runtime.run_mode": pypto.RunMode.SIM.value,
-        "verify.enable_pass_verify": False,
-    }
-    before = {name: library.CurrentScope().GetAnyConfig(name) for name in options}
-    library.SetScope(options)
+    options = {"host.compile_stage": stage.value, "runtime.run_mode": pypto.RunMode.SIM.value}
     library.SetPassDefaultConfig("print_program", True)
     # It writes no C++ unless CANN seems to have pto-isa's headers.
     (folder / "include/pto").mkdir(parents=True, exist_ok=True)
+    with _options(options), _variables(ASCEND_HOME_PATH=str(folder), PTO_TILE_LIB_CODE_PATH=None):
+        yield
+
+
+@contextmanager
+def _options(values: dict[str, object]) -> Iterator[None]:
+    before = {name: library.CurrentScope().GetAnyConfig(name) for name in values}
+    library.SetScope(values)
     try:
-        with _variables(ASCEND_HOME_PATH=str(folder), PTO_TILE_LIB_CODE_PATH=None):
-            yield
+        yield
     finally:
         library.SetScope(before)
 
