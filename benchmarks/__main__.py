@@ -8,8 +8,10 @@ from pathlib import Path
 
 import bisect_speed
 import catalog_speed
+import check_speed
 import fleet_speed
 import kernel_speed
+import pypto_speed
 from rig import ROOT, Row, Scratch
 
 
@@ -28,8 +30,11 @@ BENCHMARKS = {
         kernel_speed.large,
         kernel_speed.small_a3,
         kernel_speed.large_a3,
+        pypto_speed.pypto,
         catalog_speed.catalog,
         catalog_speed.one_case,
+        check_speed.check,
+        check_speed.many_entries,
         fleet_speed.busy,
         fleet_speed.start,
         fleet_speed.hang,

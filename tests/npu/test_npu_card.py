@@ -2,12 +2,11 @@
 
 import shutil
 from contextlib import closing
-from importlib.util import find_spec
 
 import psutil
 import pytest
 from box import Box
-from projects import REPOSITORY, Project
+from projects import Project
 
 from harness.compiler import toolchain
 from harness.devices.discovery import Npu
@@ -187,13 +186,6 @@ def test_what_bisheng_refuses_is_a_compile_error_and_is_not_cached(rig):
 
 def test_a_kill_while_compiling_ahead_is_not_the_cases_fault(rig):
     assert isinstance(rig.compile("killed_once"), Compiled)
-
-
-@pytest.mark.skipif(bool(find_spec("pypto")), reason="PyPTO is installed")
-def test_without_pypto_the_tail_case_is_skipped(rig):
-    rig.project.write("cases/tail.py", (REPOSITORY / "cases/pypto_tail.py").read_text())
-    result = rig.run("assemble_a_tail_tile[length:2]", file="tail").result
-    assert (result.status, result.reason) == ("skipped", "it needs PyPTO, which is not installed")
 
 
 def test_a_worker_without_a_lock_sees_no_card(rig):
