@@ -1,51 +1,16 @@
 """report.html in a real browser."""
 
-import os
-import shutil
 from datetime import date
 
-import pytest
 from made_results import case, hostile, run, tails
 from msgspec.structs import replace
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from harness.gate.policy import Policy
 from harness.gate.rules import judge
 from harness.reports import html
 from harness.reports.verdict import ResultsFile
 from harness.results import DeviceEvent, Finding, Simulation
-
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
-pytestmark = pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="no Chromium")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a page, and fails the test if it errs, raises a dialog or asks for another file."""
-    context = browser.new_context(offline=True)
-    page, trouble = context.new_page(), []
-    path = tmp_path / "report.html"
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda asked: asked.url == path.as_uri() or trouble.append(asked.url))
-
-    def open_page(text):
-        path.write_text(text, encoding="utf-8")
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    context.close()
-    assert trouble == []
 
 
 def test_simulated_findings_are_set_apart_from_the_cards(show):
