@@ -116,7 +116,7 @@ class Core:
         """Runs an op that orders pipes."""
         self.work.op = op
         if self.work.touched:
-            if self.work.pipe is not self.pipes.scalar:
+            if self.work.pipe is not self.pipes.scalar and not self.work.scope:
                 self.work.note_barrier()
             self.check_races()
         if self.launch.listener and not self.batch:  # a batch replays its syncs on a plain core
