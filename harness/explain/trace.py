@@ -1,6 +1,6 @@
 """The timeline of a case for Perfetto, in Chrome's trace event format, and its costliest waits."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,7 @@ import msgspec
 
 from harness.explain.critical_path import CriticalPath
 from harness.explain.waits import CostlyWait, Trace
+from harness.reports.text import listed
 from harness.sim.machine.cost.schedule import Task
 from harness.sim.machine.cost.timeline import Timeline
 from harness.sim.machine.pipes import Pipe, Pipes, Stalled, Worked
@@ -43,15 +44,17 @@ def trace_of(launches: Sequence[TimedLaunch]) -> Trace:
 
 
 def _waits_on(path: CriticalPath, origins: Mapping[int, str], label: str) -> Iterator[CostlyWait]:
-    cycles: Counter[tuple[int, str]] = Counter()
-    times: Counter[tuple[int, str]] = Counter()
-    for pipe, stall, share in path.stalls():
-        key = stall.op.line, f"{stall.op.name}: PIPE_{pipe.name} waits for {_awaited(stall)}"
-        cycles[key] += share
-        times[key] += 1
-    for (line, text), total in cycles.items():
-        place = f"{label}line {line}"
-        yield CostlyWait(f"{place}, {text}", origins.get(line, ""), total, times[line, text])
+    """The copies of a wait in an unrolled loop count as one."""
+    groups: dict[tuple[str, str | int], list[tuple[int, int]]] = defaultdict(list)
+    for pipe, stall, cycles in path.stalls():
+        line = stall.op.line
+        text = f"{stall.op.name}: PIPE_{pipe.name} waits for {_awaited(stall)}"
+        groups[text, origins.get(line, line)].append((line, cycles))
+    for (text, _), waits in groups.items():
+        lines = sorted({line for line, _ in waits})
+        place = f"{label}IR line {listed([str(line) for line in lines], limit=3)}"
+        total = sum(cycles for _, cycles in waits)
+        yield CostlyWait(f"{text} ({place})", origins.get(lines[0], ""), total, len(waits))
 
 
 def _awaited(stall: Stalled) -> str:
@@ -68,10 +71,13 @@ class _EventWriter:
 
     def add(self, launch: TimedLaunch, path: CriticalPath, label: str, start: int) -> None:
         critical = {id(link.event) for chain in path.chains for link in chain}
-        for number, task in enumerate(launch.timeline.tasks):
+        for task in launch.timeline.tasks:
+            if task.start == task.end:
+                continue
             begin = start + task.start
             for core, pipes in _on_the_card(task):
-                self._slice(core, "blocks", f"{label}block {number}", begin, pipes.end(), {})
+                name = label + (pipes.scalar.core or "the kernel")
+                self._slice(core, "blocks", name, begin, pipes.end(), {})
                 for pipe in pipes.values():
                     for event in launch.timeline.events[pipe]:
                         if isinstance(event, Worked | Stalled):

@@ -29,8 +29,8 @@ def lines_of_trace(trace: Trace, file: Path) -> Iterator[Line]:
         yield say("The waits that cost most on the critical path:")
     for wait in trace.waits:
         amount = f"{wait.cycles:,} cycles in {plural(wait.times, 'wait')}"
-        yield say(f"{amount}: {wait.text}", indent=2, label=f"{wait.cycles / trace.cycles:>4.0%}")
+        yield say(f"{amount}: {wait.text}", indent=2, label=f"{wait.cycles / trace.cycles:.0%}")
         if wait.origin:
-            yield say(wait.origin, "cyan", 8)
+            yield say(wait.origin, "cyan", 10)
     yield say(f"The timeline is in {file}. Open it in Perfetto.")
     yield say("")

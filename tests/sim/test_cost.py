@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,9 @@ from support import out, program, run, run_clean
 
 from harness.explain.trace import TimedLaunch, trace_of
 from harness.sim.machine.batch.timing import repeated
+from harness.sim.machine.cost.schedule import Schedule
 from harness.sim.machine.cost.timeline import Timeline
+from harness.sim.machine.pipes import Pipes
 from harness.sim.targets import A5
 
 LENGTH = 1024
@@ -136,6 +139,22 @@ def test_the_cores_of_a_mixed_kernel_overlap_unless_they_wait():
     assert apart.bytes == {"GM>UB": 2 * 40 * 4 * LENGTH}
     assert in_turn.cycles > 1.6 * apart.cycles
     assert two_waves.cycles == 2 * in_turn.cycles
+
+
+def test_tasks_wait_for_each_other_and_leave_free_cores_to_the_rest():
+    schedule = Schedule(A5)
+
+    def add(cycles, *after):
+        pipes = Pipes(("S",), "vector", "")
+        pipes.scalar.free = cycles
+        return schedule.add([SimpleNamespace(pipes=pipes)], after)
+
+    chain = add(10)
+    for _ in range(99):
+        chain = add(10, add(0, chain))
+    others = [add(1000) for _ in range(71)]
+    assert schedule.run() == chain.end == 1000
+    assert {task.start for task in others} == {0}
 
 
 def test_the_latencies_are_those_of_the_target():

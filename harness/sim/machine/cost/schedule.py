@@ -1,6 +1,6 @@
 """Puts blocks on the cores of a card. Each block has counted its time from 0."""
 
-import heapq
+from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -49,19 +49,30 @@ class Schedule:
         return task
 
     def run(self) -> int:
-        """Starts each task in turn on the core that is free first. Gives the end of the last."""
-        # For each kind, a heap of its cores: when each is free, and its number.
+        """Starts each task in turn, as early as it can. Gives the end of the last."""
+        # For each kind, its cores in order: when each is free, and its number.
         free = {kind: [(0, n) for n in range(count)] for kind, count in self._core_counts.items()}
         last_on: dict[tuple[str, int], Task] = {}
         for task in self.tasks:
             kind, cycles = task.kind, max(core.end() for core in task.cores)
             awaited = max(task.after, key=lambda each: each.end, default=None)
+            ready = awaited.end if awaited else 0
+            task.start, task.end, task.follows = ready, ready, awaited
+            if not cycles:  # it only orders other tasks
+                continue
             for _ in range(task.copies):
-                task.start, task.place = free[kind][0]
-                task.follows = last_on.get((kind, task.place))
-                if awaited and awaited.end >= task.start:
-                    task.start, task.follows = awaited.end, awaited
+                since, task.place = free[kind].pop(_best_core(free[kind], ready))
+                if since > ready:
+                    task.start, task.follows = since, last_on[kind, task.place]
                 task.end = task.start + cycles
-                heapq.heapreplace(free[kind], (task.end, task.place))
+                insort(free[kind], (task.end, task.place))
                 last_on[kind, task.place] = task
         return max((task.end for task in self.tasks), default=0)
+
+
+def _best_core(free: list[tuple[int, int]], ready: int) -> int:
+    """The last to be free in time, which leaves the others to tasks that are ready sooner."""
+    in_time = bisect_left(free, (ready + 1,))
+    if not in_time:
+        return 0
+    return bisect_left(free, (free[in_time - 1][0],))
