@@ -122,6 +122,8 @@ SCRIPTS = {
             (0, torch.zeros_like(half())), (0, torch.ones(4, 6, out=half())), (0, half()[:2] * 2),
         ]:
             assert undefined(tensor) == count, (count, undefined(tensor))
+        torch.equal(half(), torch.zeros(4, 6).npu())
+        assert seen[-1].all()
     """,
     "torch_ops": """
         import copy, io
@@ -153,6 +155,32 @@ SCRIPTS = {
             found = op(x.npu())
             torch.testing.assert_close(found, op(x), check_device=False)
             assert found[0].is_npu if isinstance(found, tuple) else found.is_npu
+    """,
+    "graph": """
+        x, y, graph = rows(), empty(), torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            launch(x.mul_(2) - 1, y)
+            z = y.max(1).values
+        assert torch.equal(x, rows())
+        graph.replay()
+        graph.replay()
+        assert torch.equal(z, rows()[:, -1] * 4)
+    """,
+    "pypto_kernel": """
+        import pypto
+
+        @pypto.frontend.jit(runtime_options={"run_mode": pypto.RunMode.NPU})
+        def doubled(
+            x: pypto.Tensor((8, 64), pypto.DT_FP32), y: pypto.Tensor((8, 64), pypto.DT_FP32)
+        ):
+            pypto.set_vec_tile_shapes(8, 64)
+            y[:] = x + x
+
+        x, y = rows(), empty(16)
+        doubled(x, y[8:])
+        assert torch.equal(y[8:], 2 * x)
+        print("computed")
+        doubled(x.cpu(), x.cpu())  # on the host
     """,
     "host_pointer": "x, y = torch.ones(8, 64), empty(); launch(x.data_ptr(), y.data_ptr())",
     "freed": """
@@ -244,6 +272,8 @@ def test_each_script_gets_its_verdict(checked):
         "undefined_input": ("failed", "uninitialised-read"),
         "definedness": ("clean",),
         "torch_ops": ("clean",),
+        "graph": ("clean",),
+        "pypto_kernel": ("failed", "out-of-bounds"),
         "host_pointer": ("failed", "out-of-bounds"),
         "freed": ("failed", "out-of-bounds"),
         "raises": ("failed", "script-failed"),
@@ -291,6 +321,8 @@ def test_findings_name_the_lines_of_the_script_and_the_kernel(checked, line):
     assert line("undefined_input.py", "allocation") in only("undefined_input.py")["detail"]
     assert f"freed at {line('freed.py', 'freed')}" in only("freed.py")["message"]
     assert "not in the memory of an NPU" in only("host_pointer.py")["message"]
+    assert only("pypto_kernel.py")["source"] == line("pypto_kernel.py", "on the host")
+    assert "computed" in checked.cases["pypto_kernel.py"]["output"]
     assert only("raises.py")["source"] == line("raises.py", "raises")
     assert "torch_npu.npu_rms_norm" in only("vendor_op.py")["message"]
 

@@ -6,9 +6,8 @@ makes their views. Any other op runs on the CPU, on tensors over the same bytes.
 
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Number
 from types import ModuleType
 from typing import Any
 
@@ -19,19 +18,16 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 from harness.catalog.arrays import Array, DType, as_dtype
 from harness.check.scripts import definedness
+from harness.check.scripts.capture import Capture, NPUGraph
 from harness.check.scripts.findings import ScriptFindings
 from harness.check.scripts.memory import GlobalMemory
+from harness.check.scripts.op_call import OpCall, is_on_device
 from harness.devices.allocations import DEFINED, Allocation
 
 aten = torch.ops.aten
 _CPU_KERNEL = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 # These change only sizes, strides and storages, so the CPU's code for them touches no byte.
 _METADATA_OPS = ("set_", "is_set_to")
-# These write all of their first argument, and read none of it.
-_OVERWRITING_OPS = (
-    *("copy_", "fill_", "zero_", "uniform_", "normal_", "random_", "bernoulli_"),
-    *("exponential_", "geometric_", "cauchy_", "log_normal_"),
-)
 # torch's own versions of these need more of a backend than the CPU's ops.
 _REPLACED_OPS = (aten.copy_, aten._to_copy, aten.convolution, aten.convolution_backward)
 
@@ -46,9 +42,14 @@ class _DeviceHolder(torch.Tensor):  # type: ignore[misc]
 
 class Backend:
     def __init__(
-        self, memory: GlobalMemory, findings: ScriptFindings, index_of: Callable[[Any], int]
+        self,
+        memory: GlobalMemory,
+        findings: ScriptFindings,
+        capture: Capture,
+        index_of: Callable[[Any], int],
     ) -> None:
         self._memory, self._findings, self._index_of = memory, findings, index_of
+        self._capture = capture
         # The registrations last as long as these do.
         self._ops = torch.library.Library("aten", "IMPL")
         self._all_ops = torch.library.Library("_", "IMPL")
@@ -122,7 +123,37 @@ class Backend:
             return op.redispatch(_CPU_KERNEL, *args, **kwargs)
         if op.namespace != "aten" and not op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU):
             self._findings.unsupported(f"the torch op {op}")
-        call = _Call(op, args, kwargs)
+        call = OpCall(op, args, kwargs)
+        if self._capture.graph:
+            return self._record(call, self._capture.graph)
+        return self._compute(call)
+
+    def _record(self, call: OpCall, graph: NPUGraph) -> Any:
+        """Gives tensors of the right shapes, which each replay fills."""
+        inputs = [_without_data(leaf) for leaf in call.leaves]
+        results, shape = pytree.tree_flatten(call.run(inputs))
+        targets: dict[int, Any] = {}
+        for written, result in call.results(inputs, results):
+            if written is None:
+                targets[id(result)] = torch.empty_like(result, device=call.device)
+            else:
+                targets[id(result)] = call.leaves[written]
+        if not all(map(is_on_device, targets.values())):
+            raise RuntimeError("a tensor cannot be read back while a graph is being captured")
+        returned: list[Any] = [targets.get(id(each)) for each in results]
+
+        def replay() -> None:
+            for target, result in zip(
+                returned, pytree.tree_leaves(self._compute(call)), strict=True
+            ):
+                if target is not result:
+                    target.copy_(result)
+
+        graph.work.append(replay)
+        return pytree.tree_unflatten(returned, shape)
+
+    def _compute(self, call: OpCall) -> Any:
+        op = call.op
         inputs = [self._on_host(leaf) for leaf in call.leaves]
         for position in call.outs:
             if not inputs[position].numel():  # the op may resize it
@@ -152,9 +183,9 @@ class Backend:
         if target is None and isinstance(result, torch.Tensor):
             target = torch.empty_like(result, device=device)
             self._on_host(target).copy_(result)
-        elif _is_on_device(target) and target.shape != result.shape:
+        elif is_on_device(target) and target.shape != result.shape:
             self._on_host(target.resize_(result.shape)).copy_(result)
-        if _is_on_device(target):
+        if is_on_device(target):
             self._set_origins(target, origins)
             return target
         self._findings.read_back(origins)
@@ -168,7 +199,7 @@ class Backend:
     def _on_host(self, value: Any) -> Any:
         if isinstance(value, torch.device):
             return torch.device("cpu")
-        if not _is_on_device(value):
+        if not is_on_device(value):
             return value
         if not value.numel():
             return torch.empty(value.shape, dtype=value.dtype, device="cpu")
@@ -179,7 +210,7 @@ class Backend:
 
     def _origins(self, value: Any) -> Array | None:
         """Of each element, if any is undefined."""
-        if not _is_on_device(value) or not value.numel():
+        if not is_on_device(value) or not value.numel():
             return None
         allocation = self._allocation(value)
         if allocation.defined:
@@ -199,58 +230,6 @@ class Backend:
             _byte_origins(allocation, tensor)[...] = DEFINED
 
 
-class _Call:
-    """The arguments of an op in one flat list, and which of them it reads and writes."""
-
-    def __init__(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        self._op = op
-        parameters = {each.name: each for each in op._schema.arguments}
-        given = dict(zip(parameters, args, strict=False)) | dict(kwargs)
-        self.leaves, self._shape = pytree.tree_flatten((args, kwargs))
-        self.read: list[int] = []
-        self._written: list[int] = []
-        self.outs: list[int] = []
-        owners = [parameters[name] for name in given for _ in pytree.tree_leaves(given[name])]
-        overwrites = op.overloadpacket.__name__ in _OVERWRITING_OPS
-        tensors = [leaf for leaf in self.leaves if _is_on_device(leaf)]
-        self.device = kwargs.get("device") or tensors[0].device
-        takes_numbers = torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__)
-        for position, (leaf, parameter) in enumerate(zip(self.leaves, owners, strict=True)):
-            # The 2 of `x % 2` comes as a number, where the CPU's op takes only a tensor.
-            if isinstance(leaf, Number) and str(parameter.type) == "Tensor" and not takes_numbers:
-                dtype = torch.result_type(tensors[0], leaf)
-                self.leaves[position] = torch.from_numpy(np.asarray(leaf)).to(dtype)
-            if not isinstance(leaf, torch.Tensor):
-                continue
-            if parameter.is_write:
-                self._written.append(position)
-            if parameter.is_out:
-                self.outs.append(position)
-            elif not (overwrites and parameter.is_write):
-                self.read.append(position)
-
-    def run(self, leaves: Sequence[Any]) -> Any:
-        args, kwargs = pytree.tree_unflatten(leaves, self._shape)
-        return self._op(*args, **kwargs)
-
-    def results(
-        self, leaves: Sequence[Any], returned: Sequence[Any]
-    ) -> list[tuple[int | None, Any]]:
-        """The arguments that the op wrote, each with its position, and then all else it gave."""
-        written: list[tuple[int | None, Any]] = [(at, leaves[at]) for at in self._written]
-        known = {id(None), *(id(tensor) for _, tensor in written)}
-        return written + [(None, each) for each in returned if id(each) not in known]
-
-    def trial(self, leaves: Sequence[Any], altered: Mapping[int, Any]) -> list[Any]:
-        """The results with other tensors at some positions. No argument is changed."""
-        leaves = [altered.get(position, leaf) for position, leaf in enumerate(leaves)]
-        for position in self._written:
-            leaves[position] = leaves[position].clone()
-        with torch.random.fork_rng(devices=[]):
-            returned = pytree.tree_leaves(self.run(leaves))
-        return [result for _, result in self.results(leaves, returned)]
-
-
 def _new_storage(cls: Any, *args: Any, **kwargs: Any) -> Any:
     """For torch.load and copy.deepcopy. torch would ask the backend's C++ allocator, and crash."""
     device = kwargs.get("device")
@@ -259,8 +238,12 @@ def _new_storage(cls: Any, *args: Any, **kwargs: Any) -> Any:
     return torch.empty(args or 0, dtype=torch.uint8, device=device).untyped_storage()
 
 
-def _is_on_device(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.device.type == "npu"
+def _without_data(value: Any) -> Any:
+    if isinstance(value, torch.device):
+        return torch.device("meta")
+    if isinstance(value, torch.Tensor):
+        return torch.empty_like(value, device="meta")
+    return value
 
 
 def _byte_origins(allocation: Allocation, tensor: Any) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.catalog.arrays import Array, as_array, bits
+from harness.catalog.arrays import Array
 
 # Zero; NaN, -1 or true; a huge number in every type.
 _FILLS = (0x00, 0xFF, 0x7B)
@@ -29,9 +29,13 @@ def of_results(
     op with other tensors at some positions, and changes nothing.
     """
     name = op.overloadpacket.__name__
+    if torch.Tag.data_dependent_output in op.tags:  # a Python value, as of item() and equal()
+        highest = max(each.max() for each in origins.values())
+        return lambda _, shape: np.full(shape, highest)
     if name in _COPYING or (torch.Tag.pointwise in op.tags and name not in _SELECTING):
         merged = np.max(np.broadcast_arrays(*origins.values()), axis=0)
         return lambda _, shape: np.broadcast_to(merged, shape)
+    # Of any other op, an element is undefined if it changes with the undefined inputs.
     numbers = sorted({int(n) for each in origins.values() for n in np.unique(each) if n})
     trials = {number: _trials(inputs, origins, number, evaluate) for number in numbers}
 
@@ -47,7 +51,7 @@ def of_results(
 def _trials(
     inputs: Sequence[Any], origins: Mapping[int, Array], number: int, evaluate: Evaluate
 ) -> list[Sequence[Any]]:
-    """The op's results with other values in the elements of one origin. None if it then fails."""
+    """The op's results with other values in the elements of one origin. Empty if it fails."""
     results = []
     for fill in _FILLS:
         altered = {}
@@ -70,8 +74,8 @@ def _filled(tensor: Any, marked: Array, fill: int) -> Any:
 
 
 def _varying(results: Sequence[Any], shape: tuple[int, ...]) -> Array:
-    arrays = [as_array(torch.as_tensor(each)) for each in results]
-    if not arrays or any(each.shape != shape for each in arrays):
+    if not results or any(each.shape != shape for each in results):
         return np.ones(shape, bool)
-    first, *others = map(bits, arrays)
-    return np.asarray(np.any([first != other for other in others], axis=0))
+    first, *others = (each.contiguous().reshape(-1).view(torch.uint8).numpy() for each in results)
+    differing = np.any([first != other for other in others], axis=0)
+    return np.asarray(differing.reshape(*shape, results[0].element_size()).any(axis=-1))

@@ -93,7 +93,9 @@ class ScriptFindings:
 
     def origins(self, numbers: Array | int) -> dict[int, Unwritten | Stored]:
         """The distinct ones."""
-        present = np.flatnonzero(np.bincount(np.ravel(numbers)))
+        flat = np.ravel(numbers)
+        changes = flat[1:][flat[1:] != flat[:-1]]  # far fewer than there are bytes
+        present = np.union1d(flat[:1], changes)
         return {int(number): self._origins[number - 1] for number in present if number != DEFINED}
 
     def read_back(self, numbers: Array | None) -> None:

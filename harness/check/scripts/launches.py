@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from harness import sim
 from harness.catalog.arrays import Array
+from harness.check.scripts.capture import Capture
 from harness.check.scripts.findings import ScriptFindings, Stored, Unwritten
 from harness.check.scripts.memory import Freed, GlobalMemory
 from harness.devices.allocations import DEFINED, Allocation, LaunchBuffers, Pointer
 from harness.devices.protocol import Execution
 from harness.errors import CaseError
-from harness.results import Cost, Finding, Kind
+from harness.results import Cost, Finding, Kind, Status
 
 _HISTORY_LINES = 8
 
@@ -37,8 +38,8 @@ class Site(NamedTuple):
 
 
 class Launches:
-    def __init__(self, memory: GlobalMemory, findings: ScriptFindings) -> None:
-        self._memory, self._findings = memory, findings
+    def __init__(self, memory: GlobalMemory, findings: ScriptFindings, capture: Capture) -> None:
+        self._memory, self._findings, self._capture = memory, findings, capture
         self.count = 0
         self.programs: dict[str, sim.Target] = {}  # those that ran, by digest
         self.costs: list[Cost] = []
@@ -47,30 +48,38 @@ class Launches:
     def site(self, kernel: str) -> Iterator[Site]:
         """A launch that cannot start stops the script, and is a finding even if it catches that."""
         self._memory.refuse_child_process()
-        self.count += 1
-        site = Site(self.count, kernel, self._findings.places.current())
+        site = Site(self.count + 1, kernel, self._findings.places.current())
         try:
             yield site
         except CaseError as error:
+            self.count = site.number
             self._findings.stop(site.claim(error.finding))
 
-    def pointer(self, site: Site, name: str, address: int) -> Pointer:
+    def pointer(self, name: str, address: int) -> Pointer:
         found = self._memory.find(address)
         if not address:  # for an optional or empty tensor: only an access is a fault
             found = Allocation(0, np.empty(0, np.uint8))
         if not isinstance(found, Allocation):
-            self._findings.stop(site.claim(_bad_pointer(name, address, found)))
+            raise CaseError(Status.FAILED, _bad_pointer(name, address, found))
         return Pointer(name, found, address)
 
     def run(
         self,
         site: Site,
         args: Sequence[Pointer | int | float],
-        simulate: Callable[[LaunchBuffers], Execution | sim.Outcome],
+        simulate: Callable[[Site, LaunchBuffers], Execution | sim.Outcome],
     ) -> None:
+        def replay() -> None:
+            with self.site(site.kernel) as again:
+                self.run(again._replace(place=site.place), args, simulate)
+
+        if self._capture.graph:
+            self._capture.graph.work.append(replay)
+            return
+        self.count = site.number
         given = LaunchBuffers(args)
         before = {each: each.raw.copy() for each in given.buffers if not each.defined}
-        outcome = simulate(given)
+        outcome = simulate(site, given)
         self._refuse_passed_addresses(site, given, outcome.findings)
         findings = [site.claim(self._explained(each, given)) for each in outcome.findings]
         if not outcome.completed:

@@ -4,6 +4,7 @@ That waits until the script has ended, so that it takes none of the script's tim
 """
 
 import hashlib
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from harness.execute.task import Phase
 from harness.results import Finding
 
 _KEPT_BYTES = 1 << 29  # of the arguments of all launches together
+_log = logging.getLogger(__name__)
 
 
 class _Kept(NamedTuple):
@@ -66,6 +68,11 @@ class Levels:
                 blame = second_opinion(replace(launch, seconds=left), findings)
             except NotComparedError as error:
                 self._not_compared(site, str(error))
+                continue
+            except Exception:
+                if not findings:
+                    raise
+                _log.info("no blame", exc_info=True)  # no verdict depends on it
                 continue
             if blame is not None:
                 self.blames[site.number] = blame

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from harness.check.scripts.capture import Capture, NPUGraph
 from harness.check.scripts.memory import GlobalMemory
 
 DEVICE_COUNT = 16  # as in the largest box, so that any index in a script is there
@@ -95,9 +96,10 @@ class Stream:
 class Npu:
     """Its attributes are those of the module, under torch-npu's names."""
 
-    def __init__(self, memory: GlobalMemory, arch: Callable[[], str]) -> None:
-        self._memory, self._arch = memory, arch
+    def __init__(self, memory: GlobalMemory, capture: Capture, arch: Callable[[], str]) -> None:
+        self._memory, self._capture, self._arch = memory, capture, arch
         self.Event, self.Stream = Event, Stream
+        self.NPUGraph, self.graph = NPUGraph, capture.recording
         self._current = 0
         self._default_streams: dict[int, Stream] = {}
         self._streams: dict[int, Stream] = {}
@@ -114,9 +116,10 @@ class Npu:
     is_initialized = is_bf16_supported = is_jit_compile_false = is_available
 
     def is_current_stream_capturing(self) -> bool:
-        return False
+        return self._capture.graph is not None
 
-    _is_in_bad_fork = is_current_stream_capturing
+    def _is_in_bad_fork(self) -> bool:
+        return False
 
     def get_amp_supported_dtype(self) -> list[Any]:
         return [torch.float16, torch.bfloat16]

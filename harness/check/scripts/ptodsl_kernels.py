@@ -62,10 +62,10 @@ class PtodslKernels:
             args: list[Pointer | int | float] = []
             for parameter, value in zip(traced.parameters, values, strict=True):
                 if parameter.pointer:
-                    args.append(self._launches.pointer(site, parameter.name, value.value or 0))
+                    args.append(self._launches.pointer(parameter.name, value.value or 0))
                 else:
                     args.append(value.value)
-            self._launches.run(site, args, partial(self._simulate, site, compiled, grid.value))
+            self._launches.run(site, args, partial(self._simulate, compiled, grid.value))
 
     def _build(self, traced: source.Source, kernel: Any) -> CompiledLaunch:
         if traced not in self._built:
@@ -78,7 +78,7 @@ class PtodslKernels:
         return self._built[traced]
 
     def _simulate(
-        self, site: Site, compiled: CompiledLaunch, grid: int, given: LaunchBuffers
+        self, compiled: CompiledLaunch, grid: int, site: Site, given: LaunchBuffers
     ) -> Execution:
         program, timeout = compiled.program, self._task.deadlines.run
         if not isinstance(program, LoweredProgram):  # it is for another architecture than --arch

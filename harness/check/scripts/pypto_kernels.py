@@ -4,7 +4,7 @@ import numpy as np
 
 from harness import sim
 from harness.check.scripts.findings import ScriptFindings
-from harness.check.scripts.launches import Launches
+from harness.check.scripts.launches import Launches, Site
 from harness.devices import pypto
 from harness.devices.allocations import LaunchBuffers, Pointer
 from harness.devices.host_memory import allocation_of
@@ -19,9 +19,9 @@ def launch(
             allocations = {each.address: allocation_of(each) for each in call.tensors}
             args = [Pointer(t.name, allocations[t.address], t.address) for t in call.tensors]
         else:
-            args = [launches.pointer(site, each.name, each.address) for each in call.tensors]
+            args = [launches.pointer(each.name, each.address) for each in call.tensors]
 
-        def simulate(given: LaunchBuffers) -> sim.Outcome:
+        def simulate(_: Site, given: LaunchBuffers) -> sim.Outcome:
             launches.programs[graph.digest] = sim.TILE_TARGETS[pypto.ARCH]
             return graph.run(given.args, arch or pypto.ARCH)
 

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from harness.catalog.loading import finding_from
 from harness.check.scripts import interpreter, pypto_kernels
+from harness.check.scripts.capture import Capture
 from harness.check.scripts.findings import ScriptFindings, StoppedError
 from harness.check.scripts.launches import Launches
 from harness.check.scripts.levels import Levels
@@ -68,13 +69,16 @@ class _ScriptRun:
         self._script = context.root / task.case.file
         self._findings = ScriptFindings(Places(context.root, self._script))
         self._memory = GlobalMemory(self._findings)
-        self._launches = Launches(self._memory, self._findings)
+        self._capture = Capture()
+        self._launches = Launches(self._memory, self._findings, self._capture)
         self._levels = Levels(context, self._findings, task.deadlines.run)
         self._assumed: set[str] = set()
-        self._started = time.monotonic()
+        self._own_seconds = 0.0  # of the script, up to its last compile
+        self._resumed = time.monotonic()
 
     def result(self, arguments: tuple[str, ...]) -> Result:
         self._prepare()
+        self._resumed = time.monotonic()
         self._context.enter(Phase.RUN)
         failure = self._failure_of_script(arguments)
         self._levels.compare()
@@ -107,7 +111,7 @@ class _ScriptRun:
 
         os.environ.setdefault("TILE_FWK_DEVICE_ID", "0")  # where PyPTO's scripts look for a card
         os.environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile has no compiler for this device
-        torch_npu.install(self._memory, self._findings, self._arch_to_tell)
+        torch_npu.install(self._memory, self._findings, self._capture, self._arch_to_tell)
         # So that the command which repeats a failure does, even if the script sets no seed.
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
             seed(0)
@@ -142,15 +146,16 @@ class _ScriptRun:
     @contextmanager
     def _compiling(self) -> Iterator[None]:
         """A compile has its own deadline, and the script's starts anew after it."""
-        deadlines, programs = self._task.deadlines, len(self._launches.programs)
+        own_seconds = self._own_seconds + time.monotonic() - self._resumed
         # Else a script that compiles the same kernel for ever would never time out.
-        if time.monotonic() - self._started > (deadlines.compile + deadlines.run) * (programs + 1):
+        if own_seconds > self._task.deadlines.run * (len(self._launches.programs) + 1):
             yield
             return
         self._context.enter(Phase.COMPILE)
         try:
             yield
         finally:
+            self._own_seconds, self._resumed = own_seconds, time.monotonic()
             self._context.enter(Phase.RUN)
 
     def _arch_to_tell(self) -> str:

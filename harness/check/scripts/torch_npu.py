@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from harness.check.scripts.backend import Backend
+from harness.check.scripts.capture import Capture
 from harness.check.scripts.findings import ScriptFindings
 from harness.check.scripts.memory import GlobalMemory
 from harness.check.scripts.npu import Npu
@@ -23,14 +24,16 @@ class MissingAttributeError(AttributeError):
     """The real module may have it. A script that only asks whether it is there can go on."""
 
 
-def install(memory: GlobalMemory, findings: ScriptFindings, arch: Callable[[], str]) -> None:
+def install(
+    memory: GlobalMemory, findings: ScriptFindings, capture: Capture, arch: Callable[[], str]
+) -> None:
     """For the rest of this process's life."""
-    npu = Npu(memory, arch)
+    npu = Npu(memory, capture, arch)
     npu_module = _module("torch_npu.npu", findings)
     for name in dir(npu):
         if not name.startswith("__"):
             setattr(npu_module, name, getattr(npu, name))
-    backend = Backend(memory, findings, npu_module._get_device_index)
+    backend = Backend(memory, findings, capture, npu_module._get_device_index)
     backend.register(npu_module)
 
     def npu_format_cast(tensor: Any, acl_format: int) -> Any:
