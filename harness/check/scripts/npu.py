@@ -20,8 +20,7 @@ _SETTINGS = (
     *("init", "_lazy_init", "empty_cache", "ipc_collect", "set_compile_mode", "set_option"),
     *("set_op_timeout_ms", "set_device_limit", "set_stream_limit", "reset_stream_limit"),
     *("set_mm_bmm_format_nd", "set_sync_debug_mode", "set_per_process_memory_fraction"),
-    # Random ops run on the CPU, whose generator torch.manual_seed seeds too.
-    *("seed", "seed_all"),
+    *("seed", "seed_all"),  # a run stays repeatable
 )
 _handles = count(0x1000, 0x10)
 

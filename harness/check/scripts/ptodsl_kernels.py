@@ -5,8 +5,6 @@ checks and converts the arguments, as it does for a card.
 """
 
 import dataclasses
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -17,7 +15,7 @@ from harness.check.scripts.launches import Launches, Site
 from harness.check.scripts.levels import Levels
 from harness.compiler import internals, source
 from harness.devices.allocations import LaunchBuffers, Pointer
-from harness.devices.protocol import Execution
+from harness.devices.protocol import Compiling, Execution
 from harness.devices.simulated import LoweredProgram, SimulatedDevice
 from harness.errors import CaseError
 from harness.execute.compiling import CompiledLaunch
@@ -26,8 +24,6 @@ from harness.execute.source_lines import source_lines, with_sources
 from harness.execute.task import Task
 from harness.results import Finding, Kind, Status
 from harness.sim.machine.printout import Printout, printing
-
-Compiling = Callable[[], AbstractContextManager[None]]
 
 
 class PtodslKernels:

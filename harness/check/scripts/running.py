@@ -1,6 +1,5 @@
 """One script as one case."""
 
-import hashlib
 import operator
 import os
 import random
@@ -25,6 +24,7 @@ from harness.check.scripts.levels import Levels
 from harness.check.scripts.memory import GlobalMemory
 from harness.check.scripts.places import Places
 from harness.check.scripts.ptodsl_kernels import PtodslKernels
+from harness.compiler.cache import digest_of
 from harness.devices import pypto
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
@@ -176,7 +176,7 @@ class _ScriptRun:
         launches = self._launches
         fields: dict[str, Any] = {"assumed": tuple(sorted(self._assumed))}
         if launches.programs:
-            fields["program"] = hashlib.sha256(" ".join(launches.programs).encode()).hexdigest()
+            fields["program"] = digest_of(" ".join(launches.programs))
             levels = {target.level for target in launches.programs.values()}
             fields["level"] = "tile" if "tile" in levels else "micro"
         if launches.costs and len(launches.costs) == launches.count:

@@ -35,6 +35,7 @@ def install(
             setattr(npu_module, name, getattr(npu, name))
     backend = Backend(memory, findings, capture, npu_module._get_device_index)
     backend.register(npu_module)
+    torch.accelerator.synchronize = npu.synchronize  # torch's own needs a backend in C++
 
     def npu_format_cast(tensor: Any, acl_format: int) -> Any:
         if acl_format not in _PLAIN_FORMATS:
