@@ -130,6 +130,12 @@ SCRIPTS = {
         from torch.nn import functional as F
         launch(rows(), empty())
 
+        library = torch.library.Library("mine", "DEF")
+        library.define("step(Tensor x, Tensor(a!) y) -> ()")
+        library.impl("step", launch, "NPU")
+        torch.ops.mine.step(rows(), stepped := empty())
+        assert torch.equal(stepped, rows() + 1)
+
         def gradient(x):
             (x.requires_grad_() * x).sum().backward()
             return x.grad

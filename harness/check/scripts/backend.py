@@ -96,14 +96,9 @@ class Backend:
         storage = torch._C._construct_storage_from_data_pointer(allocation.address, device, nbytes)
         # torch keeps this object for as long as any tensor uses the storage.
         weakref.finalize(storage, self._memory.free, allocation.address).atexit = False
-        holder = _DeviceHolder._make_wrapper_subclass(
-            _DeviceHolder, (0,), dtype=layout.dtype, device=device
-        )
-        tensor = aten.view.default.redispatch(_CPU_KERNEL, holder, (0,))
-        set_storage = aten.set_.source_Storage_storage_offset.redispatch
-        plain = torch._C._acc.create_empty_tensor((0,), layout.dtype)
-        plain.data = tensor
-        return set_storage(_CPU_KERNEL, plain, storage, 0, size, stride)
+        tensor = _without_storage(layout.dtype, device)
+        set_storage = aten.set_.source_Storage_storage_offset
+        return set_storage.redispatch(_CPU_KERNEL, tensor, storage, 0, size, stride)
 
     def _resize(self, tensor: Any, size: Sequence[int], *, memory_format: Any = None) -> Any:
         if tuple(size) == tensor.shape and memory_format is None:
@@ -143,9 +138,8 @@ class Backend:
         returned: list[Any] = [targets.get(id(each)) for each in results]
 
         def replay() -> None:
-            for target, result in zip(
-                returned, pytree.tree_leaves(self._compute(call)), strict=True
-            ):
+            computed = pytree.tree_leaves(self._compute(call))
+            for target, result in zip(returned, computed, strict=True):
                 if target is not result:
                     target.copy_(result)
 
@@ -228,6 +222,13 @@ class Backend:
             allocation.origins = DEFINED
         elif not allocation.defined:
             _byte_origins(allocation, tensor)[...] = DEFINED
+
+
+def _without_storage(dtype: Any, device: Any) -> Any:
+    holder = _DeviceHolder._make_wrapper_subclass(_DeviceHolder, (0,), dtype=dtype, device=device)
+    tensor = torch._C._acc.create_empty_tensor((0,), dtype)  # always on npu:0
+    tensor.data = aten.view.default.redispatch(_CPU_KERNEL, holder, (0,))
+    return tensor
 
 
 def _new_storage(cls: Any, *args: Any, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +33,6 @@ from harness.execute.task import Phase, Task
 from harness.execute.verdict import not_run, result_of, status_of
 from harness.results import Finding, Kind, Result, Status
 
-_NO_TORCH = Finding(
-    kind=Kind.UNSUPPORTED,
-    message="a script needs torch, which is not installed",
-    hint="install pto-harness with its extra [torch]",
-)
 _CHILD_PROCESS = Finding(
     kind=Kind.UNSUPPORTED,
     message="a child process of the script used the simulated NPU",
@@ -55,8 +50,15 @@ def check_script(
     arch: str | None,
 ) -> Result:
     """It leaves the worker unfit for any other case. `arch` is None if the user gave none."""
-    if find_spec("torch") is None:
-        return result_of(task.case, Status.UNSUPPORTED, _NO_TORCH)
+    try:
+        import_module("harness.check.scripts.backend")
+    except ImportError as error:  # an older torch cannot have a backend in Python
+        finding = Finding(
+            kind=Kind.UNSUPPORTED,
+            message=f"a script needs a recent torch, such as 2.13: {error}",
+            hint="install pto-harness with its extra [torch], or upgrade torch",
+        )
+        return result_of(task.case, Status.UNSUPPORTED, finding)
     os.chdir(folder)
     run = _ScriptRun(context, task, arch, spec.arch)
     return replace(run.result(arguments), params=run.params())
@@ -112,7 +114,7 @@ class _ScriptRun:
         os.environ.setdefault("TILE_FWK_DEVICE_ID", "0")  # where PyPTO's scripts look for a card
         os.environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile has no compiler for this device
         torch_npu.install(self._memory, self._findings, self._capture, self._arch_to_tell)
-        # So that the command which repeats a failure does, even if the script sets no seed.
+        # A failure can then be repeated, even if the script sets no seed.
         for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
             seed(0)
         PtodslKernels(
