@@ -4,13 +4,14 @@ import ctypes
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 
-from harness.check.scripts.capture import Capture, NPUGraph
+from harness.check.scripts.capture import Capture, NPUGraph, recording
 from harness.check.scripts.memory import GlobalMemory
 
 DEVICE_COUNT = 16  # as in the largest box, so that any index in a script is there
@@ -98,7 +99,7 @@ class Npu:
     def __init__(self, memory: GlobalMemory, capture: Capture, arch: Callable[[], str]) -> None:
         self._memory, self._capture, self._arch = memory, capture, arch
         self.Event, self.Stream = Event, Stream
-        self.NPUGraph, self.graph = NPUGraph, capture.recording
+        self.NPUGraph, self.graph = partial(NPUGraph, capture), recording
         self._current = 0
         self._default_streams: dict[int, Stream] = {}
         self._streams: dict[int, Stream] = {}
