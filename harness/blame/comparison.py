@@ -9,7 +9,7 @@ branch.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,14 +68,15 @@ class _EndError(Exception):
 
 
 class Comparison(TimeLimit):
-    def __init__(self, run: TileRun, marked: MarkedProgram) -> None:
-        """Runs it. Raises `OutOfTimeError`."""
+    def __init__(self, run: TileRun, marked: MarkedProgram, excused: Container[int] = ()) -> None:
+        """Runs it. The tile ops on the lines `excused` are put right. Raises `OutOfTimeError`."""
         super().__init__(run.end)
         self.differences: dict[int, Difference] = {}  # by origin; the first of each op
         self.rounded: Step | None = None  # the first that differs only by rounding
         self.last_steps: dict[int, Step] = {}  # by line: the one under way, or else the latest
         self.accesses: dict[int, list[Access]] = {}  # by line: of that step's micro-ops
         self._recording, self._tile_lines = run.recording, marked.tile_lines
+        self._excused = excused
         self._initial = buffers_of(run.launch.args)
         self._origins: dict[tuple[int, bool, bool], int] = {}
         self._counts: Counter[tuple[str, int]] = Counter()
@@ -231,6 +232,12 @@ class Comparison(TimeLimit):
 
     def _note(self, found: Difference) -> None:
         assert self._launch is not None
+        if found.step.op.line in self._excused:
+            found.memory.data[found.addresses], found.memory.undef[found.addresses] = (
+                found.wanted,
+                0,
+            )
+            return
         key = found.step.op.line, found.stray, found.undefined
         if key not in self._origins:
             origin = _ORIGINS[min(len(self._origins), len(_ORIGINS) - 1)]

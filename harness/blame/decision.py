@@ -6,7 +6,7 @@ from harness.blame import rounding, tile_program
 from harness.blame.kernel_launch import KernelLaunch
 from harness.blame.recording import OutOfTimeError
 from harness.blame.records import Blame
-from harness.blame.templates import LevelComparison
+from harness.blame.templates import OF_VALUES, LevelComparison
 from harness.blame.tile_run import TileRun
 from harness.errors import CaseError
 from harness.results import Finding, Kind
@@ -21,7 +21,6 @@ _OF_A_RUN = frozenset(
         *(Kind.RACE, Kind.DEADLOCK, Kind.LEFTOVER_STATE, Kind.DEVICE_ERROR),
     }
 )
-_OF_VALUES = (Kind.MISMATCH, Kind.UNWRITTEN_OUTPUT, Kind.UNINITIALISED_READ)
 
 
 class NotComparedError(Exception):
@@ -115,7 +114,7 @@ def _compared(run: TileRun, wrong: Wrong) -> LevelComparison | None:
 
 def _of_the_lowering(runs: Sequence[TileRun], finding: Finding, wrong: Wrong) -> Blame | None:
     """The tile level is right."""
-    of_values, rounded, levels = finding.kind in _OF_VALUES, None, None
+    of_values, rounded, levels = finding.kind in OF_VALUES, None, None
     for run in runs:
         levels = _compared(run, wrong if run is runs[-1] else None)
         if levels is None:
@@ -123,8 +122,8 @@ def _of_the_lowering(runs: Sequence[TileRun], finding: Finding, wrong: Wrong) ->
         blame = levels.first_difference(to_the_end=of_values)
         if blame is None and of_values:
             blame = levels.op_without_code()
-        if blame is not None:
-            return blame
+        if blame is not None:  # a known bug must not hide a new one
+            return levels.beside(blame, finding) or blame
         if levels.comparison.rounded and not rounded:
             rounded = run, levels.comparison.rounded
     if levels and (blame := levels.op_of(finding)):

@@ -1,9 +1,9 @@
 """Which micro-ops ptoas made of which tile op."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from harness.compiler.locations import Origin
@@ -56,24 +56,32 @@ def by_origins(
     if not micro_origins or not all(tile_origins.get(op.line, Origin()).site for op in tile_ops):
         return None
     # A site has several tile ops where ptoas has unrolled a loop, or inlined a function.
-    lines, expansions = defaultdict(list), defaultdict(list)
+    lines = defaultdict(list)
     for op in tile_ops:
         lines[tile_origins[op.line].site].append(op.line)
+    groups = defaultdict(list)
     for key, group in groupby(filter(site, filter(touches_memory, micro.walk())), site):
-        accessors = list(group)
-        last, outer = accessors[-1], accessors[-1].parent
-        while outer is not None:
-            if outer.name.startswith("scf.") and site(outer) == key:
-                last = outer
-            outer = outer.parent
-        expansions[key].append(Expansion(accessors, last))
-    if any(len(found) != len(lines[key]) for key, found in expansions.items()):
-        return None
-    return {
-        line: expansion
-        for key, found in expansions.items()
-        for line, expansion in zip(lines[key], found, strict=True)
-    }
+        groups[key].append(list(group))
+    pairs = {}
+    for key, parts in groups.items():
+        found = parts
+        if len(lines[key]) == 1:  # ptoas may move a load of the next op in between
+            found = [list(chain(*parts))]
+        if len(found) != len(lines[key]):
+            return None
+        for line, accessors in zip(lines[key], found, strict=True):
+            pairs[line] = Expansion(accessors, _outermost(accessors[-1], site))
+    return pairs
+
+
+def _outermost(op: Op, site: Callable[[Op], str]) -> Op:
+    """Of the template's loops and branches around a micro-op."""
+    found, outer = op, op.parent
+    while outer is not None:
+        if outer.name.startswith("scf.") and site(outer) == site(op):
+            found = outer
+        outer = outer.parent
+    return found
 
 
 def by_structure(micro: Op, tile: Op) -> Pairing | None:

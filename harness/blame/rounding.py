@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.blame.recording import Step
 from harness.catalog.arrays import is_float
-from harness.catalog.tolerance import Exact, Ulps
+from harness.catalog.tolerance import Ulps
 from harness.sim.machine.values import Array
 from harness.sim.ops.tile.tiles import Tile
 
@@ -19,6 +19,8 @@ _ULPS = {
     **dict.fromkeys(("texp", "tlog", "tsqrt"), 1),
     **dict.fromkeys(("tdivs", "trsqrt", "tdequant", "taxpy", "tpow", "tpows"), 2),  # two steps
 }
+# Unless they ask for high precision, the core flushes their subnormal operands and results.
+_FLUSHING = {*_ULPS, "trowexpandexpdif", "tcolexpandexpdif"} - {"tdequant", "taxpy"}
 _VECTOR_LANES = 64  # the fewest that are summed as a tree
 _TREE_DEPTH = 7
 
@@ -33,9 +35,9 @@ def agree(step: Step, got: Array, wanted: Array, read: ReadTile) -> Array:
     name = _stem(step.op.name)
     if not is_float(got.dtype):
         return np.asarray(got == wanted)
-    if name in _ULPS:
-        return Ulps(_ULPS[name]).accepts(got, wanted)
-    equal = Exact().accepts(got, wanted)
+    equal = Ulps(_ULPS.get(name, 0)).accepts(got, wanted)
+    if name in _FLUSHING and not equal.all():
+        equal |= _flushed(step, got, wanted, read)
     if name not in _LARGEST_ERRORS or equal.all():
         return equal
     limits, wanted = ml_dtypes.finfo(got.dtype), wanted.astype(np.float64)
@@ -44,6 +46,20 @@ def agree(step: Step, got: Array, wanted: Array, read: ReadTile) -> Array:
     return np.asarray(
         equal | (error <= float(limits.eps) * scale + float(limits.smallest_subnormal))
     )
+
+
+def _flushed(step: Step, got: Array, wanted: Array, read: ReadTile) -> Array:
+    """The elements that a flush may have changed."""
+    if "high_precision" in step.op.attributes.values():
+        return np.zeros(got.shape, bool)
+    tiny = float(ml_dtypes.finfo(got.dtype).tiny)
+    flushed = (got == 0) & (np.abs(wanted.astype(np.float64)) <= tiny)
+    for name, tile in step.data_operands():
+        if name.startswith("src") and isinstance(tile, Tile):
+            magnitudes = _magnitudes(read(tile)).reshape(-1)
+            subnormal = (magnitudes > 0) & (magnitudes < tiny)
+            flushed |= subnormal if subnormal.shape == got.shape else subnormal.any()
+    return np.asarray(flushed)
 
 
 def _stem(name: str) -> str:

@@ -19,6 +19,7 @@ from harness.results import Finding, Kind
 from harness.sim.machine.values import Array
 from harness.sim.ops.tile.tiles import Tile
 
+OF_VALUES = (Kind.MISMATCH, Kind.UNWRITTEN_OUTPUT, Kind.UNINITIALISED_READ)
 # They do not take each element from its own place, so they cannot work in place.
 _REORDERING = (
     *("pto.ttrans", "pto.tgather", "pto.tgatherb", "pto.tscatter", "pto.tsort32", "pto.tmrgsort"),
@@ -51,6 +52,22 @@ class LevelComparison:
         if found is None:
             return None
         return self.op_without_code() or self._of_a_difference(found)
+
+    def beside(self, known: Blame, finding: Finding) -> Blame | None:
+        """Another fault than this known bug, and than any further one."""
+        if not known.known_bug:
+            return None
+        excused: set[int] = set()
+        blame: Blame | None = known
+        while blame and blame.known_bug and blame.step and blame.step.op.line not in excused:
+            excused.add(blame.step.op.line)
+            self.comparison = Comparison(self._run, self._program, excused)
+            blame = self.first_difference(to_the_end=False)
+        if blame is None and finding.kind not in OF_VALUES:
+            blame = self.op_of(finding)
+        if blame is None or blame.known_bug or not blame.step or blame.step.op.line in excused:
+            return None
+        return blame
 
     def op_without_code(self) -> Blame | None:
         lowered = set(self._program.tile_lines.values())

@@ -61,7 +61,7 @@ def _why_the_kernel(run: TileRun, finding: Finding) -> tuple[str, str]:
     if finding.kind == Kind.MISMATCH:
         hint = "check the kernel, then the reference, the golden and the tolerance"
         return "the kernel's tile ops, run as the ISA manual defines them, give this result", hint
-    if finding.kind in _OF_SYNC:
+    if finding.kind in _OF_SYNC and not _is_a_race_in_one_op(finding):
         return "this sync is the kernel's own: ptoas does not insert it", ""
     if run.launch.has_two_levels and any(map(_is_tile_op, run.ops.values())):
         return "it also fails in this way at the tile level, where no template takes part", ""
@@ -106,7 +106,7 @@ def _of_a_race(run: TileRun, finding: Finding, ops: list[Op]) -> Party:
     in_gm = any(each.name == finding.buffer for each in run.buffers)
     if "each core" in finding.hint:  # ptoas orders two cores only through the ring of a pipe
         return "" if any(op.name in ("pto.tpush", "pto.tpop") for op in ops) else "kernel"
-    if "nothing orders the two" not in finding.message:  # one op overwrites its own data
+    if _is_a_race_in_one_op(finding):
         return "kernel" if in_gm or kernel.places_tiles else ""
     if not kernel.leaves_sync:
         return _of_own_sync(run)
@@ -114,6 +114,11 @@ def _of_a_race(run: TileRun, finding: Finding, ops: list[Op]) -> Party:
     if in_gm or not all(map(_is_tile_op, ops)) or any(_beyond_operands(run, ops)):
         return ""
     return "compiler" if _has_fixed_addresses(run) else ""
+
+
+def _is_a_race_in_one_op(finding: Finding) -> bool:
+    """It overwrites its own source, or its own rows."""
+    return finding.kind == Kind.RACE and "nothing orders the two" not in finding.message
 
 
 def _beyond_operands(run: TileRun, ops: list[Op]) -> Iterator[bool]:
@@ -158,8 +163,11 @@ def _of_an_overwrite(run: TileRun, found: Overwrite, party: Party) -> Blame:
         f"lies on {use(found.writer)} ({described(found.writer.tile)}), "
         f"which is read later as {use(reader)}"
     )
+    at = launch.place(intruder.step.op.line)
+    cause = _PLACEMENT_CAUSE
     hint = "ptoas gave both tiles these addresses; place the tiles by hand"
     if party == "kernel":
+        cause = f"a live tile is overwritten at {at or launch.source.entry}"
         hint = "unless the two tiles are meant to share memory, give one of them another address"
     roles = {"writes it": found.writer, "overwrites it": intruder, "reads it": reader}
     texts = {role: launch.text_at(each.step.op.line) for role, each in roles.items()}
@@ -168,13 +176,13 @@ def _of_an_overwrite(run: TileRun, found: Overwrite, party: Party) -> Blame:
         message=message,
         hint=hint,
         detail="\n".join(f"{role + ':':<15}{text}" for role, text in texts.items() if text),
-        source=launch.place(intruder.step.op.line),
+        source=at,
     )
     return Blame(
         party=party,
         finding=shown,
         tile_op=intruder.step.op.name,
-        cause=_PLACEMENT_CAUSE if party == "compiler" else "",
+        cause=cause,
         step=intruder.step,
         launch=launch,
     )

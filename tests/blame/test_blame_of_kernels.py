@@ -1,0 +1,138 @@
+"""Faults that are planted in kernels are never the compiler's."""
+
+from pathlib import Path
+
+import pytest
+from projects import Project
+
+CASES = """
+from ptodsl import pto
+from kernels.blamed import flag, launch, through, tile, view, with_scalar
+
+BY_HAND = {"mode": "explicit"}
+PLACED = {"mode": "explicit", "insert_sync": True}
+plus_one = with_scalar("adds", 1.0)
+
+def moved(x, y, a, b, target_row=0, **source):
+    pto.tile.load(view(x, **source), a)
+    plus_one(a, b)
+    pto.tile.store(b, view(y, target_row))
+
+def by_hand(before=lambda: flag("MTE2", "V"), after=lambda: None):
+    def body(x, y):
+        a, b = tile(addr=0), tile(addr=4096)
+        pto.tile.load(view(x), a)
+        before()
+        plus_one(a, b)
+        flag("V", "MTE3")
+        pto.tile.store(b, view(y))
+        after()
+    return body
+
+def never_loaded(x, y):
+    a, b = tile(), tile()
+    plus_one(a, b)
+    pto.tile.store(b, view(y))
+
+def half_stored_twice(x, y):
+    with pto.for_(0, 16, step=8) as row:
+        a, b, c = tile(), tile(), tile(valid_shape=[4, 64])
+        pto.tile.load(view(x, row), a)
+        plus_one(a, b)
+        pto.tile.load(view(x, row, 4), c)
+        pto.tile.store(b, view(y, row))
+        pto.tile.store(c, view(y, row, 4))
+
+def overwritten(x, y):
+    source, kept, scratch, total = (tile(addr=at) for at in (0, 4096, 5120, 12288))
+    pto.tile.load(view(x), source)
+    pto.tile.muls(source, 0.0, kept)
+    plus_one(source, scratch)
+    pto.tile.add(kept, scratch, total)
+    pto.tile.store(total, view(y))
+
+FAULTS = {
+    "operand": (through(with_scalar("adds", 2.0)), {}),
+    "op": (through(with_scalar("muls", 1.0), pto.tile.exp, pto.tile.log), {}),
+    "pitch": (lambda x, y: moved(x, y, tile(), tile(), pitch=32), {}),
+    "past_the_input": (lambda x, y: moved(x, y, tile(), tile(), row=4), {}),
+    "past_the_output": (lambda x, y: moved(x, y, tile(), tile(), target_row=4), {}),
+    "into_the_input": (lambda x, y: moved(x, x, tile(), tile()), {}),
+    "too_few_trips": (through(plus_one), {"rows": 16}),
+    "blocks_on_one_output": (lambda x, y: moved(x, y, tile(), tile()), {"grid": 2}),
+    "never_loaded": (never_loaded, {}),
+    "half_stored_twice": (half_stored_twice, {"rows": 16}),
+    "past_ub": (lambda x, y: moved(x, y, tile(addr=0), tile(addr=(256 << 10) - 32)), PLACED),
+    "overwritten": (overwritten, PLACED),
+    "no_flag": (by_hand(before=lambda: None), BY_HAND),
+    "no_set": (by_hand(before=lambda: pto.wait_flag("MTE2", "V", event_id=0)), BY_HAND),
+    "no_wait": (by_hand(after=lambda: pto.set_flag("MTE3", "V", event_id=1)), BY_HAND),
+    "own_flags_stop_insertion": (by_hand(before=lambda: None), PLACED),
+    "half_in_place": (lambda x, y: moved(x, y, tile(addr=0), tile(addr=256)), PLACED),
+}
+
+@case(params={"fault": list(FAULTS)})
+def planted(arch, fault):
+    body, options = FAULTS[fault]
+    return launch(arch, body, lambda x: x + 1, **options)
+
+@case()
+def sound(arch):
+    return launch(arch, by_hand(), lambda x: x + 1, **BY_HAND)
+
+@case(params={"rows": [8, 16]})
+def wrong_reference(arch, rows):
+    return launch(arch, through(plus_one, trips=rows // 8), lambda x: x - 1, rows=rows)
+
+@case()
+def broken():
+    raise ValueError("no launch")
+"""
+# The tile level runs an op as a whole, so on a5 it does not fail.
+UNSHOWN = {"a5": {"half_in_place"}, "a3": set()}
+
+
+@pytest.fixture(scope="module", params=["a5", "a3"])
+def outcome(request, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("kernels") / "project")
+    project.write("kernels/blamed.py", Path(__file__).with_name("blamed_kernels.py").read_text())
+    project.cases(CASES)
+    return project.run("--live", "--arch", request.param)
+
+
+def planted(outcome):
+    cases = [case for case in outcome.cases.values() if "fault" in case["params"]]
+    return {case["params"]["fault"]: case for case in cases}
+
+
+def test_each_fault_is_the_kernels_or_is_not_shown(outcome):
+    cases, unshown = planted(outcome), UNSHOWN[outcome.run["provenance"]["arch"]]
+    assert "passed" not in {case["status"] for case in cases.values()}
+    assert {name: case.get("blame") for name, case in cases.items()} == {
+        name: None if name in unshown else "kernel" for name in cases
+    }
+
+
+def test_only_failures_have_a_cause(outcome):
+    with_a_cause = {name for name, case in outcome.cases.items() if case["cause"]}
+    assert with_a_cause == set(outcome.cases) - {"sound"}
+    assert "blame" not in outcome.cases["sound"]
+    assert "blame" not in outcome.cases["broken"]
+
+
+def test_a_wrong_value_may_be_the_references(outcome):
+    assert "The fault of the kernel, or of its reference or golden" in outcome.text
+
+
+def test_a_finding_names_its_tile_op(outcome):
+    cases = planted(outcome)
+    assert cases["past_the_input"]["tile_op"] == "pto.tload"
+    assert cases["past_the_output"]["tile_op"] == "pto.tstore"
+
+
+def test_an_overwritten_tile_is_named_with_the_other_and_the_address(outcome):
+    shown = planted(outcome)["overwritten"]["blame_finding"]
+    for words in ("UB bytes 5120 to 6143", "f32 at UB byte 4096", "f32 at UB byte 5120"):
+        assert words in shown["message"]
+    assert "pto.tile.muls(source, 0.0, kept)" in shown["detail"]
+    assert "pto.tile.add(kept, scratch, total)" in shown["detail"]
