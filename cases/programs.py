@@ -12,8 +12,8 @@ from kernels.programs import generate
 generated = case(params={"seed": list(range(27))}, tags=["program"])
 
 
-def launches(recipe, arrays):
-    """Raises `InvalidProgramError`."""
+def launches(recipe, arrays, resume=0):
+    """Raises `InvalidProgramError`. Shrinking goes on at `resume`, where it last succeeded."""
     expected, kernel = outputs_of(recipe, arrays), recipe.kernel()
     buffers = arrays | {name: InOut(name, arrays[name]) for name in expected}
     for each in recipe.tensors:
@@ -22,9 +22,10 @@ def launches(recipe, arrays):
     args = buffers.values()
 
     def smaller():
-        for candidate in recipe.smaller():
-            with suppress(InvalidProgramError):
-                yield launches(candidate, arrays)
+        candidates = list(enumerate(recipe.smaller()))
+        for number, candidate in candidates[resume:] + candidates[:resume]:
+            with suppress(Exception):  # also PTODSL's, for a name that has lost its statement
+                yield launches(candidate, arrays, number)
 
     *earlier, last = [scalars.values() for scalars in recipe.launches]
     judged = {"reference": lambda: expected, "generated": Generated(recipe.source, smaller)}
