@@ -54,7 +54,7 @@ def many_entries(project: Scratch) -> Iterator[Row]:
         together, apart = (_cold(project, name, "--arch=a3", "--device=sim:1", *a) for a in both)
         figures = f"{together / apart:.2f}x the time of {_ENTRIES} files ({apart:.1f} s)"
         work = f"`{name}` of one a3 file with {_ENTRIES} entries, cold"
-        yield Row(work, figures, "1x", together <= 1.1 * apart)
+        yield Row(work, figures, "1.1x", together <= 1.1 * apart)
 
 
 def _cold(project: Scratch, *words: str) -> float:

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from bare_files import (
+    NUMBERS,
     PART,
     POINTERS,
     WHOLE,
@@ -35,6 +36,21 @@ pto.mte_gm_ub %x, %local, %zero, %bytes nburst(%one, %zero, %zero)
 pto.barrier <PIPE_ALL>
 pto.mte_ub_gm %local, %y, %bytes nburst(%one, %zero, %zero)
   : !pto.ptr<f32, ub>, !pto.ptr<f32>, i64, i64, i64, i64"""
+
+# As PyPTO writes a mixed kernel. Each vector core takes its own rows.
+PAIR = f"""module attributes {{pto.target_arch = "a2a3"}} {{
+func.func @k_aic({POINTERS}) attributes {{pto.kernel_kind = #pto.kernel_kind<cube>}} {{
+return
+}}
+func.func @k_aiv({POINTERS}, %core: i32) attributes {{pto.kernel_kind = #pto.kernel_kind<vector>}} {{
+{NUMBERS}
+{views()}
+%number = arith.index_cast %core : i32 to index
+%row = arith.muli %number, %c8 : index
+{EACH_ROW}
+return
+}}
+}}"""
 
 FILES = {
     "plain": file(views(), loop(EACH_ROW)),
@@ -75,6 +91,8 @@ FILES = {
     "takes_a_tile": file("", parameters="%t: !pto.tile_buf<vec, 8x64xf32>"),
     "misspelt": file(views(), step(op="tabz")),
     "empty": "",
+    "calls_outside": module(function("func.call @far() : () -> ()"), "func.func private @far()"),
+    "paired": PAIR,
     "several": module(
         function(views(), step(), name="good"),
         function(views(), loop(EACH_ROW, "%c24"), name="bad"),
@@ -116,7 +134,7 @@ def test_each_file_gets_its_status(checked):
         **dict.fromkeys(["races", "several::bad"], "failed"),
         **dict.fromkeys(["stores_nothing", "loop_never_runs", "empty"], "not-run"),
         "several::traps": "crash",
-        "takes_a_tile": "unsupported",
+        **dict.fromkeys(["takes_a_tile", "calls_outside"], "unsupported"),
         "misspelt": "compile-error",
     }, outcome.text
     assert len(cases) == len(FILES) + 2
@@ -135,6 +153,7 @@ def test_each_file_gets_its_status(checked):
         ("of_a_test", "only 512 elements written"),
         ("limited", "rows=16"),
         ("saved_on_windows", "rows=16"),
+        ("paired", "y: output, float32[16, 64] as its views declare\n"),
         ("blocks", "a grid of 2"),
         ("raw", "y: output, float32[16] as far as the kernel reaches"),
         ("takes_views", "to: output, float32[8, 64]"),
@@ -263,13 +282,21 @@ def test_wrong_usage_is_explained(tmp_path, args, code, words):
     assert words in outcome.text
 
 
+def test_a_template_that_raises_is_not_hidden_by_the_other_backend(tmp_path):
+    outcome = with_broken_abs(tmp_path, "pto.no_such_op")
+    assert outcome.statuses == {"k": "compile-error"}, outcome.text
+
+
+def with_broken_abs(folder, instead):
+    project = with_files(folder / "p", "on_a5")
+    templates = shutil.copytree(toolchain.package_dir("TileOps"), folder / "broken/TileOps")
+    for path in (templates / "a5").rglob("*.py"):
+        path.write_text(path.read_text().replace("pto.vabs", instead))
+    return check(project, "on_a5.pto", f"--toolchain={templates.parent}")
+
+
 def test_a_fault_of_the_compiler_is_found_with_no_reference(tmp_path):
-    project = with_files(tmp_path / "p", "on_a5")
-    templates = shutil.copytree(toolchain.package_dir("TileOps"), tmp_path / "broken/TileOps")
-    planted = [path for path in (templates / "a5").rglob("*.py") if "pto.vabs" in path.read_text()]
-    for path in planted:
-        path.write_text(path.read_text().replace("pto.vabs", "pto.vneg"))
-    outcome = check(project, "on_a5.pto", f"--toolchain={templates.parent}")
+    outcome = with_broken_abs(tmp_path, "pto.vneg")
     case = outcome.cases["k"]
     assert (outcome.code, outcome.kinds("k")) == (1, ["mismatch"]), outcome.text
     assert (case["blame"], case["tile_op"]) == ("compiler", "pto.tabs")

@@ -1,15 +1,11 @@
 """One entry of a .pto file as a case: plan a launch, run it, and say how much that has shown."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from harness import sim
-from harness.blame import Blame, KernelLaunch, NotComparedError, second_opinion
-from harness.blame.known_bugs import of_a_refusal
 from harness.catalog.arrays import Array
 from harness.catalog.launch import Launch, PtoFile
 from harness.check.kernels import assumptions
@@ -18,7 +14,6 @@ from harness.check.kernels.reading import Kernel, pto_text
 from harness.check.kernels.writing import write_case
 from harness.check.settings import Settings
 from harness.devices.guarded import Guarded
-from harness.devices.protocol import DeviceArgument
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.compiling import CompiledLaunch
@@ -31,8 +26,6 @@ from harness.execute.verdict import result_of, status_of
 from harness.results import Finding, Kind, Result, Status
 from harness.sim.ir import Op
 
-_LEVELS_DIFFER = Finding(kind=Kind.MISMATCH, message="the two levels differ on equal inputs")
-
 
 def check_kernel(context: WorkerContext, task: Task, spec: DeviceSpec, given: Settings) -> Result:
     kernel: Kernel | None = None
@@ -43,6 +36,8 @@ def check_kernel(context: WorkerContext, task: Task, spec: DeviceSpec, given: Se
         plan = plan_launch(context, kernel, given)
         return _check(context, task, spec, plan)
     except CaseError as error:
+        from harness.blame.known_bugs import of_a_refusal  # a clean a3 kernel needs no blame
+
         assumed = assumptions.of_compile(kernel, kernel.source, given) if kernel else []
         result = result_of(task.case, error.status, error.finding, assumed=tuple(assumed))
         known_bug = of_a_refusal(error.finding)
@@ -57,11 +52,12 @@ def _check(context: WorkerContext, task: Task, spec: DeviceSpec, plan: Plan) -> 
     compiled = CompiledLaunch(launch, plan.program, args, source)
     finished = Launcher(context, task.case, spec, task.deadlines.run).launch(compiled, {})
     stored, execution = _stored(finished), finished.execution
-    blame, not_compared = _second_opinion(context, task, plan, finished)
-    findings = execution.findings
-    if blame and not findings:
-        findings = (blame.finding,)
-        blame = dataclasses.replace(blame, finding=_LEVELS_DIFFER)
+    findings, blame, not_compared = execution.findings, None, ""
+    has_two_levels = plan.program.target.level == "micro" and any(map(_is_tile_op, plan.kernel.ops))
+    if findings or has_two_levels:
+        from harness.check.kernels.levels import compare_levels
+
+        findings, blame, not_compared = compare_levels(context, task, plan, finished)
     lines = source_lines(context, compiled) if any(f.ir_lines for f in execution.findings) else {}
     findings = with_sources(findings, lines, task.case.place)
     if not any(each.kind == Kind.OUT_OF_BOUNDS for each in findings):
@@ -82,41 +78,12 @@ def _check(context: WorkerContext, task: Task, spec: DeviceSpec, plan: Plan) -> 
     return result
 
 
-def _second_opinion(
-    context: WorkerContext, task: Task, plan: Plan, finished: FinishedLaunch
-) -> tuple[Blame | None, str]:
-    """Also tells why the levels were not compared, if the kernel has two."""
-    findings = finished.execution.findings
-    has_tile_ops = any(map(_is_tile_op, plan.kernel.ops))
-    if not findings and not (plan.program.target.level == "micro" and has_tile_ops):
-        return None, ""
-    context.enter(Phase.COMPILE)
-    launch = KernelLaunch(
-        program=plan.program,
-        kernel=None,
-        args=[_as_before(arg) for arg in finished.args],
-        grid=plan.choice.grid,
-        root=context.root,
-        seconds=min(task.deadlines.run, task.deadlines.compile / 2),
-    )
-    try:
-        return second_opinion(launch, findings), ""
-    except NotComparedError as error:
-        return None, str(error)
-
-
 def _is_tile_op(op: Op) -> bool:
     """Not one that only asks for a tile's address or shape."""
     has_tile = any(each.kind == "tile" for each in op.operands)
     return (
         has_tile and op.name.startswith(("pto.t", "pto.mgather", "pto.mscatter")) and not op.results
     )
-
-
-def _as_before(arg: DeviceArgument) -> sim.Buffer | int | float:
-    if isinstance(arg, Guarded):
-        return sim.Buffer(arg.operand.name, arg.initial, arg.operand.role)
-    return arg
 
 
 def _stored(finished: FinishedLaunch) -> dict[str, int]:

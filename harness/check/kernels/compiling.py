@@ -15,8 +15,6 @@ from harness.results import Finding, Kind, Status
 
 _PLACE = re.compile(r'loc\("(-|kernel\.pto)":(\d+):\d+\): ')
 _HINT = "if it needs other flags, pass them all: --flags='--pto-level=level3 --enable-insert-sync'"
-# These are faults of the compiler, not limits of its backend.
-_FAULTS = ("ptoas died", "Traceback", "Python exception")
 
 
 def compile_kernel(kernel: Kernel, settings: Settings) -> tuple[LoweredProgram, str]:
@@ -27,13 +25,20 @@ def compile_kernel(kernel: Kernel, settings: Settings) -> tuple[LoweredProgram, 
         return _built(kernel, source), ""
     except CaseError as error:
         is_chosen = settings.backend or settings.flags is not None or "pto.backend" in source.text
-        is_fault = any(word in error.finding.detail for word in _FAULTS)
-        if source.backend != "vpto" or is_chosen or is_fault:
+        if source.backend != "vpto" or is_chosen or _is_crash(error.finding):
             raise
         try:
             return _built(kernel, dataclasses.replace(source, backend="emitc")), str(error)
         except CaseError:
             raise error from None
+
+
+def _is_crash(refusal: Finding) -> bool:
+    """Of ptoas or of a template. Any other refusal may be a limit of the backend."""
+    has_raised = (
+        "Python exception" in refusal.detail and "NoMatchingTemplate" not in refusal.message
+    )
+    return has_raised or "ptoas died" in refusal.detail
 
 
 def _check_arch(kernel: Kernel, settings: Settings) -> None:

@@ -20,6 +20,7 @@ from harness.sim.dataflow import Dataflow
 from harness.sim.ir import Op, Value
 from harness.sim.program import mixed_kernels, reading
 from harness.sim.types import ENCODED, FLOATS, Type
+from harness.sim.unsupported import UnsupportedError
 
 # A test of ptoas has its command line in a comment.
 _ARCH_OF_TEST = re.compile(r"^\s*//\s*RUN:.*--pto-arch[= ]+(\w+)", re.MULTILINE)
@@ -111,6 +112,7 @@ class PtoText:
             saved_text=saved_text,
         )
         _check_parameters(kernel)
+        _check_calls(kernel)
         return kernel
 
     def _parsed(self, text: str, wanted: str | None) -> PtoModule:
@@ -173,6 +175,19 @@ def pto_text(root: Path, file: str, arch: str | None) -> PtoText:
         finding = Finding(kind=Kind.BAD_CASE, message=message, source=file)
         raise CaseError(Status.FAILED, finding) from None
     return _parsed_text(text, file, arch)
+
+
+def _check_calls(kernel: Kernel) -> None:
+    try:
+        _ = kernel.ops
+    except UnsupportedError as error:
+        finding = Finding(
+            kind=Kind.UNSUPPORTED,
+            message=f"@{kernel.source.entry} has a call {error}",
+            hint="put that function in the file",
+            source=kernel.place,
+        )
+        raise CaseError(Status.UNSUPPORTED, finding) from None
 
 
 def _check_parameters(kernel: Kernel) -> None:
