@@ -42,7 +42,8 @@ PAIR = f"""module attributes {{pto.target_arch = "a2a3"}} {{
 func.func @k_aic({POINTERS}) attributes {{pto.kernel_kind = #pto.kernel_kind<cube>}} {{
 return
 }}
-func.func @k_aiv({POINTERS}, %core: i32) attributes {{pto.kernel_kind = #pto.kernel_kind<vector>}} {{
+func.func @k_aiv({POINTERS}, %core: i32)
+attributes {{pto.kernel_kind = #pto.kernel_kind<vector>}} {{
 {NUMBERS}
 {views()}
 %number = arith.index_cast %core : i32 to index
@@ -246,6 +247,15 @@ def test_given_values_are_used_and_no_file_is_overwritten(tmp_path):
     assert [path.read_text() for path in mine] == ["mine", "mine"]
     assert "Wrote cases/indexed_k_2.py" in outcome.text
     assert project.run("cases/indexed_k_2.py", "--arch=a3").statuses == {"k": "no-golden"}
+
+
+def test_a_scalar_follows_from_the_size_of_a_given_input(tmp_path):
+    project = Project(tmp_path / "p")
+    project.write("tail.pto", file(views("%rows"), loop(EACH_ROW, "%rows"), more=ROWS))
+    np.ones((17, 64), "float32").tofile(project.root / "x.bin")
+    outcome = check(project, "tail.pto", "--input=x=x.bin")
+    assert outcome.kinds("k") == ["out-of-bounds"]
+    assert "rows=17" in outcome.message("k")
 
 
 def test_clean_is_no_pass_in_any_report_or_in_the_gate(tmp_path):

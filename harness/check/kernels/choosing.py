@@ -6,12 +6,13 @@ or lets more of its numbers agree.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from math import prod
 
 from harness.catalog.arrays import Array
 from harness.check.kernels.contents import Indexes
 from harness.check.kernels.dependence import GRID, GRID_OPS, Dependence
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import Survey
+from harness.check.kernels.survey import GIVEN_SIZE, Survey
 from harness.check.kernels.surveying import Surveyor
 from harness.check.settings import Settings
 from harness.sim.ir import Op
@@ -39,7 +40,9 @@ class Chooser:
     def __init__(self, kernel: Kernel, settings: Settings, inputs: dict[str, Array]) -> None:
         self._kernel, self._inputs = kernel, inputs
         self._dependence = Dependence(kernel)
-        self._surveyor = Surveyor(kernel, self._load)
+        counts = {name: prod(shape) for name, shape in settings.shapes.items()}
+        counts |= {name: data.size for name, data in inputs.items()}
+        self._surveyor = Surveyor(kernel, self._load, counts)
         self._steps = 0
         self._tried = self._start = self._usual(settings)
         used = {value for op in kernel.ops for value in op.inputs}
@@ -106,7 +109,8 @@ class Chooser:
         missed, around = self._missed(survey), self._dependence.around
         empty = sum(not survey.empty.isdisjoint([op, *around(op)]) for op in missed)
         distance = sum(misfit.distance for misfit in survey.misfits.values())
-        return not survey.may_store, empty, len(survey.misfits), len(missed), distance
+        sizes = sum(what == GIVEN_SIZE for _, what in survey.misfits)
+        return sizes, not survey.may_store, empty, len(survey.misfits), len(missed), distance
 
     def _better(self, choice: Choice, survey: Survey) -> tuple[Choice, Survey] | None:
         """One that needs much larger buffers is the last resort."""

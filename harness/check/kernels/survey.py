@@ -8,6 +8,7 @@ from typing import NamedTuple
 from harness.sim.ir import Op, Value
 
 Numbers = tuple[int | None, ...]  # None where it depends on data
+GIVEN_SIZE = "given size"  # the misfit of a view that is not as large as the user says
 
 
 class Address(NamedTuple):

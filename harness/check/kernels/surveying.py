@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from harness.check.kernels.integers import integer_function
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import Address, Misfit, Overflow, Survey, View
+from harness.check.kernels.survey import GIVEN_SIZE, Address, Misfit, Overflow, Survey, View
 from harness.sim.ir import Block, Op, Value
 from harness.sim.machine.faults import FaultError
 from harness.sim.unsupported import UnsupportedError
@@ -25,8 +25,9 @@ _TERMINATORS = ("scf.yield", "scf.condition", "func.return", "pto.yield")
 
 
 class Surveyor:
-    def __init__(self, kernel: Kernel, load: Load) -> None:
-        self._kernel, self._load = kernel, load
+    def __init__(self, kernel: Kernel, load: Load, counts: Mapping[str, int]) -> None:
+        """`counts` has the elements of each buffer whose size the user gave."""
+        self._kernel, self._load, self._counts = kernel, load, counts
         self._integer_ops = {op: run for op in kernel.ops if (run := integer_function(op))}
         self._is_mixed = len(kernel.functions) > 1 or kernel.uses("pto.section.cube")
         self._is_atomic = kernel.uses("set_atomic", "set_ctrl", "atomic_cfg")
@@ -195,6 +196,9 @@ class Surveyor:
         else:
             self._declare(address, shape, strides, op.results[0].size)
             self._misfit(op, "extent", op.inputs[1:], 1 - min(shape))
+            if address.offset == 0 and (count := self._counts.get(address.buffer)):
+                wanted = (count * extent // max(prod(shape), 1) for extent in shape)
+                self._misfit(op, GIVEN_SIZE, op.inputs[1:], abs(prod(shape) - count), *wanted)
             reach = 1
             for stride, extent in sorted(zip(strides, shape, strict=True)):
                 if extent > 1:
