@@ -3,7 +3,7 @@
 import re
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,6 +52,7 @@ class Source:
     extra_flags: tuple[str, ...] = ()
     parameters: tuple[Parameter, ...]
     place: str  # where the kernel is written
+    traced: Any = field(default=None, compare=False, repr=False)  # None for a `.pto` file
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -92,6 +93,7 @@ def _described(compiled: Any) -> Source:
         extra_flags=tuple(spec.ptoas_flags),
         parameters=parameters_of(_entry(compiled.mlir_module(), spec.function_name), names),
         place=f"{spec.source_file}:{spec.source_line}",
+        traced=compiled,
     )
 
 
