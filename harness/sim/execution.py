@@ -13,6 +13,7 @@ from harness.sim.machine import leftovers
 from harness.sim.machine.batch.loops import run_blocks
 from harness.sim.machine.batch.plan import FEWEST_BLOCKS
 from harness.sim.machine.core import Core, CoreId
+from harness.sim.machine.cost.timeline import timeline_if_recording
 from harness.sim.machine.deadlocks import deadlock
 from harness.sim.machine.findings import Findings
 from harness.sim.machine.listener import Listener
@@ -92,7 +93,7 @@ def run_launch(
         return True
 
     with np.errstate(all="ignore"):
-        launch = last = new_launch({}, listener)
+        launch = last = new_launch({}, listener or timeline_if_recording())
         completed = run_and_check(launch)
         if launch.races.suspects:
             # A second run makes the suspected bytes undefined, to see whether they reach anything.
