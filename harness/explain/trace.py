@@ -9,7 +9,7 @@ import msgspec
 
 from harness.explain.critical_path import CriticalPath
 from harness.explain.waits import CostlyWait, Trace
-from harness.reports.text import listed
+from harness.sim.ir import Op
 from harness.sim.machine.cost.schedule import Task
 from harness.sim.machine.cost.timeline import Timeline
 from harness.sim.machine.pipes import Pipe, Pipes, Stalled, Worked
@@ -45,16 +45,17 @@ def trace_of(launches: Sequence[TimedLaunch]) -> Trace:
 
 def _waits_on(path: CriticalPath, origins: Mapping[int, str], label: str) -> Iterator[CostlyWait]:
     """The copies of a wait in an unrolled loop count as one."""
-    groups: dict[tuple[str, str | int], list[tuple[int, int]]] = defaultdict(list)
+    groups: dict[tuple[str, str, str | int], list[tuple[Op, int]]] = defaultdict(list)
     for pipe, stall, cycles in path.stalls():
-        line = stall.op.line
-        text = f"{stall.op.name}: PIPE_{pipe.name} waits for {_awaited(stall)}"
-        groups[text, origins.get(line, line)].append((line, cycles))
-    for (text, _), waits in groups.items():
-        lines = sorted({line for line, _ in waits})
-        place = f"{label}IR line {listed([str(line) for line in lines], limit=3)}"
+        op, what = stall.op, f"PIPE_{pipe.name} waits for {_awaited(stall)}"
+        groups[what, op.name, origins.get(op.line, op.line)].append((op, cycles))
+    for (what, *_), waits in groups.items():
+        first, *copies = sorted({op for op, _ in waits}, key=lambda op: op.line)
+        text = f"{label}{what} at {first}"
+        if copies:
+            text += f" and {len(copies)} more like it"
         total = sum(cycles for _, cycles in waits)
-        yield CostlyWait(f"{text} ({place})", origins.get(lines[0], ""), total, len(waits))
+        yield CostlyWait(text, origins.get(first.line, ""), total, len(waits))
 
 
 def _awaited(stall: Stalled) -> str:
@@ -127,7 +128,7 @@ def _on_the_card(task: Task) -> Iterator[tuple[str, Pipes]]:
 
 
 def _facts(event: Worked | Stalled, origins: Mapping[int, str], critical: bool) -> dict[str, Any]:
-    facts = {"op": event.op.name, "IR line": event.op.line, "on the critical path": critical}
+    facts: dict[str, Any] = {"op": str(event.op), "on the critical path": critical}
     if event.op.line in origins:
         facts["source"] = origins[event.op.line]
     if isinstance(event, Worked):

@@ -16,7 +16,7 @@ from support import out, program, run, run_clean
 from harness.explain.trace import TimedLaunch, trace_of
 from harness.sim.machine.batch.timing import repeated
 from harness.sim.machine.cost.schedule import Schedule
-from harness.sim.machine.cost.timeline import Timeline
+from harness.sim.machine.cost.timeline import Timeline, recording
 from harness.sim.machine.pipes import Pipes
 from harness.sim.targets import A5
 
@@ -214,6 +214,15 @@ def test_the_times_after_a_batch_are_those_of_each_iteration_in_turn():
     assert steps_taken < 150 * 50
 
 
+def test_each_launch_inside_a_recording_gets_a_timeline():
+    with recording() as timelines:
+        costs = [cost(pipeline(trips)) for trips in (1, 20)]
+    cost(pipeline(1))
+    trace = trace_of([TimedLaunch(timeline, {}) for timeline in timelines])
+    assert trace.cycles == (costs[0] + costs[1]).cycles
+    assert trace.waits[0].text.startswith("launch 2, ")
+
+
 def traced(loaded, **options):
     timeline = Timeline()
     outcome = run_clean(loaded, X, out(len(X), "i4"), listener=timeline, **options)
@@ -223,7 +232,7 @@ def traced(loaded, **options):
 @pytest.mark.parametrize(
     ("make", "grid", "words"),
     [
-        (lambda: pipeline(20, barriers=True).load(), 1, "barrier: PIPE_S waits for PIPE_MTE2"),
+        (lambda: pipeline(20, barriers=True).load(), 1, "PIPE_MTE2 to drain at pto.barrier"),
         (lambda: pipeline(20).load(), 1, "PIPE_MTE3 waits for flag 0 from PIPE_MTE2"),
         (lambda: copy_by_blocks().load(), 100, "PIPE_MTE3 waits for flag 0 from PIPE_MTE2"),
         (lambda: mixed_kernel(wait=True), 37, "PIPE_S waits for cross-core flag 2"),
