@@ -62,10 +62,10 @@ class Trace:
             self._paused = False
 
     def _described(self, value: Any) -> str:
-        if id(value) in self._names:
-            return self._names[id(value)]
         if isinstance(value, _PLAIN) or hasattr(value, "__members__"):  # or of an enum
             return repr(value)
+        if id(value) in self._names:
+            return self._names[id(value)]
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self._described, value))}]"
         if isinstance(value, set):
