@@ -28,6 +28,8 @@ _RECIPE = 1  # raise it when this module turns the same trace into another progr
 # What PyPTO's C++ reads of the environment, apart from where its files go.
 _VARIABLES = ("TILEFWK_CONFIG_PATH", "ENABLE_CTRLFLOW_COMPILE", "PTO_DATADUMP_ENABLE")
 _NO_VERIFIER: dict[str, object] = {"verify.enable_pass_verify": False}
+# These ops do not note the line that calls them, as all others do.
+_WITHOUT_A_LINE = ("assemble", "sin", "cos", "sigmoid", "softmax", "rms_norm")
 _HOST_MACHINE = "_ZN3npu8tile_fwk11HostMachine"
 
 
@@ -62,16 +64,13 @@ def traced(name: str, tensors: list[Any], place: str) -> Iterator[Callable[[], C
         try:
             with ExitStack() as recording:
                 recording.enter_context(trace.recording())
-                # It alone of PyPTO's ops does not note its line.
-                recording.enter_context(
-                    patch.object(pypto, "assemble", source_location(pypto.assemble))
-                )
+                located = {op: source_location(getattr(pypto, op)) for op in _WITHOUT_A_LINE}
+                recording.enter_context(patch.multiple(pypto, **located))
                 function.enter_context(begin_function(name, *tensors))
                 yield compile
         finally:
-            end(
-                pypto.CompStage.TENSOR_GRAPH
-            )  # if it has not been compiled, PyPTO must still end it
+            # After a hit in the cache, or a failure, PyPTO must still end it. This is quickest.
+            end(pypto.CompStage.TENSOR_GRAPH)
 
 
 def stop_threads() -> None:

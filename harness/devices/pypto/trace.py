@@ -16,7 +16,7 @@ from typing import Any
 from pypto import pypto_impl as library
 
 _PLAIN = (type(None), Number, str, library.CubeTile, library.ConvTile)
-_METHODS = ("__init__", "__iter__", "__bool__")  # beside those that have a plain name
+_METHODS = ("__init__", "__iter__", "__bool__")  # and those with no leading underscore
 
 
 class Trace:
