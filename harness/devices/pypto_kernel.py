@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from harness import sim
 from harness.catalog.launch import Argument, Operand
 from harness.devices.protocol import DeviceArgument, Execution
 from harness.devices.pypto.calls import Call, Graph
@@ -38,9 +39,14 @@ class SimulatedKernel:
     def text(self) -> ProgramText:
         return self.graph.text
 
-    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+    def simulate(
+        self, args: Sequence[DeviceArgument], grid: int, listener: sim.Listener | None = None
+    ) -> sim.Outcome:
         tensors = sim_arguments(args)[: len(self.graph.shapes)]
-        outcome = self.graph.run(tensors, self.arch)
+        return self.graph.run(tensors, self.arch, listener)
+
+    def launch(self, args: Sequence[DeviceArgument], grid: int, timeout: float) -> Execution:
+        outcome = self.simulate(args, grid)
         return Execution(
             findings=outcome.findings,
             completed=outcome.completed,

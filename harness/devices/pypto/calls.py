@@ -56,13 +56,17 @@ class Graph:
         code = [line for line in lines if not line.lstrip().startswith("//")]
         return ProgramText("c++", "\n".join(code))
 
-    def run(self, args: Sequence[Any], arch: str) -> sim.Outcome:
+    def run(
+        self, args: Sequence[Any], arch: str, listener: sim.Listener | None = None
+    ) -> sim.Outcome:
         """`args` has a `sim.Buffer` or a `sim.Inside` for each tensor. `arch` is the device's."""
         if arch != ARCH:
             return sim.Outcome(findings=(self._other_architecture(arch),), completed=False)
         from harness.sim.graphs import run_graph
 
-        outcome = run_graph(_loaded(self.function.text), args, shapes=self.shapes)
+        outcome = run_graph(
+            _loaded(self.function.text), args, shapes=self.shapes, listener=listener
+        )
         return replace(outcome, findings=tuple(map(self._placed, outcome.findings)))
 
     def _placed(self, finding: Finding) -> Finding:
