@@ -111,6 +111,7 @@ class Races:
         self._suspected: dict[tuple[int, ...], int] = {}  # the origin for two lines of IR
         self._chains = Chains()
         self.tasks = TaskOrder()  # empty unless the program is a graph of tasks
+        self.op_starts: dict[Pipe, int] = {}  # the first stamp of an op that is made of many
         self._pairs: set[tuple[PipeAccess, PipeAccess]] = set()
         self.checked_scopes: set[int] = set()  # a hash of each run of a vector scope
         self.caches = Caches(target.cache_line_bytes, findings, self._unordered_in)
@@ -142,6 +143,7 @@ class Races:
         histories = self.local[memory]
         keeps_order = pipe.name not in self.target.unordered_in_local_memory
         reads = new.mode == "reads"
+        op_start = self.op_starts.get(pipe, pipe.stamp)
         for (other, mode), history in histories.items():
             if (other is pipe and keeps_order) or (reads and mode == "reads"):
                 continue
@@ -151,7 +153,7 @@ class Races:
             for old, stamp in reversed(history.stamps.items()):
                 if stamp <= known:
                     break
-                if other is pipe and stamp == pipe.stamp:  # an op does not race with itself
+                if other is pipe and stamp >= op_start:  # an op does not race with itself
                     continue
                 if old.high <= new.low or new.high <= old.low:
                     continue

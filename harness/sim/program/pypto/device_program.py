@@ -73,7 +73,8 @@ class DeviceProgram:
     window: int  # roots that are so far apart never run at once; 0 if there is no such bound
 
 
-def read_device_program(text: str) -> DeviceProgram:
+def read_device_program(text: str, *, two_forms: bool) -> DeviceProgram:
+    """`two_forms` tells that each leaf has a second form, for whole tiles."""
     head, *roots = text.split("DevFunction ")
 
     def numbers(pattern: str) -> list[int]:
@@ -84,6 +85,8 @@ def read_device_program(text: str) -> DeviceProgram:
     if any(slot >= 0 for slot in numbers(r"#outputInplaceSlot:\d+ -> #slot:(-?\d+)")):
         raise UnsupportedError("PyPTO's outputs that are declared in place")
     leaves = {int(number): (core, leaf) for number, core, leaf in _LEAF.findall(text)}
+    if two_forms:
+        leaves = {2 * number - 1: leaf for number, leaf in leaves.items()}
     [window] = numbers(r"#stitchFunctionNumInitial:(\d+)")
     if any(numbers(r"#stitchFunctionNumStep:(\d+)")):  # the window grows
         window = 0
@@ -128,7 +131,7 @@ def _task(number: int, text: str, leaves: dict[int, tuple[str, str]]) -> Task:
     items = re.findall(r"\*/(\??)(-?\d+)", text)
     numbers = [int(value) for _, value in items]
     computed = [(index, numbers[index]) for index, (mark, _) in enumerate(items) if mark]
-    core, leaf = leaves.get(numbers[0], (_HUB, ""))
+    core, leaf = leaves[numbers[0]] if numbers[0] else (_HUB, "")
     if core == _HUB:
         return Task(number, "", "", numbers, computed, [])
     if core not in _CORES:

@@ -40,6 +40,10 @@ class Issuer:
     def start(self, call: SourceOp, options: Options) -> None:
         self.core.work.op = self.call = call
         self.options = options
+        # As with an op of pto-isa, the order among a call's own vector instructions is trusted.
+        vector = self.core.pipes.get("V")
+        if vector:
+            self.core.launch.races.op_starts = {vector: vector.stamp + 1}
 
     def __call__(self, name: str, dst: Any, *sources: Any, **others: Any) -> None:
         """The operands are in the order of pto-isa. `tmp` and attributes go by name."""

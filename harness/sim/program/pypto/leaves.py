@@ -22,6 +22,8 @@ _TYPE = re.compile(
 )
 _TENSOR = re.compile(r"(\w+TileTensor\w+) (\w+)\((.*)\);")
 _CALL = re.compile(r"([\w:]+)(?:<([^()]*)>)?\((.*)\);")
+_COMMENT = re.compile(r"/\*.*?\*/")
+_TYPE_OPERANDS = re.compile(r"\((\w+), __ubuf__, ")  # of a macro
 _SYNC = ("set_flag", "wait_flag", "pipe_barrier")
 _SPACES = {"BIAS": "bt", "FIXBUF": "fb"}
 
@@ -50,12 +52,14 @@ class _Call(NamedTuple):
 class Leaf:
     op: SourceOp  # stands for the leaf as a whole
     addresses: dict[str, int] = field(default_factory=dict)
+    ub_pointers: dict[str, int] = field(default_factory=dict)  # for calls that take no tensors
     declarations: list[_Declaration] = field(default_factory=list)
     calls: list[_Call] = field(default_factory=list)
     stack: int = 0  # bytes of GM, for the tiles that do not fit the core
 
     def run(self, isa: Issuer, names: Names) -> None:
         names |= self.addresses
+        names |= {name: isa.core.pointer("ub", at) for name, at in self.ub_pointers.items()}
         for name, code, held in self.declarations:
             value = evaluate(code, names)
             if held is None:
@@ -116,7 +120,8 @@ class LeafReader:
         elif found := _TYPE.match(line):
             self._types[found[1]] = _tensor_type(*found.groups("")[1:])
         elif found := _ADDRESS.match(line):
-            leaf.addresses[found[1]] = int(found[2], 0)
+            places = leaf.ub_pointers if "__ubuf__" in line else leaf.addresses
+            places[found[1]] = int(found[2], 0)
         return found is not None
 
 
@@ -139,7 +144,7 @@ def _stack_end(line: str, held: _TensorType) -> int:
 
 
 def _call(op: SourceOp, line: str) -> _Call:
-    found = _CALL.fullmatch(line)
+    found = _CALL.fullmatch(_TYPE_OPERANDS.sub(r"<\1>(", _COMMENT.sub("", line)))
     if found is None or not tile_ops.has(found[1]):
         raise UnsupportedError(f"PyPTO's {op.name}")
     name, template, arguments = found.groups("")

@@ -18,6 +18,8 @@ from harness.sim.program.pypto.source_lines import SourceOp, Sources, sources_of
 from harness.sim.program.translate import Translation
 from harness.sim.unsupported import UnsupportedError
 
+_FOR_WHOLE_TILES = "_main.cpp"  # with the option valid_shape_optimize
+
 
 @dataclass(frozen=True, kw_only=True)
 class Graph:
@@ -50,7 +52,8 @@ def load(text: str, target: Target) -> LoadedGraph:
 def _read(
     output: Output, target: Target, sources: Sources, lacking: dict[str, list[SourceOp]]
 ) -> Graph:
-    device = read_device_program(output.device_program)
+    two_forms = any(name.endswith(_FOR_WHOLE_TILES) for name in output.leaves)
+    device = read_device_program(output.device_program, two_forms=two_forms)
     control_flow = read_control_flow(output.control_flow)
     module = Op("builtin.module", 0, {"pto.target_arch": target.name}, None)
 
@@ -64,7 +67,8 @@ def _read(
         leaf = "".join(re.findall(r"^// funcHash: (\d+)", text, re.M))
         if leaf in needed:
             lines = sources_of_calls(functions.get(leaf, []))
-            leaves[leaf, name.endswith("_main.cpp")] = LeafReader(op_at, lacking).read(text, lines)
+            key = leaf, name.endswith(_FOR_WHOLE_TILES)
+            leaves[key] = LeafReader(op_at, lacking).read(text, lines)
     if any((leaf, False) not in leaves for leaf in needed):
         raise UnsupportedError("a way to run a PyPTO compile that left no C++ for its tasks")
     return Graph(

@@ -1,5 +1,6 @@
 """Which line of the kernel each call of a leaf comes from."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
@@ -10,6 +11,7 @@ from harness.sim.ir import Op
 from harness.sim.program.pypto.output import GraphOp
 
 _NO_CODE = ("VIEW", "ASSEMBLE", "RESHAPE", "BIND_TENSOR", "NOP", "HUB")
+_INSIDE_PYPTO = re.compile(r"/pypto/(frontend/parser/|operator\.py$)")
 _SYNC = ("SYNC_", "BAR.", "PHASE")
 
 
@@ -66,7 +68,7 @@ def sources_of_calls(ops: list[GraphOp]) -> list[str]:
 
 
 def _own_source(op: GraphOp) -> str:
-    if not op.file or "/pypto/frontend/parser/" in op.file:
+    if not op.file or _INSIDE_PYPTO.search(op.file):
         return ""
     return f"{op.file}:{op.line}"
 

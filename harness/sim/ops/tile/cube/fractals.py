@@ -75,6 +75,14 @@ def operand_as_the_cube_reads_it(tile: Tile, shape: Pair, arch: str) -> Tile:
     return tile.seen_as(shape=rounded(shape, (ROWS, per_block(tile))), layout=layout)
 
 
+def along_k(op: Op) -> int:
+    """What the columns of a left tile are rounded up to, besides whole fractals.
+
+    pto-isa has SetKAligned for f32. PyPTO calls it, and ptoas does not.
+    """
+    return ROWS if op.attributes.get("k_aligned") else 1
+
+
 def with_height(accumulator: Tile, rows: int) -> Tile:
     """Its strips lie `rows` apart, in whole fractals."""
     return accumulator.seen_as(shape=(round_up(rows, ROWS), accumulator.shape[1]))

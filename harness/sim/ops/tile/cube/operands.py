@@ -15,6 +15,7 @@ from harness.sim.ops.tile.cube.fractals import (
     BLOCK_BYTES,
     FRACTAL_BYTES,
     ROWS,
+    along_k,
     operand_as_the_cube_reads_it,
     per_block,
     refuse_fp4,
@@ -109,7 +110,7 @@ def _copy_matrix(op: Op, source: Type, target: Type) -> Copy:
             check_corner(at, units)
         core.align(src.pointer)
         core.align(dst.pointer, FRACTAL_BYTES)
-        shape = dst.valid if compact else dst.shape
+        shape = rounded(dst.valid, (1, along_k(op))) if compact else dst.shape
         if transposes and a3_left:
             shape = rounded(shape, units)
         dst = operand_as_the_cube_reads_it(dst, shape, op.arch)

@@ -20,6 +20,7 @@ from harness.sim.ops.tile.cube.fractals import (
     FRACTAL_BYTES,
     ROWS,
     SCALE_GROUP,
+    along_k,
     operand_as_the_cube_reads_it,
     padded,
     refuse_fp4,
@@ -78,6 +79,7 @@ class _Multiplier:
     def __init__(self, op: Op) -> None:
         self.arch, self.strict = op.arch, uses_pto_isa(op)
         self.gemv, self.scaled = "gemv" in op.name, ".mx" in op.name
+        self.k_unit = along_k(op)
         spaces = [each.space for each in op.operands]
         self.left, self.right = spaces.index("l0a"), spaces.index("l0b")
         self.start = {"acc": 0, "bias": -2}.get(op.name.rpartition(".")[2])
@@ -156,7 +158,8 @@ class _Multiplier:
         if contiguous:
             data = core.memory.read(tile.pointer, tile.dtype, shape)
         else:
-            gapless = operand_as_the_cube_reads_it(tile, shape, self.arch)
+            stored = rounded(shape, (1, self.k_unit)) if tile.type.space == "l0a" else shape
+            gapless = operand_as_the_cube_reads_it(tile, stored, self.arch)
             data = read(core, gapless, shape)
             if self.strict and data.undef is not None and _has_gaps(tile, gapless):
                 data = _blame_gaps(core, data)

@@ -32,7 +32,8 @@ _REORDER = ("pto.ttrans", "pto.tmrgsort")
 # They leave each element of a source in its row and column, though the result is larger.
 _KEEP_PLACES = (
     *("pto.tpartadd", "pto.tpartmul", "pto.tpartmax", "pto.tpartmin"),
-    *("pto.tpartargmax", "pto.tpartargmin", "pto.tconcat", "pto.tcolexpand"),
+    *("pto.tpartargmax", "pto.tpartargmin", "pto.tconcat"),
+    *("pto.tcolexpand", "pto.trowexpand"),
 )
 # They begin to write before the last barrier that their model shows.
 _WRITE_EARLY = ("pto.trowexpand", "pto.trowexpandexpdif", "pto.tcolexpandexpdif", "pto.tdequant")

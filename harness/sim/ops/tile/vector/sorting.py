@@ -129,7 +129,7 @@ def merge_lists(op: Op) -> Run:
         write(core, tmp, merged.view(tmp.dtype))
         a3_barrier(core)
         library.write_blocks(core, dst, read(core, tmp, (1, dst.valid[1])))
-        if op.arch == "a3":
+        if op.arch == "a3" and tmp.address != dst.address:
             library.spoil_scratch_bytes(core, tmp, merged.values.nbytes)
 
     return run

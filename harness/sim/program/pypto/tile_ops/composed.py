@@ -5,7 +5,7 @@ import numpy as np
 from harness.sim.machine.values import Data, Scalar, as_lane, as_scalar
 from harness.sim.ops.tile.tiles import Tile
 from harness.sim.ops.tile.vector.library import round_up
-from harness.sim.ops.tile.vector.numbers import computed, undefined_by_zero
+from harness.sim.ops.tile.vector.numbers import computed
 from harness.sim.program.pypto.issuer import Issuer
 from harness.sim.program.pypto.tensors import Tensor, line, planes, retyped, scalar_type, tile
 from harness.sim.program.pypto.tile_ops.elementwise import convert, typed
@@ -91,8 +91,7 @@ def gcd(isa: Issuer, dst: Tensor, src0: Tensor, src1: Tensor | int) -> None:
         second = isa.read(dst._replace(pointer=src1.pointer))
     else:
         second = as_lane(src1, dst.dtype)
-    result = computed(np.gcd, dst.dtype, first, second)
-    isa.write(dst, undefined_by_zero(isa.core, result, second))
+    isa.write(dst, computed(np.gcd, dst.dtype, first, second))
     isa.order("S", "V")
 
 

@@ -9,6 +9,7 @@ from harness.sim.ops.tile.tiles import Pair, Tile, View
 from harness.sim.ops.tile.vector.library import round_up
 from harness.sim.program.pypto.issuer import Issuer
 from harness.sim.program.pypto.tensors import Tensor, five, tile, view
+from harness.sim.program.pypto.tile_ops.indexed import paged_rows
 from harness.sim.program.pypto.tile_ops.registry import defines
 from harness.sim.program.pypto.tile_ops.transfers import check_store, matrix_view
 from harness.sim.unsupported import UnsupportedError
@@ -65,6 +66,25 @@ def _spoil(core: Core, result: Tile) -> None:
     spoil(core, result, "elements outside the valid shape", "check the operand's valid shape")
 
 
+@defines("TGatherInL1")
+def gather_pages(
+    isa: Issuer,
+    dst: Tensor,
+    src: Tensor,
+    table: Tensor,
+    index: Tensor,
+    start: Shape,
+    index_start: Shape,
+    table_start: Shape,
+) -> None:
+    if _is_empty(dst, src):
+        return
+    rows = paged_rows(isa, dst.valid[3], index, index_start, table, table_start)
+    for number, row in enumerate(rows):
+        part = matrix_view(src, src.at((0, 0, 0, row, start[0])), (1, dst.valid[4]))
+        isa("tload", dst._replace(pointer=dst.pointer + 32 * number).plane(layout="nz"), part)
+
+
 @defines("TExtract")
 def to_cube(isa: Issuer, dst: Tensor, src: Tensor, start: Shape) -> None:
     if src.space != "l1":
@@ -78,7 +98,8 @@ def to_cube(isa: Issuer, dst: Tensor, src: Tensor, start: Shape) -> None:
     if isa.options[0]:
         # The valid shape of a transposed tile plays no part.
         source, start = tile(src.pointer, src.element, src.matrix[::-1], layout="zn"), start[::-1]
-    isa("textract", _operand(dst, dst.valid_matrix), source, *start)
+    k_aligned = (dst.space, dst.element) == ("l0a", "f32")
+    isa("textract", _operand(dst, dst.valid_matrix), source, *start, k_aligned=k_aligned)
 
 
 def _operand(tensor: Tensor, valid: Pair) -> Tile:
@@ -93,12 +114,12 @@ def product(isa: Issuer, dst: Tensor, a: Tensor, b: Tensor, bias: Tensor | None 
         return
     m = round_up(m, _ROWS)
     result, factors = _operand(dst, (m, n)), (_operand(a, (m, k)), _operand(b, (k, n)))
-    if bias:
+    if bias:  # PyPTO leaves out SetKAligned here, though it has moved `a` with it
         isa("tmatmul.bias", result, *factors, bias.row((), n), **mode)
     elif isa.options[0]:
-        isa("tmatmul.acc", result, result, *factors, **mode)
+        isa("tmatmul.acc", result, result, *factors, k_aligned=a.element == "f32", **mode)
     else:
-        isa("tmatmul", result, *factors, **mode)
+        isa("tmatmul", result, *factors, k_aligned=a.element == "f32", **mode)
 
 
 def _quantisation(dst: Tensor, src: Tensor, table: Tensor, scale: int) -> dict[str, Any]:

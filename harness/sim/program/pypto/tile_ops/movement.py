@@ -1,7 +1,8 @@
 """Expanding, transposing and padding in UB: vector/expand.h, trans.h, pad.h and fillpad.h."""
 
+from harness.sim.machine.memory import Pointer
 from harness.sim.program.pypto.issuer import Issuer
-from harness.sim.program.pypto.tensors import Tensor, planes, tile
+from harness.sim.program.pypto.tensors import ELEMENTS, Tensor, planes, scalar_type, tile
 from harness.sim.program.pypto.tile_ops.registry import defines
 
 
@@ -44,3 +45,12 @@ def pad(isa: Issuer, dst: Tensor, src: Tensor) -> None:
     for index in dst.indices(3):
         result = tile(dst.at(index), dst.element, dst.matrix, dst.valid_matrix, pad=value)
         isa("tfillpad", result, src.plane(index))
+
+
+@defines("RUNTIME_TensorExtract")
+def copy_one_element(isa: Issuer, dst: Pointer, src: Pointer) -> None:
+    """A step on the way from an element of a tensor to a scalar of the kernel."""
+    memory, dtype = isa.core.memory, scalar_type(ELEMENTS[isa.options[0]]).dtype
+    isa.barrier("ALL")
+    memory.write(dst, memory.read(src, dtype, 1))
+    isa.barrier("ALL")

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from inspect import CO_VARARGS
 
+_MOST_OPERANDS = 20
 Function = Callable[..., None]
 _FUNCTIONS: dict[str, dict[int, Function]] = defaultdict(dict)
 
@@ -10,8 +12,11 @@ _FUNCTIONS: dict[str, dict[int, Function]] = defaultdict(dict)
 def defines(*names: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         most = function.__code__.co_argcount - 1
+        least = most - len(function.__defaults__ or ())
+        if function.__code__.co_flags & CO_VARARGS:
+            most = _MOST_OPERANDS
         for name in names:
-            for count in range(most - len(function.__defaults__ or ()), most + 1):
+            for count in range(least, most + 1):
                 assert count not in _FUNCTIONS[name]
                 _FUNCTIONS[name][count] = function
         return function

@@ -1,14 +1,14 @@
-"""Between GM and UB: vector/mte.h."""
+"""Between GM and UB: vector/mte.h, and arch32/dynamic/mte_dyn.h."""
 
 from collections.abc import Iterator
 
 from harness.results import Kind
 from harness.sim.machine.faults import FaultError
-from harness.sim.machine.layout import Shape
+from harness.sim.machine.layout import Shape, packed
 from harness.sim.machine.memory import Pointer
 from harness.sim.ops.tile.tiles import Pair, Tile, View
 from harness.sim.program.pypto.issuer import Issuer
-from harness.sim.program.pypto.tensors import AXES, Tensor, five, view
+from harness.sim.program.pypto.tensors import AXES, Tensor, five, global_tensor, local_tensor, view
 from harness.sim.program.pypto.tile_ops.registry import defines
 from harness.sim.unsupported import UnsupportedError
 
@@ -58,7 +58,10 @@ def store(isa: Issuer, dst: Tensor, src: Tensor, start: Shape) -> None:
         _spill_from_l1(isa, dst, src)
         return
     src.check_valid()
-    check_store(dst, five(start, 0), src.valid)
+    extents = src.valid
+    if dst.shape[4] == src.shape[3] == 1:  # with combine_axis, a column goes as one row
+        extents = (*extents[:3], extents[4], extents[3])
+    check_store(dst, five(start, 0), extents)
     for plane, part in _pairs(src, dst, start):
         isa("tstore", part, plane)
 
@@ -95,3 +98,16 @@ def store_transposed(isa: Issuer, dst: Tensor, src: Tensor, start: Shape) -> Non
     check_store(dst, five(start, 0), _swapped(isa, src.valid))
     for row, part in _transposed_rows(isa, src, dst, start):
         isa("tstore", part, row)
+
+
+@defines("TileOp::DynReshapeCopyIn", "TileOp::DynReshapeCopyOut")
+def reshape_through_gm(isa: Issuer, dst: Pointer, src: Pointer, *numbers: int) -> None:
+    """In GM the valid elements lie end to end, whatever shape and offsets the call names."""
+    (cpp_type, *shape), valid = isa.options[:AXES], numbers[:AXES]
+    loads = dst.memory.space == "ub"
+    local = local_tensor(cpp_type, dst if loads else src, (valid[0], *shape), valid)
+    far = global_tensor(cpp_type, src if loads else dst, valid, packed(valid, 1))
+    if loads:
+        load(isa, local, far, ())
+    else:
+        store(isa, far, local, ())
