@@ -9,4 +9,5 @@ doubt it is dropped and they run one by one, so both ways give the same values a
 3. Stores to GM wait until `commit.py` has shown that the iterations are independent.
 4. The syncs and accesses are replayed through the plain checks, until the clocks repeat. Every
    iteration is replayed if GM may hold a new race, or if there is a listener.
+5. The counts of one iteration are multiplied, and `timing.py` moves the pipes' times to the end.
 """
