@@ -21,7 +21,7 @@ def keep(digest: str, texts: Sequence[ProgramText]) -> None:
     """`digest` is a case's `Result.program`, and `texts` are those of all its launches."""
     with suppress(OSError):  # a full disk is no fault of the kernel's
         path = _path_of(digest)
-        if not path.exists():
+        if texts and not path.exists():
             write_atomically(path, msgspec.json.encode(texts))
 
 

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from msgspec.structs import asdict
 
-from harness.bisect import difference
 from harness.bisect.answer import Aside, Culprit, Odds, Range, Suspect
 from harness.bisect.followed import FollowedCases
 from harness.bisect.identify import read_listing
 from harness.bisect.repository import Repository
 from harness.bisect.search import Mark
-from harness.reports import causes
+from harness.reports import causes, ir_diff
 from harness.reports.parameters import size
 from harness.results import Result
 
@@ -46,7 +45,7 @@ class Conclusion:
         confidence, odds = min((self._odds(id, commit) for id in cases), key=lambda each: each[0])
         seen = self._followed.log.identified[result.id]
         old, new = (read_listing(seen[at].listing) if at in seen else [] for at in (parent, commit))
-        changes, diff = difference.compare(old, new) if old and new else ([], [])
+        changes, diff = ir_diff.compare(old, new) if old and new else ([], [])
         by_cause: dict[str, list[str]] = {}
         for each in causes.named(self._failures(commit, cases)):
             by_cause.setdefault(each.cause, []).append(each.id)

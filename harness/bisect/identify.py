@@ -16,6 +16,7 @@ from harness.fleet.jobs import ListCases
 from harness.fleet.pool import call_for_case
 from harness.fleet.runner import JobError, Runner
 from harness.paths import cache_dir, write_atomically
+from harness.program_texts import ProgramText
 from harness.results import Result, Status
 
 if TYPE_CHECKING:
@@ -82,22 +83,22 @@ class _Identify:
         with suppress(CaseError, SkipError):  # the run will say so
             oracle = oracle_for(context, task, compiled.launch, device)
             digest = fingerprint(task.case, compiled, oracle, device, software={})
-        if compiled.source is not None:
+        if sources := [each.source for each in compiled.sequence if each.source is not None]:
             context.enter(Phase.COMPILE)
             with suppress(CaseError):  # a card's build takes another way through the compiler
-                listing = _write_listing(compiled.source)
+                listing = _write_listing(sources)
         return _Identified(compiled.digest, digest, listing)
 
 
-def _write_listing(source: "Source") -> str:
-    from harness.bisect.listing import normalised
+def _write_listing(sources: "list[Source]") -> str:
+    from harness.compiler.listing import normalised
     from harness.compiler.lowering import lower
+    from harness.goldens.digests import joint_digest
 
-    lowered = lower(source, source.backend)
-    path = _listing_path(lowered.digest)
+    programs = [lower(source, source.backend) for source in sources]
+    name = joint_digest([each.digest for each in programs])
+    path = _listing_path(name)
     if not path.exists():
-        text = lowered.text
-        if source.backend == "vpto":
-            text = "\n".join(normalised(text))
-        write_atomically(path, text.encode())
-    return lowered.digest
+        texts = [ProgramText("mlir" if p.form == "vpto" else "c++", p.text) for p in programs]
+        write_atomically(path, "\n".join(normalised(texts)).encode())
+    return name

@@ -7,10 +7,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from harness.bisect import difference
 from harness.bisect.answer import Answer, Culprit, Range, Suspect
 from harness.bisect.repository import Commit
-from harness.reports import markdown, wording
+from harness.reports import ir_diff, markdown, wording
 from harness.reports.files import write_file
 from harness.reports.markdown import code, fenced, prose
 from harness.reports.terminal import Line, failure_lines, print_lines, say
@@ -141,13 +140,7 @@ def _culprit(culprit: Culprit) -> Iterator[Line]:
     yield from _cases(culprit.cases, culprit.result)
     yield from _labelled("changed", _few(culprit.changes, _CHANGES), "bold magenta")
     yield say(culprit.ir_note or f"against its parent {culprit.parent[:12]}", "dim", 2, "IR")
-    diff = _diff(culprit)
-    words = difference.changed_words(diff)
-    for index, line in enumerate(diff):
-        text = Text(line, {"-": "red", "+": "green"}.get(line[0], "dim"))
-        if words.get(index):
-            text.highlight_words(words[index], "bold reverse")
-        yield Line(text, 2, prose=False)
+    yield from ir_diff.terminal_lines(_diff(culprit))
 
 
 def _cases(cases: Sequence[str], result: Result | None) -> Iterator[Line]:

@@ -1,12 +1,15 @@
 """One case on one device: compile its launches, and let an oracle judge it."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
+from harness import program_texts
 from harness.catalog.case import SkipError
 from harness.catalog.launch import Launch
+from harness.devices.protocol import Program
+from harness.devices.simulated import LoweredProgram
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError, RaisedError
 from harness.execute.compiling import CompiledLaunch
@@ -19,6 +22,7 @@ from harness.execute.suite_run import later_launches
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Task
 from harness.execute.verdict import result_of, settle, status_of
 from harness.goldens.digests import joint_digest, outputs_digest, with_masks
+from harness.program_texts import ProgramText
 from harness.results import Result, Status
 from harness.sim.machine.printout import Printout, printing
 
@@ -80,6 +84,7 @@ class CaseAttempt:
         refuse_needless_recording(self._task, launch)
         compiled = self.launcher.compile(launch)
         self._fields.update(program=compiled.digest, tolerance=tolerance_text(launch))
+        self._keep_program(compiled.sequence)
         return compiled
 
     def _judge(self, compiled: CompiledLaunch, software: Mapping[str, str]) -> Result:
@@ -98,15 +103,34 @@ class CaseAttempt:
         if not findings and self.launcher.tolerance_used is not None:
             fields["tolerance_used"] = self.launcher.tolerance_used
         fields["level"] = self.launcher.level
-        if self.launcher.called:
-            built = [each.program.digest for each in compiled.sequence if each.program.digest]
-            fields["program"] = joint_digest([*built, *self.launcher.called])
+        self._add_later_programs(compiled)
         if self.launcher.outputs:
             fields["outputs"] = with_masks(outputs_digest(self.launcher.outputs), compiled.launch)
         if self.launcher.costs:
             fields["cost"] = reduce(operator.add, self.launcher.costs)
         result = settle(case, status_of(findings), *findings, **fields)
         return investigate(self._context, self._task, self.launcher, result)
+
+    def _add_later_programs(self, compiled: CompiledLaunch) -> None:
+        """Those that a suite's check asked for, or a callable kernel called."""
+        launches = [*compiled.sequence, *self.launcher.launched[len(compiled.sequence) :]]
+        if self.launcher.called or len(launches) > len(compiled.sequence):
+            built = [each.program.digest for each in launches if each.program.digest]
+            self._fields["program"] = joint_digest([*built, *self.launcher.called])
+            self._keep_program(launches)
+
+    def _keep_program(self, launches: Sequence[CompiledLaunch]) -> None:
+        digest = self._fields["program"]
+        if digest and self._task.keep_program:
+            texts = [text for each in launches if (text := _text_of(each.program))]
+            program_texts.keep(digest, [*texts, *self.launcher.called_texts])
+
+
+def _text_of(program: Program) -> ProgramText | None:
+    """A card's binary has none, nor has a function."""
+    if isinstance(program, LoweredProgram):
+        return ProgramText("mlir", program.lowered.text)
+    return getattr(program, "text", None)  # the class of a PyPTO kernel would import torch
 
 
 def tolerance_text(launch: Launch) -> str:

@@ -17,6 +17,7 @@ from harness.execute.context import WorkerContext
 from harness.execute.sequence_findings import SequenceFindings, labelled
 from harness.execute.suite_run import FinishedLaunch
 from harness.execute.task import Phase
+from harness.program_texts import ProgramText
 from harness.results import Cost, Finding, Kind
 
 
@@ -35,6 +36,7 @@ class Launcher:
         self.tolerance_used: float | None = None
         self.level = ""  # at which the simulator ran the last launch
         self.called: list[str] = []  # digests of the programs that callable kernels have run
+        self.called_texts: list[ProgramText] = []
         self.costs: list[Cost] = []  # of each simulated launch that ran to its end
 
     @property

@@ -8,12 +8,15 @@ from harness.gate import weakening
 from harness.gate.case_results import CaseResults, Key
 from harness.gate.policy import Slowdown
 from harness.reports import causes
-from harness.reports.verdict import Category, JudgedCase
+from harness.reports.verdict import Category, Excess, JudgedCase
 from harness.results import Result, Status
 
 
 def assign(
-    now: Mapping[Key, CaseResults], before: Mapping[Key, CaseResults], limit: Slowdown | None
+    now: Mapping[Key, CaseResults],
+    before: Mapping[Key, CaseResults],
+    limit: Slowdown | None,
+    excesses: Mapping[Key, Excess],
 ) -> Iterator[JudgedCase]:
     used = {(arch, place) for (_, arch), results in now.items() for place in results.ran_on}
     for key, results in now.items():
@@ -28,11 +31,18 @@ def assign(
             category = Category.SLOWER
         else:
             category, remark = _well(results, old, bool(before))
+        if key in excesses and category.acceptable:
+            category = Category.COSTLIER
         weakenings = tuple(weakening.find(results, old)) if old else ()
         if weakenings and category.acceptable:
             category = Category.WEAKENED
         yield JudgedCase(
-            result=results.worst, arch=arch, category=category, remark=remark, weakenings=weakenings
+            result=results.worst,
+            arch=arch,
+            category=category,
+            remark=remark,
+            weakenings=weakenings,
+            excess=excesses.get(key),
         )
     # A case file that failed to load stood in for its cases, and is gone once they are back.
     loaded = {(case_id.partition("::")[0], arch) for case_id, arch in now}

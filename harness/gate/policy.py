@@ -13,12 +13,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from harness.errors import UsageError
-from harness.reports.verdict import WeakeningKind
+from harness.reports.verdict import Category, WeakeningKind
 from harness.results import ARCHS, Kind, Status
 
 _Words = Annotated[str, Meta(pattern=r"\S")]
 _Count = Annotated[int, Meta(ge=1)]
-_KINDS = {*Kind, *(s for s in Status if not s.acceptable), *WeakeningKind, "missing", "slower"}
+_Percent = Annotated[float, Meta(ge=0, le=1e6)]
+_KINDS = {*Kind, *(s for s in Status if not s.acceptable), *WeakeningKind}
+_KINDS |= {Category.MISSING, Category.SLOWER, Category.COSTLIER}
 _KINDS.remove(Status.NOT_RUN)
 _DATE_HINT = "write the date as year-month-day, such as expires = 2030-01-31"
 
@@ -31,8 +33,22 @@ class Require(Struct, frozen=True):
 
 
 class Slowdown(Struct, frozen=True):
-    percent: Annotated[float, Meta(ge=0, le=1e6)]
+    percent: _Percent
     runs: Annotated[int, Meta(ge=2)] = 3
+
+
+class CostLimits(Struct, frozen=True):
+    """By how much each of `costs.MEASURES` may grow in one case."""
+
+    cycles_percent: _Percent | None = None
+    instructions_percent: _Percent | None = None
+    bytes_percent: _Percent | None = None
+    flags_percent: _Percent | None = None
+    barriers_percent: _Percent | None = None
+
+    def by_measure(self) -> dict[str, float]:
+        given = msgspec.structs.asdict(self).items()
+        return {key.removesuffix("_percent"): value for key, value in given if value is not None}
 
 
 class Waiver(Struct, frozen=True):
@@ -56,6 +72,7 @@ class Waiver(Struct, frozen=True):
 class Policy(Struct, frozen=True):
     require: Require = msgspec.field(default_factory=Require)
     slowdown: Slowdown | None = None
+    cost: CostLimits | None = None
     waiver: tuple[Waiver, ...] = ()
 
 
@@ -82,6 +99,7 @@ def _parse(text: str) -> Policy:
     _check_keys(tables, Policy, "")
     _check_keys(tables.get("require"), Require, " in [require]")
     _check_keys(tables.get("slowdown"), Slowdown, " in [slowdown]")
+    _check_keys(tables.get("cost"), CostLimits, " in [cost]")
     waivers = tables.get("waiver", [])
     if not isinstance(waivers, list):
         raise ValueError("start each waiver with [[waiver]], in double brackets")
@@ -93,6 +111,8 @@ def _parse(text: str) -> Policy:
     for number, checked in enumerate(policy.waiver, 1):
         for kind in checked.kinds:
             _check_word(kind, _KINDS, f"unknown kind {kind!r} in waiver {number}")
+    if policy.cost and not policy.cost.by_measure():
+        raise ValueError("[cost] limits nothing: add a line such as cycles_percent = 5")
     require = policy.require
     counted = require.devices if isinstance(require.devices, dict) else ()
     for arch in (*require.archs, *counted, *(each.arch for each in policy.waiver if each.arch)):

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
-from harness.gate import case_results, categories, waivers, weakening
+from harness.gate import case_results, categories, costs, waivers, weakening
 from harness.gate.case_results import CaseResults, Key
-from harness.gate.policy import Policy, Waiver
+from harness.gate.changes import Changes
+from harness.gate.policy import CostLimits, Policy, Waiver
 from harness.reports import wording
 from harness.reports.text import listed, plural
 from harness.reports.verdict import (
     Category,
+    Excess,
     GateVerdict,
     JudgedCase,
+    ProgramCount,
     ResultsFile,
     Statement,
     WeakeningKind,
@@ -46,6 +49,7 @@ class _Comparison:
     now: Mapping[Key, CaseResults]
     before: Mapping[Key, CaseResults]
     entries: Sequence[JudgedCase]
+    changes: Changes
     policy: Policy
     allow_sim: bool
 
@@ -85,10 +89,10 @@ def judge(
 ) -> GateVerdict:
     sources, baseline = _distinct(sources), _distinct(baseline)
     now, before = case_results.gather(sources), case_results.gather(baseline)
-    entries, unused = waivers.apply(
-        policy.waiver, categories.assign(now, before, policy.slowdown), now, today
-    )
-    comparison = _Comparison(sources, baseline, now, before, entries, policy, allow_sim)
+    changes = Changes(sources, baseline, now, before)
+    judged = categories.assign(now, before, policy.slowdown, _excesses(changes, policy.cost))
+    entries, unused = waivers.apply(policy.waiver, judged, now, today)
+    comparison = _Comparison(sources, baseline, now, before, entries, changes, policy, allow_sim)
     expired = [_waiver(waiver) for waiver in policy.waiver if waiver.expires < today]
     reasons = [
         *_files(comparison),
@@ -98,10 +102,13 @@ def judge(
         *_about("Expired waivers", expired),
         *_requirements(comparison),
         *_timing(comparison),
+        *_cost(comparison),
     ]
     if not reasons and not comparison.proven:
         reasons.append(Statement("No case passed"))
+    programs = changes.programs()
     notes = [
+        _programs(programs),
         *_weakenings(comparison, waived=True),
         *_harmless_changes(comparison),
         *_outcomes(comparison),
@@ -117,6 +124,7 @@ def judge(
         entries=tuple(entries),
         sources=tuple(sources),
         baseline=tuple(baseline),
+        programs=programs,
     )
 
 
@@ -255,6 +263,56 @@ def _timing(comparison: _Comparison) -> Iterator[Statement]:
     )
 
 
+def _excesses(changes: Changes, limits: CostLimits | None) -> dict[Key, Excess]:
+    percents = limits.by_measure() if limits else {}
+    if not changes.same_cost_model:
+        percents.pop("cycles", None)
+    found = {}
+    for key, pair in changes.pairs.items():
+        if percents and pair.costs and (over := costs.exceeding(*pair.costs, percents)):
+            found[key] = Excess(", ".join(map(str, over)))
+    return found
+
+
+def _cost(comparison: _Comparison) -> Iterator[Statement]:
+    """A limit that could not be checked is not met."""
+    limits, changes = comparison.policy.cost, comparison.changes
+    if not limits or not comparison.files(wording.is_simulated):
+        return
+    yield from _about(
+        "Kernels that cost more than the policy allows",
+        (
+            comparison.name((entry.result.id, entry.arch), entry.excess.text)
+            for entry in comparison.entries
+            if entry.excess and not entry.excess.waived
+        ),
+    )
+    if not comparison.baseline:
+        yield Statement("The policy limits cost, which needs --baseline")
+    again = "simulate the baseline again, as this run was"
+    if limits.cycles_percent is not None and not changes.same_cost_model:
+        yield Statement(f"Another version of pto-harness estimated the baseline's cycles: {again}")
+    yield from _about(
+        f"Cases whose cost the baseline lacks ({again})",
+        (
+            comparison.name(key)
+            for key, found, old in comparison.pairs()
+            if found.worst.status is old.worst.status is Status.PASSED
+            if any(result.cost for result in found.simulated)
+            if key not in changes.pairs or not changes.pairs[key].costs
+        ),
+    )
+    if not any(result.cost for found in comparison.now.values() for result in found.simulated):
+        yield Statement("The policy limits cost, but no result has one")
+
+
+def _programs(count: ProgramCount) -> Statement:
+    if not count.compared:
+        return Statement("It is not known how many programs changed: no baseline has them")
+    changed = plural(count.changed, "program")
+    return Statement(f"{changed} changed since the baseline, of {count.compared:,} compared")
+
+
 def _weakenings(comparison: _Comparison, *, waived: bool) -> Iterator[Statement]:
     names = defaultdict(list)
     for entry in comparison.entries:
@@ -323,6 +381,8 @@ def _caveats(comparison: _Comparison) -> Iterator[Statement]:
     )
     if comparison.policy.slowdown and not comparison.files(wording.is_hardware):
         yield Statement("Slowdown was not judged: simulated time says nothing about it")
+    if comparison.policy.cost and not comparison.files(wording.is_simulated):
+        yield Statement("Cost was not judged: only the simulator counts it")
     if not comparison.baseline:
         yield Statement("No baseline was given, so missing or weakened cases cannot be noticed")
 

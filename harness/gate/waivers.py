@@ -33,10 +33,13 @@ def apply(
 def _waive(
     entry: JudgedCase, waivers: Sequence[Waiver], now: Mapping[Key, CaseResults]
 ) -> tuple[JudgedCase, list[Waiver]]:
-    """A case is waived only if its category and each of its weakenings are."""
+    """A case is waived only if its category, its excess and each of its weakenings are."""
     covers = []  # for each thing that blocks, the waivers that cover it
-    if entry.category is not Category.WEAKENED:
+    if entry.category not in (Category.WEAKENED, Category.COSTLIER):
         covers.append([waiver for waiver in waivers if _covers_category(waiver, entry, now)])
+    if entry.excess:
+        covers.append([waiver for waiver in waivers if Category.COSTLIER in waiver.kinds])
+        entry = replace(entry, excess=replace(entry.excess, waived=bool(covers[-1])))
     weakenings = []
     for weakening in entry.weakenings:
         covering = [waiver for waiver in waivers if weakening.kind in waiver.kinds]

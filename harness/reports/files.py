@@ -8,8 +8,8 @@ import msgspec
 
 from harness.errors import UsageError
 from harness.paths import write_atomically
-from harness.reports import junit, markdown
-from harness.reports.folder import GATE, RESULTS, VIEWS, make_room
+from harness.reports import junit, markdown, programs
+from harness.reports.folder import GATE, PROGRAMS, RESULTS, VIEWS, make_room
 from harness.reports.text import to_json
 from harness.reports.verdict import GateVerdict
 from harness.results import ErrorMap, Run
@@ -27,6 +27,9 @@ def write_reports(run: Run, folder: Path) -> None:
     make_room(folder, [RESULTS])
     write_file(folder / RESULTS.name, to_json(run))
     write_views(run, folder)
+    if packed := programs.packed(run):
+        make_room(folder, [PROGRAMS])
+        write_file(folder / PROGRAMS.name, packed)
 
 
 def write_views(run: Run, folder: Path) -> None:
@@ -45,12 +48,13 @@ def write_verdict(verdict: GateVerdict, folder: Path) -> None:
             "status": entry.result.status,
             "category": entry.category,
             "remark": entry.full_remark,
+            "costlier": entry.excess.text if entry.excess else "",
             "weakened": [each.kind for each in entry.weakenings],
             "waiver": entry.waiver,
         }
         for entry in verdict.entries
     ]
-    fields = ("go", "simulated", "allow_sim", "evidence", "reasons", "notes")
+    fields = ("go", "simulated", "allow_sim", "evidence", "programs", "reasons", "notes")
     summary = {name: getattr(verdict, name) for name in fields}
     write_file(folder / GATE.name, to_json({**summary, "cases": cases}))
     views = html.of_verdict(verdict), junit.of_verdict(verdict), markdown.of_verdict(verdict)

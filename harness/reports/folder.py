@@ -35,13 +35,16 @@ _SUMMARY_END = r"\bpto-harness\b.{0,300}\s*\Z"  # the version comes last
 
 RESULTS = _json("results.json", "format", "simulated", "provenance", "harness")
 GATE = _json("gate.json", "go", "allow_sim", "reasons")
+COMPARISON = _json("compare.json", "format", "exit_code", "gaps", "sections")
+PROGRAMS = ReportFile("programs.json.xz", (r"\A.7zXZ",))
 PAGE = ReportFile("report.html", (" · pto-harness</title>",))
 JUNIT = ReportFile("junit.xml", ('<testsuites name="pto-harness"',))
 SUMMARY = ReportFile("summary.md", (_SUMMARY_START, _SUMMARY_END))
 MUTANTS = _json("mutants.json", "format", "mutants", "unreached")
 VIEWS = (PAGE, JUNIT, SUMMARY)
-OF_RUN = (RESULTS, *VIEWS)
+OF_RUN = (RESULTS, PROGRAMS, *VIEWS)
 OF_GATE = (GATE, *VIEWS)
+OF_COMPARE = (COMPARISON, PAGE, SUMMARY)
 OF_BISECT = (
     _json("bisect.json", "format", "culprits", "good", "bad"),
     ReportFile("bisect.md", (r"\A## Bisect: ",)),
@@ -52,7 +55,7 @@ def discard(folder: Path, files: Iterable[ReportFile], inputs: Sequence[str] = (
     """Remove earlier reports, so that none can pass for this command's, however it ends."""
     earlier = set(files)
     if not earlier.isdisjoint(VIEWS):
-        earlier.add(GATE)  # its verdict must not stand beside the views of another
+        earlier |= {GATE, COMPARISON}  # a verdict must not stand beside the views of another
     for file in earlier:
         path = folder / file.name
         if file.is_ours(path) and not _is_among(path, inputs):

@@ -46,6 +46,7 @@ def task_for(
         oracle=LiveReference() if options.live or options.param else StoredGolden(),
         include_sim_only=options.include_sim_only,
         locate=locate,
+        keep_program=locate and options.report is not None,
     )
 
 

@@ -90,7 +90,7 @@ def test_a_summary_that_someone_added_to_is_theirs(tmp_path):
 @pytest.mark.parametrize("made", [hostile(), run(), run(case("k", "known"))])
 def test_every_report_is_known_again(tmp_path, made):
     write_reports(made, tmp_path)
-    assert all(file.is_ours(tmp_path / file.name) for file in folder.OF_RUN)
+    assert all(file.is_ours(tmp_path / file.name) for file in (folder.RESULTS, *folder.VIEWS))
     cli("gate", ".", "--report", ".")
     assert all(file.is_ours(tmp_path / file.name) for file in folder.OF_GATE)
 

@@ -1,9 +1,13 @@
-"""How two listings differ, down to the word."""
+"""How two listings of a program differ, down to the word."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+
+from rich.text import Text
+
+from harness.reports.terminal import Line
 
 _CONTEXT = 2
 _MOST_ALIGNED = 5000  # lines; aligning takes quadratic time
@@ -43,6 +47,15 @@ def changed_words(diff: Sequence[str]) -> dict[int, set[str]]:
         elif line[0] != "+":
             removed.clear()
     return found
+
+
+def terminal_lines(diff: Sequence[str]) -> Iterator[Line]:
+    words = changed_words(diff)
+    for index, line in enumerate(diff):
+        text = Text(line, {"-": "red", "+": "green"}.get(line[0], "dim"))
+        if words.get(index):
+            text.highlight_words(words[index], "bold reverse")
+        yield Line(text, 2, prose=False)
 
 
 def _blocks(

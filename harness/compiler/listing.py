@@ -1,4 +1,4 @@
-"""Lowered IR in a form made for comparing. Only workers import this: it loads the compiler.
+"""Lowered IR in a form made for comparing. It loads the compiler, so no front end imports it.
 
 In the IR itself, one changed operand is a renamed constant, far from the op that uses it, and
 one more op renumbers every later value. Here constants stand in their users, operands have
@@ -6,18 +6,26 @@ their names, and values are called after the op that makes them.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ptoas.mlir import ir
 
 from harness.compiler.source import parse
+from harness.program_texts import ProgramText
 
 _PACKED = 1 << 32  # larger numbers hold bit fields, which show in hexadecimal
 
 
-def normalised(text: str) -> list[str]:
-    return list(_Lister().inside(parse(text).operation, ""))
+def normalised(texts: Sequence[ProgramText]) -> list[str]:
+    """Raises `ir.MLIRError` if this ptoas cannot read one of them."""
+    lines: list[str] = []
+    for each in texts:
+        if each.language == "mlir":
+            lines += _Lister().inside(parse(each.text).operation, "")
+        else:
+            lines += each.text.splitlines()
+    return lines
 
 
 class _Lister:
