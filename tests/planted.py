@@ -11,6 +11,12 @@ FAULTS = {
     "dn2nz": ("memory/tload.py", "src.strides[4] * elem_bytes", "dst.shape[0]"),
     # The accumulator's columns, for its rows.
     "acc-store": ("tstore.py", "src.shape[0] + c0_rows", "src.shape[1] + c0_rows"),
+    # Right values, at many times the cost: each load ten times, behind a full barrier.
+    "ten-loads": (
+        "memory/tload.py",
+        "    pto.mte_load(\n        gm_addr,",
+        "    for _ in range(10): pto.pipe_barrier(pto.Pipe.ALL); pto.mte_load(\n        gm_addr,",
+    ),
 }
 
 

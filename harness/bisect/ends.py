@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from harness.bisect.build import SkipCommitError
 from harness.bisect.case_runner import CaseRunner
+from harness.bisect.cost_limit import CostLimit
 from harness.bisect.evidence import Failure, RunCounts, runs_for_rate
 from harness.bisect.followed import FollowedCases
 from harness.bisect.search import Mark
@@ -46,11 +48,29 @@ def judge_bad_end(
         _nothing_fails(followed, by_case)
 
 
+def measure_good_end(
+    followed: FollowedCases,
+    runner: CaseRunner,
+    workspace: Workspace,
+    cases: Sequence[CaseInfo],
+    limit: CostLimit,
+) -> None:
+    """Give the limit the costs to compare with. The cases must have been identified there."""
+    log, good = followed.log, followed.good
+    runner.run(good, workspace, cases, lambda _, counts: counts.lacking(1))
+    for case in cases:
+        results = log.runs[log.identified[case.id][good].sample]
+        if results and results[0].cost and results[0].status.acceptable:
+            limit.at_good[case.id] = results[0]
+    if not limit.at_good:
+        raise CannotJudgeError(f"no case passes at --good {good[:12]} with a cost to compare with")
+
+
 def check_good_end(followed: FollowedCases) -> None:
     good = followed.good
     if good in followed.log.skipped:
         followed.failures = {}
-        raise cannot_judge_end("--good", followed.log.skipped[good])
+        raise cannot_judge_end("--good", good, followed.log.skipped[good])
     for id, failure in list(followed.failures.items()):
         counts = followed.counts(id, good)
         assert counts is not None
@@ -63,9 +83,11 @@ def check_good_end(followed: FollowedCases) -> None:
             followed.set_aside("unjudged", message, id, counts.failures[0])
 
 
-def cannot_judge_end(option: str, skipped: SkippedCommit) -> CannotJudgeError:
+def cannot_judge_end(
+    option: str, commit: str, skipped: SkippedCommit | SkipCommitError
+) -> CannotJudgeError:
     return CannotJudgeError(
-        f"{option} {skipped.commit[:12]} cannot be judged: {skipped.why}\n{skipped.log}"
+        f"{option} {commit[:12]} cannot be judged: {skipped.why}\n{skipped.log}"
     )
 
 
@@ -78,6 +100,12 @@ def _nothing_fails(followed: FollowedCases, by_case: dict[str, RunCounts]) -> No
     if not passed and not followed.aside:
         raise CannotJudgeError("every case was skipped at --bad")
     message = f"--bad is good: these pass at {followed.bad[:12]}."
+    limit = followed.log.cost_limit
+    if limit:
+        message += f" None has over {limit}."
+        for id in sorted(passed.keys() - limit.at_good.keys()):
+            del passed[id]
+            followed.set_aside("unjudged", "These have no cost at --good.", id, None)
     runs = [counts.runs for counts in passed.values() if not counts.exact]
     if runs:
         message += f" Each ran {plural(min(runs), 'time')}; --repeat N finds rarer failures."

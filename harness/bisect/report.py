@@ -138,7 +138,7 @@ def _culprit(culprit: Culprit) -> Iterator[Line]:
         yield say(confidence, "magenta", 2, "odds")
     yield from _labelled("causes", _causes(culprit))
     yield from _cases(culprit.cases, culprit.result)
-    yield from _labelled("changed", _few(culprit.changes, _CHANGES), "bold magenta")
+    yield from ir_diff.change_lines(_few(culprit.changes, _CHANGES))
     yield say(culprit.ir_note or f"against its parent {culprit.parent[:12]}", "dim", 2, "IR")
     yield from ir_diff.terminal_lines(_diff(culprit))
 
@@ -150,8 +150,8 @@ def _cases(cases: Sequence[str], result: Result | None) -> Iterator[Line]:
         yield from failure_lines(result, indent=2, findings=3, detail=10)
 
 
-def _labelled(label: str, items: Sequence[str], style: str = "") -> Iterator[Line]:
-    return (say(item, style, 2, " " if index else label) for index, item in enumerate(items))
+def _labelled(label: str, items: Sequence[str]) -> Iterator[Line]:
+    return (say(item, "", 2, " " if index else label) for index, item in enumerate(items))
 
 
 def _markdown(answer: Answer) -> Iterator[str]:

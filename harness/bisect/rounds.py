@@ -9,6 +9,7 @@ from typing import NamedTuple
 from harness.bisect import ends
 from harness.bisect.build import SkipCommitError
 from harness.bisect.case_runner import CaseRunner
+from harness.bisect.cost_limit import CostLimit
 from harness.bisect.evidence import RunCounts
 from harness.bisect.followed import FollowedCases
 from harness.bisect.progress import BisectProgress
@@ -44,6 +45,7 @@ class Rounds:
         self._stop, self._progress, self._width = stop, progress, width
         self._threads = ThreadPoolExecutor(max(width, 2), "probe")
         self._bad_end: Future[_BadEnd] = Future()
+        self._measured: Future[set[str]] | None = None  # gives the packages of the good end
         self.count = 0
         self.probed: set[str] = set()
 
@@ -54,8 +56,10 @@ class Rounds:
         early, suspects = self._first_commits()
         self._announce([followed.bad, followed.good, *early], suspects)
         listed: Future[list[CaseInfo]] = Future()  # while the first builds run
+        if limit := followed.log.cost_limit:
+            self._measured = self._threads.submit(self._measure_good_end, listed, limit)
         self._bad_end = self._threads.submit(self._try_bad_end, listed, list_cases)
-        good_end = self._threads.submit(self._probe, followed.good)
+        good_end = self._measured or self._threads.submit(self._probe, followed.good)
         probes = [self._threads.submit(self._probe, commit) for commit in early]
         listed.set_result(list_cases(None))
         self._bad_end.result()
@@ -105,15 +109,39 @@ class Rounds:
                 if not all(case.name for case in cases):
                     cases = list_cases(workspace)  # a file that the working tree cannot import
                 self._runner.identify(bad, workspace, cases, lambda: True)
+                if self._measured:
+                    self._wait_for_costs(self._measured, workspace)
                 self._progress.doing(bad, "running")
                 ends.judge_bad_end(followed, self._runner, workspace, cases)
                 found = _BadEnd({case.id: case for case in cases}, packages(workspace.toolchain))
         except SkipCommitError as error:
-            raise ends.cannot_judge_end("--bad", SkippedCommit(bad, error.why, error.log)) from None
+            raise ends.cannot_judge_end("--bad", bad, error) from None
         self.probed.add(bad)
         failing = f"bad in {plural(len(followed.failures), 'case')}"
         self._progress.finished(bad, failing if followed.failures else "nothing to follow")
         return found
+
+    def _measure_good_end(self, listed: Future[list[CaseInfo]], limit: CostLimit) -> set[str]:
+        good = self._followed.good
+        try:
+            with self._workspace(good, lambda: True) as workspace:
+                cases = self._stop.result_of(listed)
+                self._runner.identify(good, workspace, cases, lambda: True)
+                self._progress.doing(good, "running")
+                ends.measure_good_end(self._followed, self._runner, workspace, cases, limit)
+                found = packages(workspace.toolchain)
+        except SkipCommitError as error:
+            raise ends.cannot_judge_end("--good", good, error) from None
+        self.probed.add(good)
+        self._progress.finished(good, f"good: the cost of {plural(len(limit.at_good), 'case')}")
+        return found
+
+    def _wait_for_costs(self, measured: Future[set[str]], bad: Workspace) -> None:
+        self._progress.doing(self._followed.bad, "waiting for the good end")
+        try:
+            _require_packages(self._stop.result_of(measured), packages(bad.toolchain))
+        except SkipCommitError as error:
+            raise ends.cannot_judge_end("--good", self._followed.good, error) from None
 
     def _probe(self, commit: str) -> None:
         def needed() -> bool:
@@ -131,10 +159,7 @@ class Rounds:
 
     def _judge(self, commit: str, workspace: Workspace, bad_end: _BadEnd) -> None:
         followed = self._followed
-        # The installed package would stand in for a missing one, and the commit would look good.
-        missing = bad_end.packages - packages(workspace.toolchain) - {"SoftOps"}
-        if missing:
-            raise SkipCommitError(f"its toolchain lacks {' and '.join(sorted(missing))}")
+        _require_packages(packages(workspace.toolchain), bad_end.packages)
         failures = followed.open_at(commit)
         if not failures:
             raise NotNeededError
@@ -167,3 +192,9 @@ class Rounds:
         with self._workspaces.at(commit, show, needed) as workspace:
             show("compiling")
             yield workspace
+
+
+def _require_packages(found: set[str], at_bad_end: set[str]) -> None:
+    """The installed package would stand in for a missing one, and the commit would look good."""
+    if missing := at_bad_end - found - {"SoftOps"}:
+        raise SkipCommitError(f"its toolchain lacks {' and '.join(sorted(missing))}")

@@ -12,6 +12,7 @@ from harness.bisect.answer import Answer
 from harness.bisect.build import Build
 from harness.bisect.case_runner import CaseRunner
 from harness.bisect.conclusion import Conclusion
+from harness.bisect.cost_limit import CostLimit
 from harness.bisect.followed import FollowedCases
 from harness.bisect.progress import BisectProgress
 from harness.bisect.rounds import Rounds
@@ -20,7 +21,7 @@ from harness.bisect.target import BisectTarget
 from harness.bisect.verdict_log import VerdictLog
 from harness.bisect.workspaces import Workspaces
 from harness.catalog.listing import CaseInfo, Selection
-from harness.errors import CannotJudgeError
+from harness.errors import CannotJudgeError, UsageError
 from harness.execute.task import Workspace
 from harness.fleet.fleet import Fleet
 from harness.fleet.runner import Runner
@@ -43,6 +44,7 @@ class Request:
     build_timeout: float
     builds: int | None
     fresh: bool
+    cost_limit: CostLimit | None
     selection: Selection
     wanted: Callable[[CaseInfo], bool]
     options: Options
@@ -61,11 +63,19 @@ def bisect(request: Request, progress: BisectProgress) -> Answer:
     copied = target.reads() if target.own_history else []  # so the user may go on editing these
     with ExitStack() as cleanup:
         fleet = cleanup.enter_context(open_fleet(options, target.fixed, progress))
+        if request.cost_limit and not fleet.simulated:
+            raise UsageError("--cost needs --device sim: only the simulator counts cost")
         width = len(fleet.specs)
         at_once = request.builds or width
         build = Build(request.build, request.build_timeout, at_once) if request.build else None
         setting = _setting(request, build, fleet)
-        log = VerdictLog(setting, reads, fresh=request.fresh, on_cards=not fleet.simulated)
+        log = VerdictLog(
+            setting,
+            reads,
+            fresh=request.fresh,
+            on_cards=not fleet.simulated,
+            cost_limit=request.cost_limit,
+        )
         followed, stop = FollowedCases(history, good, log), StopSignal()
         workspaces = Workspaces(target, build, stop, fresh=request.fresh)
         runner = CaseRunner(options, fleet, log, stop)

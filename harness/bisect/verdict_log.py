@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
+from harness.bisect.cost_limit import CostLimit
 from harness.bisect.evidence import RunCounts
 from harness.identity.log import ReadLog
 from harness.identity.reads import Read, changed
@@ -45,11 +46,18 @@ class VerdictLog:
     """Thread-safe for writing. Entries are only ever added, so reading needs no lock."""
 
     def __init__(
-        self, setting: object, reads: Sequence[Read], *, fresh: bool, on_cards: bool
+        self,
+        setting: object,
+        reads: Sequence[Read],
+        *,
+        fresh: bool,
+        on_cards: bool,
+        cost_limit: CostLimit | None = None,
     ) -> None:
         name = hashlib.sha256(ascii(setting).encode()).hexdigest()
         self._path = cache_dir("bisect/verdicts") / f"{name}.jsonl"
         self._on_cards = on_cards
+        self.cost_limit = cost_limit  # applied on reading, so that the file serves any limit
         self._lock = threading.Lock()
         self._entries: list[Entry] = []
         self._counts: dict[tuple[str, bool, int], RunCounts] = {}
@@ -79,6 +87,8 @@ class VerdictLog:
         results = [found.early] if found.early else list(self.runs[found.sample])
         key = (found.sample, found.exact, len(results))
         if key not in self._counts:
+            if self.cost_limit:
+                results = list(map(self.cost_limit.judged, results))
             self._counts[key] = RunCounts(results, exact=found.exact, on_cards=self._on_cards)
         return self._counts[key]
 

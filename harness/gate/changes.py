@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from harness.gate.case_results import CaseResults, Key
 from harness.reports.verdict import ProgramCount, ResultsFile
-from harness.results import Cost, Result
+from harness.results import Cost, Result, Status
 
 
 class Pair(NamedTuple):
@@ -21,6 +21,13 @@ class Pair(NamedTuple):
     @property
     def program_changed(self) -> bool:
         return self.has_programs and self.old.program != self.new.program
+
+    @property
+    def outputs_moved(self) -> bool:
+        """Both passed against one golden, with different values."""
+        old, new = self
+        alike = old.status is new.status is Status.PASSED and old.golden == new.golden
+        return alike and bool(old.outputs and new.outputs) and old.outputs != new.outputs
 
     @property
     def costs(self) -> tuple[Cost, Cost] | None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from harness.results import Cost
 
 MEASURES = ("cycles", "instructions", "bytes", "flags", "barriers")
-DEFAULT_PERCENT = 5.0
 
 
 class Difference(NamedTuple):
@@ -63,6 +62,13 @@ def changed_ops(old: Cost, new: Cost) -> list[Difference]:
     changed = [each for each in _by_name(old.ops, new.ops, "") if each.old != each.new]
     general = ("arith.", "scf.", "func.", "cf.", "memref.", "pto.addptr", "pto.castptr")
     return [each for each in changed if not each.name.startswith(general)] or changed
+
+
+def changed_counts(old: Cost, new: Cost) -> list[Difference]:
+    """All but the estimate, the most telling first."""
+    measures = ("barriers", "flags", "bytes", "instructions")
+    totals = [each for measure in measures for each in differences(old, new, measure)]
+    return [*changed_ops(old, new), *totals]
 
 
 def _by_name(old: Mapping[str, int], new: Mapping[str, int], prefix: str) -> Iterator[Difference]:

@@ -99,7 +99,7 @@ def judge(
         *_cases(comparison),
         *_weakenings(comparison, waived=False),
         *_simulation(comparison),
-        *_about("Expired waivers", expired),
+        *statement_about("Expired waivers", expired),
         *_requirements(comparison),
         *_timing(comparison),
         *_cost(comparison),
@@ -112,7 +112,7 @@ def judge(
         *_weakenings(comparison, waived=True),
         *_harmless_changes(comparison),
         *_outcomes(comparison),
-        *_about("Unused waivers", map(_waiver, unused)),
+        *statement_about("Unused waivers", map(_waiver, unused)),
         *_caveats(comparison),
     ]
     return GateVerdict(
@@ -133,7 +133,7 @@ def _distinct(sources: Sequence[ResultsFile]) -> list[ResultsFile]:
     return [s for i, s in enumerate(sources) if all(s.run != other.run for other in sources[:i])]
 
 
-def _about(text: str, items: Iterable[str]) -> list[Statement]:
+def statement_about(text: str, items: Iterable[str]) -> list[Statement]:
     found = tuple(items)
     return [Statement(text, found)] if found else []
 
@@ -150,18 +150,18 @@ def _evidence(comparison: _Comparison) -> str:
 
 
 def _files(comparison: _Comparison) -> Iterator[Statement]:
-    yield from _about("Interrupted runs", comparison.files(lambda run: run.interrupted))
+    yield from statement_about("Interrupted runs", comparison.files(lambda run: run.interrupted))
     problems = [f"{s.name}: {s.run.problem}" for s in comparison.sources if s.run.problem]
-    yield from _about("Runs that could not judge everything", problems)
-    yield from _about(
+    yield from statement_about("Runs that could not judge everything", problems)
+    yield from statement_about(
         "Compile-only runs, in which no kernel ran",
         comparison.files(lambda run: run.provenance.compile_only),
     )
-    yield from _about(
+    yield from statement_about(
         "Runs with --param, whose cases are not the listed ones",
         (s.name for s in (*comparison.sources, *comparison.baseline) if s.run.provenance.params),
     )
-    yield from _about("Runs in which no case ran", comparison.files(_is_empty))
+    yield from statement_about("Runs in which no case ran", comparison.files(_is_empty))
     yield from _mixed(comparison, "commits", lambda run: run.provenance.commit)
     yield from _mixed(
         comparison,
@@ -169,7 +169,7 @@ def _files(comparison: _Comparison) -> Iterator[Statement]:
         lambda run: f"{run.provenance.compiler} {run.provenance.toolchain}",
     )
     if all(old.skipped for old in comparison.before.values()):
-        yield from _about(
+        yield from statement_about(
             "Baselines with no case to compare", (s.name for s in comparison.baseline)
         )
 
@@ -181,7 +181,7 @@ def _is_empty(run: Run) -> bool:
 def _mixed(comparison: _Comparison, what: str, value: Callable[[Run], str]) -> Iterator[Statement]:
     if len({value(source.run) for source in comparison.sources}) > 1:
         items = (f"{s.name}: {value(s.run).strip() or 'not recorded'}" for s in comparison.sources)
-        yield from _about(f"Results from different {what}", items)
+        yield from statement_about(f"Results from different {what}", items)
 
 
 def _cases(comparison: _Comparison) -> Iterator[Statement]:
@@ -192,7 +192,7 @@ def _cases(comparison: _Comparison) -> Iterator[Statement]:
                 comparison.name((entry.result.id, entry.arch), entry.remark)
             )
     for category, text in _BLOCKING.items():
-        yield from _about(text, names[category])
+        yield from statement_about(text, names[category])
 
 
 def _simulation(comparison: _Comparison) -> Iterator[Statement]:
@@ -203,7 +203,7 @@ def _simulation(comparison: _Comparison) -> Iterator[Statement]:
         only = [
             key for key, found in comparison.now.items() if found.simulated and not found.hardware
         ]
-        yield from _about(
+        yield from statement_about(
             f"Cases that ran only on the simulator ({fix})", map(comparison.name, only)
         )
     elif any(found.ran for found in comparison.now.values()):
@@ -214,16 +214,16 @@ def _requirements(comparison: _Comparison) -> Iterator[Statement]:
     require = comparison.policy.require
     archs = {arch for _, arch in comparison.proven}
     tags = {tag for found in comparison.proven.values() for tag in found.worst.tags}
-    yield from _about(
+    yield from statement_about(
         "Required architectures on which no case passed",
         (arch for arch in require.archs if arch not in archs),
     )
-    yield from _about(
+    yield from statement_about(
         "Required tags of which no case passed", (tag for tag in require.tags if tag not in tags)
     )
-    yield from _about("Too few devices passed a case", _device_shortfalls(comparison))
+    yield from statement_about("Too few devices passed a case", _device_shortfalls(comparison))
     if require.clean:
-        yield from _about(
+        yield from statement_about(
             "Runs that were not made from a clean commit",
             comparison.files(lambda run: run.provenance.dirty or not run.provenance.commit),
         )
@@ -252,7 +252,7 @@ def _timing(comparison: _Comparison) -> Iterator[Statement]:
         return
     if not comparison.baseline:
         yield Statement("The policy limits slowdown, which needs --baseline")
-    yield from _about(
+    yield from statement_about(
         f"Too few times on hardware to judge slowdown (run both with --repeat {limit.runs})",
         (
             comparison.name(key)
@@ -279,7 +279,7 @@ def _cost(comparison: _Comparison) -> Iterator[Statement]:
     limits, changes = comparison.policy.cost, comparison.changes
     if not limits or not comparison.files(wording.is_simulated):
         return
-    yield from _about(
+    yield from statement_about(
         "Kernels that cost more than the policy allows",
         (
             comparison.name((entry.result.id, entry.arch), entry.excess.text)
@@ -292,7 +292,7 @@ def _cost(comparison: _Comparison) -> Iterator[Statement]:
     again = "simulate the baseline again, as this run was"
     if limits.cycles_percent is not None and not changes.same_cost_model:
         yield Statement(f"Another version of pto-harness estimated the baseline's cycles: {again}")
-    yield from _about(
+    yield from statement_about(
         f"Cases whose cost the baseline lacks ({again})",
         (
             comparison.name(key)
@@ -320,7 +320,7 @@ def _weakenings(comparison: _Comparison, *, waived: bool) -> Iterator[Statement]
             if each.waived == waived:
                 names[each.kind].append(comparison.name((entry.result.id, entry.arch), each.text))
     for kind, text in _WEAKENED.items():
-        yield from _about(f"{text} (waived)" if waived else text, names.get(kind, ()))
+        yield from statement_about(f"{text} (waived)" if waived else text, names.get(kind, ()))
     if names and not waived:
         kinds = ", ".join(f'"{kind}"' for kind in sorted(names))
         yield Statement(f"If these changes are right, add a waiver with kinds = [{kinds}]")
@@ -337,8 +337,10 @@ def _harmless_changes(comparison: _Comparison) -> Iterator[Statement]:
                 goldens.append(comparison.name(key, change))
         elif comparison.baseline and entry.category is Category.KNOWN:
             known.append(comparison.name(key, entry.result.reason))
-    yield from _about("Goldens changed, of kernels that write what they wrote before", goldens)
-    yield from _about("New cases that are known failures", known)
+    yield from statement_about(
+        "Goldens changed, of kernels that write what they wrote before", goldens
+    )
+    yield from statement_about("New cases that are known failures", known)
 
 
 def _outcomes(comparison: _Comparison) -> Iterator[Statement]:
@@ -351,32 +353,32 @@ def _outcomes(comparison: _Comparison) -> Iterator[Statement]:
             fixed.append(comparison.name(key, entry.remark))
         if wording.is_recorded(entry.result):
             recorded.append(comparison.name(key, entry.result.golden_origin))
-    yield from _about(
+    yield from statement_about(
         "Waivers in use", (f"{why} — {listed(ids, 1)}" for why, ids in waived.items())
     )
-    yield from _about("Goldens recorded from a device, not from a reference", recorded)
-    yield from _about("Fixed since the baseline", fixed)
+    yield from statement_about("Goldens recorded from a device, not from a reference", recorded)
+    yield from statement_about("Fixed since the baseline", fixed)
 
 
 def _caveats(comparison: _Comparison) -> Iterator[Statement]:
     runs = [source.run for source in comparison.sources]
-    yield from _about(
+    yield from statement_about(
         "Runs with uncommitted changes", comparison.files(lambda r: r.provenance.dirty)
     )
-    yield from _about(
+    yield from statement_about(
         "Runs of no known commit", comparison.files(lambda r: not r.provenance.commit)
     )
-    yield from _about("Runs of selected cases only", _selections(comparison.sources))
-    yield from _about(
+    yield from statement_about("Runs of selected cases only", _selections(comparison.sources))
+    yield from statement_about(
         "Devices quarantined or lost",
         (wording.event_line(e) for r in runs for e in r.events if e.kind in ("quarantine", "lost")),
     )
-    yield from _about(
+    yield from statement_about(
         "Baselines that are incomplete",
         (s.name for s in comparison.baseline if s.run.interrupted or s.run.problem),
     )
-    yield from _about("Baselines of selected cases only", _selections(comparison.baseline))
-    yield from _about(
+    yield from statement_about("Baselines of selected cases only", _selections(comparison.baseline))
+    yield from statement_about(
         "Runs that are their own baseline", (s.name for s in comparison.baseline if s.run in runs)
     )
     if comparison.policy.slowdown and not comparison.files(wording.is_hardware):

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from rich.text import Text
 
-from harness.reports.terminal import Line
+from harness.reports.terminal import Line, say
 
 _CONTEXT = 2
 _MOST_ALIGNED = 5000  # lines; aligning takes quadratic time
@@ -47,6 +47,11 @@ def changed_words(diff: Sequence[str]) -> dict[int, set[str]]:
         elif line[0] != "+":
             removed.clear()
     return found
+
+
+def change_lines(changes: Sequence[str]) -> Iterator[Line]:
+    for index, change in enumerate(changes):
+        yield say(change, "bold magenta", 2, " " if index else "changed")
 
 
 def terminal_lines(diff: Sequence[str]) -> Iterator[Line]:

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.reports.ir_diff import changed_words, compare
 from harness.bisect.evidence import Failure, RunCounts, runs_for_rate
 from harness.bisect.search import Mark
+from harness.reports.ir_diff import changed_words, compare
 from harness.results import Attempt, Finding, Result, Status
 
 

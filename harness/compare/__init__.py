@@ -1,0 +1,1 @@
+"""`pto-harness compare`: what changed between two runs."""

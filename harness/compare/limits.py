@@ -1,0 +1,124 @@
+"""What a comparison cannot show. A gap may hide a regression, so it is never exit code 0."""
+
+from collections.abc import Iterator
+
+from harness.compare.runs import TwoRuns
+from harness.gate.case_results import CaseResults
+from harness.gate.rules import statement_about
+from harness.reports import causes, wording
+from harness.reports.text import listed
+from harness.reports.verdict import Category, ResultsFile, Statement
+from harness.results import Status
+
+
+def gaps(runs: TwoRuns) -> Iterator[Statement]:
+    yield from statement_about("Runs that are not whole", _broken(runs.old, runs.new))
+    old_archs, new_archs = ({arch for _, arch in side} for side in (runs.before, runs.now))
+    if old_archs and new_archs and old_archs.isdisjoint(new_archs):
+        archs = f"{listed(sorted(old_archs))} and {listed(sorted(new_archs))}"
+        yield Statement("The runs are for different architectures", (archs,))
+        return
+    if not runs.ran_in_both:
+        yield Statement("No case ran in both runs")
+    yield from statement_about("Cases that did not run in the new run", _not_in_new(runs))
+    yield from statement_about("Cases that did not run in the old run", _not_in_old(runs))
+    yield from statement_about("Cases that ran on different devices or levels", _unlike(runs))
+    changed = (pair for pair in runs.changes.pairs.values() if pair.program_changed)
+    if not runs.changes.same_cost_model and any(pair.costs for pair in changed):
+        yield Statement(
+            "Estimated cycles could not be compared: the two versions of pto-harness may "
+            "estimate differently. Make both runs with one version"
+        )
+
+
+def notes(runs: TwoRuns) -> Iterator[Statement]:
+    files = (runs.old, runs.new)
+    yield from statement_about(
+        "Cost could not be compared, as these runs have none",
+        (f"{each.name}: {_why_no_cost(each)}" for each in files if not has_cost(each)),
+    )
+    if all(map(has_cost, files)):
+        yield from statement_about(
+            "Cost could not be compared, as these cases have none",
+            (
+                pair.new.id
+                for pair in runs.changes.pairs.values()
+                if pair.old.status is pair.new.status is Status.PASSED and not pair.costs
+            ),
+        )
+    yield from statement_about(
+        "Cases with no compiled program to compare",
+        (
+            pair.new.id
+            for pair in runs.changes.pairs.values()
+            if pair.old.status is pair.new.status is Status.PASSED and not pair.has_programs
+        ),
+    )
+    if not runs.changes.same_cost_model:
+        yield Statement("Different versions of pto-harness made the runs, so only counts compare")
+    elif not runs.changes.same_harness:
+        yield Statement(
+            "Different versions of pto-harness made the runs. "
+            "Their estimates agree for every program that did not change"
+        )
+    yield from statement_about(
+        "Runs of selected cases only",
+        (f"{each.name}: {text}" for each in files if (text := _filters(each))),
+    )
+    if runs.old.run == runs.new.run:
+        yield Statement("Both results are of the same run")
+
+
+def has_cost(file: ResultsFile) -> bool:
+    return any(case.cost for case in file.run.cases)
+
+
+def _why_no_cost(file: ResultsFile) -> str:
+    if wording.is_hardware(file.run):
+        return "only the simulator counts cost"
+    return "no kernel was simulated to its end, or an earlier pto-harness made the run"
+
+
+def _filters(file: ResultsFile) -> str:
+    return wording.filters(file.run.provenance)
+
+
+def _broken(*files: ResultsFile) -> Iterator[str]:
+    for file in files:
+        if file.run.interrupted:
+            yield f"{file.name}: interrupted"
+        elif file.run.problem:
+            yield f"{file.name}: {file.run.problem}"
+        elif file.run.provenance.compile_only:
+            yield f"{file.name}: compiled only, so no kernel ran"
+
+
+def _not_in_new(runs: TwoRuns) -> Iterator[str]:
+    for entry in runs.entries.values():
+        if entry.category in (Category.MISSING, Category.NOT_RUN):
+            yield f"{entry.result.id} — {entry.remark.replace('baseline', 'old run')}"
+
+
+def _not_in_old(runs: TwoRuns) -> Iterator[str]:
+    """A case that is absent is new, unless the old run's selection may have left it out."""
+    narrowed = _filters(runs.old) not in ("", _filters(runs.new))
+    for key, found in runs.now.items():
+        old = runs.before.get(key)
+        if not found.acceptable:
+            continue
+        if old is None:
+            if narrowed:
+                yield f"{found.worst.id} — not selected"
+        elif not (old.ran or old.skipped):
+            yield f"{found.worst.id} — {causes.message(old.worst)}"
+
+
+def _unlike(runs: TwoRuns) -> Iterator[str]:
+    for key in sorted(runs.ran_in_both - runs.changes.pairs.keys()):
+        yield f"{key[0]} — {_place(runs.before[key])} → {_place(runs.now[key])}"
+
+
+def _place(found: CaseResults) -> str:
+    if found.hardware:
+        return "hardware"
+    return f"the {found.worst.level} level" if found.worst.level else "the simulator"
