@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ from harness.program_texts import ProgramText
 from harness.results import Result, Status
 
 if TYPE_CHECKING:
-    from harness.compiler.source import Source
+    from harness.execute.compiling import CompiledLaunch
     from harness.execute.context import WorkerContext
 
 
@@ -83,22 +83,31 @@ class _Identify:
         with suppress(CaseError, SkipError):  # the run will say so
             oracle = oracle_for(context, task, compiled.launch, device)
             digest = fingerprint(task.case, compiled, oracle, device, software={})
-        if sources := [each.source for each in compiled.sequence if each.source is not None]:
+        if compiled.digest:
             context.enter(Phase.COMPILE)
             with suppress(CaseError):  # a card's build takes another way through the compiler
-                listing = _write_listing(sources)
+                listing = _write_listing(compiled)
         return _Identified(compiled.digest, digest, listing)
 
 
-def _write_listing(sources: "list[Source]") -> str:
+def _write_listing(compiled: "CompiledLaunch") -> str:
+    from harness.compiler.cache import digest_of
     from harness.compiler.listing import normalised
-    from harness.compiler.lowering import lower
-    from harness.goldens.digests import joint_digest
 
-    programs = [lower(source, source.backend) for source in sources]
-    name = joint_digest([each.digest for each in programs])
-    path = _listing_path(name)
-    if not path.exists():
-        texts = [ProgramText("mlir" if p.form == "vpto" else "c++", p.text) for p in programs]
-        write_atomically(path, "\n".join(normalised(texts)).encode())
+    texts = [text for each in compiled.sequence if (text := _last_form(each))]
+    name = digest_of("".join(each.text for each in texts))
+    if not _listing_path(name).exists():
+        write_atomically(_listing_path(name), "\n".join(normalised(texts)).encode())
     return name
+
+
+def _last_form(compiled: "CompiledLaunch") -> ProgramText | None:
+    """The text that is nearest to what a card runs."""
+    from harness.compiler.lowering import lower
+    from harness.execute.attempt import text_of
+
+    source = compiled.source
+    if source is None:
+        return text_of(compiled.program)
+    language: Literal["mlir", "c++"] = "mlir" if source.backend == "vpto" else "c++"
+    return ProgramText(language, lower(source, source.backend).text)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.bisect import ends
 from harness.bisect.build import SkipCommitError
@@ -59,7 +59,9 @@ class Rounds:
         if limit := followed.log.cost_limit:
             self._measured = self._threads.submit(self._measure_good_end, listed, limit)
         self._bad_end = self._threads.submit(self._try_bad_end, listed, list_cases)
-        good_end = self._measured or self._threads.submit(self._probe, followed.good)
+        good_end: Future[Any] | None = self._measured
+        if good_end is None:
+            good_end = self._threads.submit(self._probe, followed.good)
         probes = [self._threads.submit(self._probe, commit) for commit in early]
         listed.set_result(list_cases(None))
         self._bad_end.result()

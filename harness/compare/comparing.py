@@ -138,6 +138,10 @@ def _good_headline(runs: TwoRuns, *, changed: bool) -> str:
     passed = [pair for pair in pairs if pair.new.status in (Status.PASSED, Status.CLEAN)]
     if not any(pair.costs for pair in pairs):
         return "No new failure; cost could not be compared"
+    if any(entry.weakenings for entry in runs.entries.values()):
+        return "No new failure, but checks changed"
+    if any(entry.category is Category.CHANGED_FAILURE for entry in runs.entries.values()):
+        return "No new failure, but failures changed"
     if changed or not all(pair.has_programs and pair.costs for pair in passed):
         return "No regression"
     return "Nothing changed"

@@ -6,6 +6,7 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from harness.compare.records import ProgramDiff
+from harness.gate import costs
 from harness.gate.changes import Pair
 from harness.program_texts import ProgramText
 from harness.reports import ir_diff
@@ -43,8 +44,8 @@ class ProgramDiffs:
         programs = self._read()
         old, new = programs.get(old_digest), programs.get(new_digest)
         if not old or not new:
-            why = [f"No IR diff: {problem}." for problem in self._problems]
-            return ProgramDiff(note=why[0] if why else _NOT_KEPT)
+            why = ". ".join(self._problems)
+            return ProgramDiff(note=f"No IR diff: {why}." if why else _NOT_KEPT)
         if old == new:
             return ProgramDiff(note=_SAME_TEXT)
         try:
@@ -78,8 +79,11 @@ def _normalised_diff(old: Sequence[ProgramText], new: Sequence[ProgramText]) -> 
     except MLIRError:
         return None
     if any(each.language != "mlir" for each in new):  # its words are no ops and operands
-        changes = []
-    return ProgramDiff(changes=changes, lines=lines)
+        return ProgramDiff(lines=lines)
+    counted = costs.changed_ops(ir_diff.ops_in(lines, "-"), ir_diff.ops_in(lines, "+"))
+    edited = (f"changed {each.partition(': ')[0]}" for each in changes if ": " in each)
+    ops = [*(each.direction for each in counted), *dict.fromkeys(edited)]
+    return ProgramDiff(changes=changes, ops=ops, lines=lines)
 
 
 def _plain_diff(old: Sequence[ProgramText], new: Sequence[ProgramText]) -> list[str]:

@@ -17,7 +17,7 @@ from harness.results import Result
 _MOST_EXAMPLES = 30  # in a section, with a diff
 _MOST_READ = 200  # pairs of programs in a section, to find the op whose operands changed
 _MOST_LINES = 400  # of a diff
-_UNSHOWN = "another change of the program"
+_UNSHOWN = "a changed program"
 
 
 class Grouping:
@@ -62,21 +62,19 @@ class Grouping:
         return groups
 
     def _changes(self, pairs: Sequence[Pair]) -> Iterator[list[str]]:
-        """The counts tell which ops run more or less often. Only the IR tells of operands."""
+        """The counts tell which ops run more or less often. Only the IR tells the rest."""
         read: set[tuple[str, str]] = set()
         for pair in pairs:
             digests = pair.old.program, pair.new.program
-            if pair.costs and (ops := costs.changed_ops(*pair.costs)):
-                yield [f"{'more' if op.new > op.old else 'fewer'} {op.name}" for op in ops]
+            if pair.costs and (ops := costs.changed_ops(*(each.ops for each in pair.costs))):
+                yield [op.direction for op in ops]
             elif not pair.has_programs:
                 yield ["no program to compare"]
             elif not pair.program_changed:
                 yield ["the same program"]
             elif digests in read or len(read) < _MOST_READ:
                 read.add(digests)
-                changed = (each.partition(": ")[0] for each in self._diffs.of(pair).changes)
-                ops_changed = [f"changed {op.partition(' (')[0]}" for op in changed]
-                yield list(dict.fromkeys(ops_changed)) or [_UNSHOWN]
+                yield self._diffs.of(pair).ops or [_UNSHOWN]
             else:
                 yield [_UNSHOWN]
 

@@ -10,6 +10,7 @@ from harness.results import Result
 
 class ProgramDiff(Struct, frozen=True, kw_only=True):
     changes: list[str] = []  # of operands, as in "pto.op: stride=16384 → 128"
+    ops: list[str] = []  # what changed, as in "more pto.barrier" or "changed pto.vadd"
     lines: list[str] = []
     note: str = ""  # why there are none, or how to read them
 

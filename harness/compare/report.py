@@ -7,21 +7,22 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.compare.records import Comparison, Group, Section
-from harness.reports import causes, ir_diff, markdown, terminal
+from harness.reports import causes, ir_diff, markdown, terminal, wording
 from harness.reports.files import write_file
 from harness.reports.folder import COMPARISON, PAGE, SUMMARY
 from harness.reports.markdown import code, fenced, prose
 from harness.reports.terminal import Line, say
 from harness.reports.text import cut, listed, one_line, plural, printable, to_json
 
-_FULL_GROUPS, _BRIEF_GROUPS, _FACTS, _CHANGES, _DIFF_LINES = 3, 10, 10, 4, 30
+_FULL_GROUPS, _BRIEF_GROUPS, _FACTS, _CHANGES, _DIFF_LINES = 3, 10, 10, 4, 20
 _STYLES = {"bad": "red", "waived": "yellow", "passed": "green", "known": "cyan"}
 
 
 def write_comparison(comparison: Comparison, folder: Path) -> None:
     from harness.reports import html
 
-    page = html.filled("compare.html", comparison=comparison, changed_words=ir_diff.changed_words)
+    helpers = {"wording": wording, "changed_words": ir_diff.changed_words}
+    page = html.filled("compare.html", comparison=comparison, **helpers)
     write_file(folder / COMPARISON.name, to_json(comparison))
     write_file(folder / PAGE.name, page.encode())
     write_file(folder / SUMMARY.name, markdown.page(list(_markdown(comparison))).encode())
@@ -34,12 +35,12 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
 def _few(items: Sequence[str], limit: int) -> list[str]:
     shown = [printable(cut(item, 300)) for item in items[:limit]]
     if len(items) > limit:
-        shown.append(f"… and more, in {PAGE.name} of --report DIR")
+        shown.append("… the page of --report DIR has more")
     return shown
 
 
 def _title(group: Group) -> str:
-    return f"{cut(group.title, 300)}: {cut(group.extent, 300)}"
+    return f"{cut(group.title, 300)} — {cut(group.extent, 300)}"
 
 
 def _unlisted(section: Section) -> str:
@@ -70,7 +71,7 @@ def _example(group: Group) -> Iterator[Line]:
     first, *others = group.cases
     if group.failure:
         yield from (say(fact, "magenta", 2) for fact in group.facts)
-        yield from terminal.failure_lines(group.failure, indent=2, findings=3, detail=10)
+        yield from terminal.failure_lines(group.failure, indent=2, findings=1, detail=4)
         yield say(first.remark, "", 2, "status")
     else:
         yield Line(Text(one_line(first.id), "cyan"), 2, prose=False)

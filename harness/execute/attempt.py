@@ -122,11 +122,11 @@ class CaseAttempt:
     def _keep_program(self, launches: Sequence[CompiledLaunch]) -> None:
         digest = self._fields["program"]
         if digest and self._task.keep_program:
-            texts = [text for each in launches if (text := _text_of(each.program))]
+            texts = [text for each in launches if (text := text_of(each.program))]
             program_texts.keep(digest, [*texts, *self.launcher.called_texts])
 
 
-def _text_of(program: Program) -> ProgramText | None:
+def text_of(program: Program) -> ProgramText | None:
     """A card's binary has none, nor has a function."""
     if isinstance(program, LoweredProgram):
         return ProgramText("mlir", program.lowered.text)

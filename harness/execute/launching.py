@@ -99,6 +99,7 @@ class Launcher:
             self.kernel_seconds = (self.kernel_seconds or 0.0) + execution.kernel_seconds
         if execution.program:
             self.called.append(execution.program)
+            self.called_texts += execution.texts
         if isinstance(compiled.program, LoweredProgram):
             self.level = compiled.program.target.level
         self.level = execution.level or self.level

@@ -20,6 +20,10 @@ class Difference(NamedTuple):
             return 100 * (self.new - self.old) / self.old
         return math.inf if self.new else 0.0
 
+    @property
+    def direction(self) -> str:
+        return f"{'more' if self.new > self.old else 'fewer'} {self.name}"
+
     def __str__(self) -> str:
         change = f" ({signed(self.percent)})" if self.old else ""
         return f"{self.name} {self.old:,} → {self.new:,}{change}"
@@ -57,9 +61,9 @@ def exceeding(old: Cost, new: Cost, percents: Mapping[str, float]) -> list[Diffe
     ]
 
 
-def changed_ops(old: Cost, new: Cost) -> list[Difference]:
-    """The ops that run more or less often. Those of PTO hide the arithmetic around them."""
-    changed = [each for each in _by_name(old.ops, new.ops, "") if each.old != each.new]
+def changed_ops(old: Mapping[str, int], new: Mapping[str, int]) -> list[Difference]:
+    """From two counts by op. Those of PTO hide the arithmetic around them."""
+    changed = [each for each in _by_name(old, new, "") if each.old != each.new]
     general = ("arith.", "scf.", "func.", "cf.", "memref.", "pto.addptr", "pto.castptr")
     return [each for each in changed if not each.name.startswith(general)] or changed
 
@@ -68,7 +72,7 @@ def changed_counts(old: Cost, new: Cost) -> list[Difference]:
     """All but the estimate, the most telling first."""
     measures = ("barriers", "flags", "bytes", "instructions")
     totals = [each for measure in measures for each in differences(old, new, measure)]
-    return [*changed_ops(old, new), *totals]
+    return [*changed_ops(old.ops, new.ops), *totals]
 
 
 def _by_name(old: Mapping[str, int], new: Mapping[str, int], prefix: str) -> Iterator[Difference]:

@@ -49,6 +49,12 @@ def changed_words(diff: Sequence[str]) -> dict[int, set[str]]:
     return found
 
 
+def ops_in(diff: Sequence[str], sign: str) -> Counter[str]:
+    """The ops of the lines that a diff removes ("-") or adds ("+")."""
+    lines = (line[1:].split() for line in diff if line[0] == sign)
+    return Counter(words[_op_index(words)] for words in lines if words and words[0] != "^")
+
+
 def change_lines(changes: Sequence[str]) -> Iterator[Line]:
     for index, change in enumerate(changes):
         yield say(change, "bold magenta", 2, " " if index else "changed")
@@ -99,9 +105,13 @@ def _diff(blocks: Sequence[Block]) -> Iterator[str]:
         yield from lines
 
 
+def _op_index(words: Sequence[str]) -> int:
+    return words.index("=") + 1 if "=" in words[:-1] else 0
+
+
 def _changes(old: str, new: str) -> Iterator[str]:
     before, after = old.split(), new.split()
-    at = before.index("=") + 1 if "=" in before[:-1] else 0
+    at = _op_index(before)
     if len(before) != len(after) or not before:
         return
     op = before[at]

@@ -39,8 +39,8 @@ def read_programs(results: Path) -> Programs:
         return msgspec.json.decode(data, type=Programs)
     except FileNotFoundError:
         raise NoProgramsError(
-            f"{results} comes without {PROGRAMS.name}, which holds the programs. "
-            "Keep the whole folder of `run --report`"
+            f"{results} comes without {PROGRAMS.name}, which a simulated run puts in its report "
+            "folder"
         ) from None
     except (OSError, EOFError, ValueError, lzma.LZMAError, msgspec.DecodeError) as error:
         raise NoProgramsError(f"cannot read {path}: {error}") from None
