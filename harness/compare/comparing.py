@@ -106,8 +106,7 @@ def _growth(pair: Pair, runs: TwoRuns) -> float:
 
 
 def _changed(pair: Pair, runs: TwoRuns) -> bool:
-    counts_changed = pair.costs and costs.changed_counts(*pair.costs)
-    return bool(pair.program_changed or counts_changed or _growth(pair, runs))
+    return pair.work_changed or bool(_growth(pair, runs))
 
 
 def _outcomes(runs: TwoRuns, failing: dict[Key, Result]) -> Iterator[Statement]:
@@ -136,7 +135,7 @@ def _good_headline(runs: TwoRuns, *, changed: bool) -> str:
     """It says no more than was compared."""
     pairs = runs.changes.pairs.values()
     passed = [pair for pair in pairs if pair.new.status in (Status.PASSED, Status.CLEAN)]
-    if not any(pair.costs for pair in pairs):
+    if not any(pair.costs for pair in pairs) or not runs.changes.same_cost_model:
         return "No new failure; cost could not be compared"
     if any(entry.weakenings for entry in runs.entries.values()):
         return "No new failure, but checks changed"

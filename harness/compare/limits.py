@@ -23,7 +23,7 @@ def gaps(runs: TwoRuns) -> Iterator[Statement]:
     yield from statement_about("Cases that did not run in the new run", _not_in_new(runs))
     yield from statement_about("Cases that did not run in the old run", _not_in_old(runs))
     yield from statement_about("Cases that ran on different devices or levels", _unlike(runs))
-    changed = (pair for pair in runs.changes.pairs.values() if pair.program_changed)
+    changed = (pair for pair in runs.changes.pairs.values() if pair.work_changed)
     if not runs.changes.same_cost_model and any(pair.costs for pair in changed):
         yield Statement(
             "Estimated cycles could not be compared: the two versions of pto-harness may "

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from harness.gate.case_results import CaseResults, Key
+from harness.gate.costs import changed_counts
 from harness.reports.verdict import ProgramCount, ResultsFile
 from harness.results import Cost, Result, Status
 
@@ -21,6 +22,11 @@ class Pair(NamedTuple):
     @property
     def program_changed(self) -> bool:
         return self.has_programs and self.old.program != self.new.program
+
+    @property
+    def work_changed(self) -> bool:
+        """The same program does other work with another grid or other arguments."""
+        return self.program_changed or bool(self.costs and changed_counts(*self.costs))
 
     @property
     def outputs_moved(self) -> bool:

@@ -2,15 +2,12 @@
 
 import json
 import lzma
-import shutil
 
 import pytest
 from click.testing import CliRunner
 from made_results import HOSTILE, case, hostile, run
 from msgspec.structs import replace
-from playwright.sync_api import sync_playwright
 from projects import REPOSITORY
-from reports.test_report_page import OFFLINE
 
 from harness.cli.compare import command
 from harness.reports import folder
@@ -164,8 +161,7 @@ def test_no_verdict_outlives_its_page(compare, tmp_path):
     assert not list((tmp_path / "out").iterdir())
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
-def test_users_text_stays_text_and_the_page_fits_a_phone(compare, tmp_path):
+def test_users_text_stays_text_and_the_page_fits_a_phone(compare, show, tmp_path):
     failed = hostile().cases[0]
     old = sim(replace(A, id=failed.id), costing(f"{HOSTILE}2"), costing(f"{HOSTILE}3"))
     costlier = costing(f"{HOSTILE}2", 200, ops={HOSTILE: 1}, program="p2")
@@ -173,10 +169,8 @@ def test_users_text_stays_text_and_the_page_fits_a_phone(compare, tmp_path):
     code, text = compare(old, sim(failed, costlier, compiler=HOSTILE), programs=programs)
     assert code == 1
     assert "\x1b" not in text + (tmp_path / "out/summary.md").read_text()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-        page = browser.new_page(viewport={"width": 390, "height": 800}, offline=True)
-        page.goto((tmp_path / "out/report.html").as_uri())
-        assert page.locator("img, script").count() == 0
-        assert "+</script><img src=x" in page.locator(".diff").inner_text()
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page = show((tmp_path / "out/report.html").read_text())
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator("img, script").count() == 0
+    assert "+</script><img src=x" in page.locator(".diff").inner_text()
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
