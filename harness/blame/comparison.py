@@ -120,6 +120,7 @@ class Comparison(TimeLimit):
 
     def on_mark(self, core: Core, mark: Op, line: int) -> None:
         self._launch = core.launch
+        core.launch.races.suspects.clear()  # they would only cost a second run
         scope = core.work.scope
         if scope is None:
             core.issue(self._recording.pipes.get(line, "S"), mark, self._end_step, line)

@@ -1,6 +1,7 @@
 """From the two levels' findings to a `Blame`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from harness.blame import rounding, tile_program
 from harness.blame.kernel_launch import KernelLaunch
@@ -114,7 +115,18 @@ def _compared(run: TileRun, wrong: Wrong) -> LevelComparison | None:
 
 def _of_the_lowering(runs: Sequence[TileRun], finding: Finding, wrong: Wrong) -> Blame | None:
     """The tile level is right."""
-    of_values, rounded, levels = finding.kind in OF_VALUES, None, None
+    with suppress(OutOfTimeError):
+        if blame := _op_at_fault(runs, finding, wrong):
+            return blame
+    names = {op.name for run in runs for op in run.ops.values() if op.name.startswith("pto.")}
+    if finding.kind == Kind.MISMATCH and any(map(rounding.may_round, names)):
+        return None
+    message = "at the tile level, the kernel is right; the op at fault was not found"
+    return Blame(party="compiler", finding=Finding(kind=finding.kind, message=message))
+
+
+def _op_at_fault(runs: Sequence[TileRun], finding: Finding, wrong: Wrong) -> Blame | None:
+    of_values, only_rounding, levels = finding.kind in OF_VALUES, None, None
     for run in runs:
         levels = _compared(run, wrong if run is runs[-1] else None)
         if levels is None:
@@ -124,24 +136,10 @@ def _of_the_lowering(runs: Sequence[TileRun], finding: Finding, wrong: Wrong) ->
             blame = levels.op_without_code()
         if blame is not None:  # a known bug must not hide a new one
             return levels.beside(blame, finding) or blame
-        if levels.comparison.rounded and not rounded:
-            rounded = run, levels.comparison.rounded
-    if levels and (blame := levels.op_of(finding)):
-        return blame
-    names = {op.name for run in runs for op in run.ops.values() if op.name.startswith("pto.")}
-    if finding.kind != Kind.MISMATCH or not any(map(rounding.may_round, names)):
-        message = "at the tile level, the kernel is right; the op at fault was not found"
-        return Blame(party="compiler", finding=Finding(kind=finding.kind, message=message))
-    if rounded is None:
-        return None
-    run, step = rounded
-    shown = Finding(
-        kind=finding.kind,
-        message=f"the tile level passes, and differs only by rounding, first in {step.op.name}",
-        hint="the tolerance may be too tight",
-        source=run.launch.place(step.op.line),
-    )
-    return Blame(party="", finding=shown)
+        only_rounding = only_rounding or levels.rounding()
+    if finding.kind == Kind.MISMATCH:
+        return only_rounding
+    return levels.op_of(finding) if levels else None
 
 
 def _difference_alone(launch: KernelLaunch) -> Blame | None:

@@ -20,6 +20,7 @@ from harness.sim.machine.values import Array
 from harness.sim.ops.tile.tiles import Tile
 
 OF_VALUES = (Kind.MISMATCH, Kind.UNWRITTEN_OUTPUT, Kind.UNINITIALISED_READ)
+_FEW_STEPS = 100  # to look past each known bug takes another run
 # They do not take each element from its own place, so they cannot work in place.
 _REORDERING = (
     *("pto.ttrans", "pto.tgather", "pto.tgatherb", "pto.tscatter", "pto.tsort32", "pto.tmrgsort"),
@@ -55,7 +56,7 @@ class LevelComparison:
 
     def beside(self, known: Blame, finding: Finding) -> Blame | None:
         """Another fault than this known bug, and than any further one."""
-        if not known.known_bug:
+        if not known.known_bug or len(self._run.recording.steps) > _FEW_STEPS:
             return None
         excused: set[int] = set()
         blame: Blame | None = known
@@ -77,6 +78,19 @@ class LevelComparison:
                 message = f"{step.op.name} is lowered to nothing that touches memory"
                 return self._blame(step, Kind.MISMATCH, message)
         return None
+
+    def rounding(self) -> Blame | None:
+        """For a launch in which no difference counts."""
+        step = self.comparison.rounded
+        if step is None or not self._run.recording.whole:
+            return None
+        shown = Finding(
+            kind=Kind.MISMATCH,
+            message=f"the tile level passes, and differs only by rounding, first in {step.op.name}",
+            hint="the tolerance may be too tight",
+            source=self._run.launch.place(step.op.line),
+        )
+        return Blame(party="", finding=shown)
 
     def op_of(self, finding: Finding) -> Blame | None:
         """The tile op whose micro-ops the sanitizer has named."""
