@@ -11,7 +11,8 @@ from harness.reports.terminal import Line, say
 
 _CONTEXT = 2
 _MOST_ALIGNED = 5000  # lines; aligning takes quadratic time
-_VALUE_NUMBER = re.compile(r"(?<=%)(\w+)\.\d+")
+# As in a listing's %addptr.3, and in sym_118 and ubTensor_2 of PyPTO's C++.
+_VALUE_NUMBER = re.compile(r"((?<=%)\w+(?=\.)|\bsym|\b[a-z0-9]+Tensor)[._]\d+")
 
 Block = tuple[Sequence[str], Sequence[str], bool]  # old lines, new lines, and whether they differ
 
