@@ -80,3 +80,17 @@ def fuse_into_a_subview(arch):
         return 2 * x + np.pad(3 * x, ((4, 0), (0, 0)))[:8]
 
     return launch(pass_bugs.fuse_into_a_subview(), 1, moved_down)
+
+
+@case(
+    tags=TAGS, known=(("uninitialised-read", "mismatch"), "fusion drops a reduction that is used")
+)
+def fuse_a_reduction(arch):
+    only_on_a5(arch)
+    return launch(pass_bugs.fuse_a_reduction(), 1, lambda x: np.abs(x) @ np.ones((8, 8)))
+
+
+@case(tags=TAGS, known=("mismatch", "fusion moves an op behind a load into the same tile"))
+def fuse_across_a_load(arch):
+    only_on_a5(arch)
+    return launch(pass_bugs.fuse_across_a_load(), 1)

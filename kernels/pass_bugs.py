@@ -8,7 +8,7 @@ from ptodsl import pto
 from kernels.programs.extra_ops import alloc_slots, jit_from_ir, slot, subview
 from kernels.tiles import gm, jit, ub_tile, window
 
-SHAPE, PARTS = (8, 8), 4
+SHAPE, WIDE, PARTS = (8, 8), (8, 128), 4
 floats = gm("float32")
 
 
@@ -16,8 +16,14 @@ def part(pointer: Any, number: Any) -> Any:
     return window(pointer, (PARTS * 8, 8), (number * 8, 0), SHAPE)
 
 
-def loaded(pointer: Any, number: Any) -> Any:
-    tile = ub_tile(SHAPE, "float32")
+def narrow() -> Any:
+    """Its rows have gaps, so each op becomes a loop that fusion can join."""
+    return ub_tile(WIDE, "float32", SHAPE)
+
+
+def loaded(pointer: Any, number: Any, tile: Any = None) -> Any:
+    if tile is None:
+        tile = ub_tile(SHAPE, "float32")
     pto.tile.load(part(pointer, number), tile)
     return tile
 
@@ -122,20 +128,55 @@ def store_twice() -> Any:
 def fuse_into_a_subview() -> Any:
     """y += 2 x for one part, and 3 x moved down four rows by subviews that overlap."""
 
-    wide = 8, 128
-
     @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
     def fuse_into_a_subview(x: floats, y: floats, n: pto.i32):
         parent = ub_tile((16, 128), "float32")
-        source, twice = ub_tile(wide, "float32", SHAPE), ub_tile(wide, "float32", SHAPE)
+        source, twice = narrow(), narrow()
         pto.tile.expands(0.0, parent)
         pto.tile.load(part(x, 0), source)
         pto.tile.add(source, source, twice)
-        pto.tile.add(twice, source, subview(parent, 8, wide, SHAPE))
-        total = ub_tile(wide, "float32", SHAPE)
-        pto.tile.load(part(y, 0), total)
-        pto.tile.add(total, subview(parent, 4, wide, SHAPE), total)
+        pto.tile.add(twice, source, subview(parent, 8, WIDE, SHAPE))
+        total = loaded(y, 0, narrow())
+        pto.tile.add(total, subview(parent, 4, WIDE, SHAPE), total)
         pto.tile.add(total, twice, total)
         pto.tile.store(total, part(y, 0))
 
     return fuse_into_a_subview
+
+
+@cache
+def fuse_a_reduction() -> Any:
+    """Each element of one part of y gains the sum of |x| over its row."""
+
+    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
+    def fuse_a_reduction(x: floats, y: floats, n: pto.i32):
+        source, size = loaded(x, 0), ub_tile(SHAPE, "float32")
+        pto.tile.abs(source, size)
+        tmp, sums = ub_tile(SHAPE, "float32"), ub_tile(SHAPE, "float32", (8, 1))
+        pto.tile.rowsum(size, sums, tmp=tmp)
+        pto.tile.rowexpand(sums, size)
+        pto.tile.max(size, size, size)
+        total = loaded(y, 0)
+        pto.tile.add(total, size, total)
+        pto.tile.store(total, part(y, 0))
+
+    return fuse_a_reduction
+
+
+@cache
+def fuse_across_a_load() -> Any:
+    """y += x for one part. The load replaces a sum that nothing reads."""
+
+    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
+    def fuse_across_a_load(x: floats, y: floats, n: pto.i32):
+        first, replaced = loaded(x, 1, narrow()), narrow()
+        pto.tile.add(first, first, replaced)
+        pto.tile.load(part(x, 0), replaced)
+        second, zero = loaded(x, 2, narrow()), narrow()
+        pto.tile.sub(second, second, zero)
+        total = loaded(y, 0, narrow())
+        pto.tile.add(total, replaced, total)
+        pto.tile.add(total, zero, total)
+        pto.tile.store(total, part(y, 0))
+
+    return fuse_across_a_load

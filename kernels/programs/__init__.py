@@ -24,22 +24,23 @@ class OptionalPass(NamedTuple):
     features: frozenset[str] = frozenset()
 
 
-_FUSION = "--enable-op-fusion=true"
-_ALIASES = frozenset({"slots", "aliases"})
+# For the shapes that an optional pass does not get, see cases/pass_bugs.py.
+_FUSION = OptionalPass(
+    ("--enable-op-fusion=true",),
+    without=_NOT_IN_VPTO | {"slots", "aliases", "temporaries", "pressure"},
+    features=frozenset({"loads into new tiles"}),
+)
 _ON_BOTH = [
     OptionalPass(("--plan-memory-order-by-size",), features=frozenset({"pressure"})),
     OptionalPass(("--pto-deduplicate-slot-events",), features=frozenset({"slots"})),
-    # For what is left out here and below, see cases/pass_bugs.py.
     OptionalPass(("--enable-unified-sync",), inserts_sync=True, without=frozenset({"branches"})),
 ]
 _OPTIONAL_PASSES = {
     "a3": [*_ON_BOTH, OptionalPass(("--enable-inject-barrier-all-sync",), inserts_sync=True)],
     "a5": [
         *_ON_BOTH,
-        OptionalPass((_FUSION,), without=_ALIASES),
-        OptionalPass(
-            (_FUSION, "--enable-unroll-after-loop-fusion"), without=_NOT_IN_VPTO | _ALIASES
-        ),
+        _FUSION,
+        _FUSION._replace(flags=(*_FUSION.flags, "--enable-unroll-after-loop-fusion")),
         OptionalPass(
             ("--enable-bufid_sync",), True, frozenset({"scalars"}), frozenset({"one store"})
         ),

@@ -107,11 +107,14 @@ class VectorGenerator(Generator):
     def _part_of_x(self) -> str:
         return self._part("xs", X_PARTS)
 
-    def _load(self) -> Block:
-        return self._into_any(f"load({self._part_of_x()}, {{}})")
+    def _load(self, part: str = "") -> Block:
+        call = f"load({part or self._part_of_x()}, {{}})"
+        if "loads into new tiles" not in self.features:
+            return self._into_any(call)
+        return self._into_new(call) if self._has_room(1) else ()
 
     def _reload(self) -> Block:
-        return self._into_any(f"load({self._part('ys', Y_PARTS - 1)}, {{}})")
+        return self._load(self._part("ys", Y_PARTS - 1))
 
     def _store(self, source: str = "") -> Block:
         if "one store" in self.features:
