@@ -1,6 +1,5 @@
 """One launch, kept so that it can be run again."""
 
-import linecache
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,15 +48,6 @@ class KernelLaunch:
     def micro_origins(self) -> dict[int, Origin]:
         """It costs a whole compile."""
         return self._origins(self.program.lowered)
-
-    def place(self, line: int) -> str:
-        """In the kernel, of a line of the tile ops. Empty if it is not known."""
-        return self.tile_origins.get(line, Origin()).describe(self.root)
-
-    def text_at(self, line: int) -> str:
-        """What the kernel has at the `place` of that line."""
-        file, _, number = self.tile_origins.get(line, Origin()).kernel.rpartition(":")
-        return linecache.getline(file, int(number)).strip() if file else ""
 
     def _origins(self, lowered: Lowered) -> dict[int, Origin]:
         try:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from harness.blame import known_bugs
 from harness.blame.comparison import Comparison, Difference
 from harness.blame.description import describe, strays
+from harness.blame.kernel_lines import place_of
 from harness.blame.marking import MarkedProgram, marked
 from harness.blame.operands import described, holds, is_result, overlap
 from harness.blame.pairing import template_of
@@ -88,7 +89,7 @@ class LevelComparison:
             kind=Kind.MISMATCH,
             message=f"the tile level passes, and differs only by rounding, first in {step.op.name}",
             hint="the tolerance may be too tight",
-            source=self._run.launch.place(step.op.line),
+            source=place_of(self._run, step.op),
         )
         return Blame(party="", finding=shown)
 
@@ -141,7 +142,7 @@ class LevelComparison:
                 message=f"{step.op.name} overwrites its tmp ({described(tmp)}), "
                 "and the kernel then uses what was there",
                 hint="give the op a tmp of its own",
-                source=launch.place(step.op.line),
+                source=place_of(self._run, step.op),
             )
             if written_kernel(launch.source).places_tiles:
                 return Blame(party="kernel", finding=shown, tile_op=step.op.name, launch=launch)
@@ -159,7 +160,7 @@ class LevelComparison:
             message=message,
             op=name,
             ir_lines=tuple(made),
-            source=launch.place(step.op.line),
+            source=place_of(self._run, step.op),
         )
         if kind in (Kind.MISMATCH, Kind.RACE) and (names := _overlapping(step)):
             hint = f"{names} share memory, which the op need not allow: give each its own"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from harness.blame import known_bugs
 from harness.blame.accesses import bytes_in, memory_of
+from harness.blame.kernel_lines import place_of, text_of
 from harness.blame.live_tiles import Overwrite, Use, first_overwrite
 from harness.blame.operands import described, holds
 from harness.blame.records import Blame, Party
@@ -44,7 +45,7 @@ def blame_for(run: TileRun, finding: Finding) -> Blame | None:
         return None
     launch = run.launch
     tile_op = next((op.name for op in ops if _is_tile_op(op)), "")
-    places = dict.fromkeys(filter(None, (launch.place(op.line) for op in ops)))
+    places = dict.fromkeys(filter(None, (place_of(run, op) for op in ops)))
     shown = Finding(kind=finding.kind, message="", source=" and ".join(places))
     if party == "compiler":
         message = "ptoas inserted this kernel's sync, and that sync is at fault"
@@ -154,7 +155,7 @@ def _of_an_overwrite(run: TileRun, found: Overwrite, party: Party) -> Blame:
     launch, intruder, reader = run.launch, found.intruder, found.reader
 
     def use(each: Use) -> str:
-        line = launch.place(each.step.op.line).rpartition(":")[2]
+        line = place_of(run, each.step.op).rpartition(":")[2]
         return f"{each.name} of {each.step.op.name}" + (f" on line {line}" if line else "")
 
     where = place(reader.tile.memory, int(found.addresses[0]), int(found.addresses[-1]) + 1)
@@ -163,14 +164,14 @@ def _of_an_overwrite(run: TileRun, found: Overwrite, party: Party) -> Blame:
         f"lies on {use(found.writer)} ({described(found.writer.tile)}), "
         f"which is read later as {use(reader)}"
     )
-    at = launch.place(intruder.step.op.line)
+    at = place_of(run, intruder.step.op)
     cause = _PLACEMENT_CAUSE
     hint = "ptoas gave both tiles these addresses; place the tiles by hand"
     if party == "kernel":
         cause = f"a live tile is overwritten at {at or launch.source.entry}"
         hint = "unless the two tiles are meant to share memory, give one of them another address"
     roles = {"writes it": found.writer, "overwrites it": intruder, "reads it": reader}
-    texts = {role: launch.text_at(each.step.op.line) for role, each in roles.items()}
+    texts = {role: text_of(run, each.step.op) for role, each in roles.items()}
     shown = Finding(
         kind="overwritten-tile",
         message=message,

@@ -1,7 +1,7 @@
 """What a kernel does itself, and what it leaves to ptoas."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -31,10 +31,6 @@ class Allocation(NamedTuple):
 class WrittenKernel:
     def __init__(self, source: Source) -> None:
         self._module = parse(source.text, source.arch)
-        self._by_name: dict[tuple[str, str], list[Any]] = defaultdict(list)
-        for function in functions(self._module.operation):
-            for op in walk(function):
-                self._by_name[symbol(function), op.name].append(op)
         ops = list(walk(self._module.operation))
         self._allocations = {
             ir.Value(op.results[0]): Allocation(number, op.opview.addr is not None, _in_loop(op))
@@ -49,19 +45,13 @@ class WrittenKernel:
         self.asks_for_sync = asked
 
     def allocations(self, tile_ops: Iterable[Op]) -> dict[tuple[int, str], Allocation]:
-        """By the line of a tile op, in order, and the name of its operand; where that is sure."""
-        alike: dict[tuple[str, str], list[Op]] = defaultdict(list)
-        for op in tile_ops:
-            alike[op.inherited("sym_name"), op.name].append(op)
+        """By the line of a tile op and the name of its operand, where that is sure."""
         found = {}
-        for key, ops in alike.items():
-            if len(ops) != len(self._by_name[key]):  # ptoas has added or removed one
-                continue
-            for op, written in zip(ops, self._by_name[key], strict=True):
-                for name in op.named:
-                    allocation = self._behind(getattr(written.opview, name, None))
-                    if allocation is not None:
-                        found[op.line, name] = allocation
+        for op, written in as_written(tile_ops, self._module):
+            for name in op.named:
+                allocation = self._behind(getattr(written.opview, name, None))
+                if allocation is not None:
+                    found[op.line, name] = allocation
         return found
 
     def _behind(self, operand: Any) -> Allocation | None:
@@ -76,6 +66,23 @@ class WrittenKernel:
 @lru_cache(maxsize=16)
 def written_kernel(source: Source) -> WrittenKernel:
     return WrittenKernel(source)
+
+
+def as_written(ops: Iterable[Op], module: Any) -> Iterator[tuple[Op, Any]]:
+    """Each of `ops`, in the order of the program, with its op in the kernel's own `module`.
+
+    Where ptoas has added or removed an op of a function, all of that name are left out.
+    """
+    lowered, written = defaultdict(list), defaultdict(list)
+    for op in ops:
+        lowered[op.inherited("sym_name"), op.name].append(op)
+    for function in functions(module.operation):
+        name = symbol(function)
+        for each in walk(function):
+            written[name, each.name].append(each)
+    for key, alike in lowered.items():
+        if len(alike) == len(written[key]):
+            yield from zip(alike, written[key], strict=True)
 
 
 def _in_loop(op: Any) -> bool:
