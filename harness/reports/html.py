@@ -68,10 +68,56 @@ def _tone(result: Result) -> str:
 
 def _row(result: Result, state: str, tone: str, arch: str = "", remark: str = "") -> list[Any]:
     """As page/cases.js unpacks it."""
-    label, message = causes.label(result), text.cut(causes.message(result), 200)
     seconds = round(result.seconds, 4)
-    head = [result.id, state, tone, arch, remark, label, message]
-    return [*head, result.device, seconds, result.tags, result.params]
+    head = [result.id, state, tone, arch, result.device, seconds, result.tags, result.params]
+    optional = {
+        "remark": remark,
+        "message": _message(result),
+        "blame": wording.blame_title(result),
+        "words": _search_words(result),
+        "tries": _tries(result),
+        "cycles": result.cost and result.cost.cycles,
+        "toleranceUsed": result.tolerance_used,
+    }
+    return [*head, {name: value for name, value in optional.items() if value}]
+
+
+def _message(result: Result) -> str:
+    """The line under a case's id in the list."""
+    if result.status.acceptable and result.reason:
+        return text.cut(result.reason, 500)
+    if result.status.acceptable and result.output:
+        return text.cut(f"printed: {result.output.strip()}", 200)
+    return text.cut(causes.message(result), 200)
+
+
+def _search_words(result: Result) -> str:
+    """What a search finds a case by, beside the rest of its row."""
+    findings = list(result.findings)
+    if result.blame_finding:
+        findings.append(result.blame_finding)
+    if result.simulation:
+        findings += result.simulation.findings
+    parts = [result.reason, result.known_bug, *result.assumed]
+    for finding in findings:
+        parts += [finding.kind, finding.source, finding.op, finding.hint, finding.message]
+    shown = _message(result)
+    return " ".join(text.cut(part, 2000) for part in dict.fromkeys(parts) if part not in shown)
+
+
+def _tries(result: Result) -> list[tuple[str, str]]:
+    """Each status and device, unless the row has the only one."""
+    tries = list(dict.fromkeys((each.status.value, each.device) for each in result.attempts))
+    if tries == [(result.status.value, result.device)]:
+        return []
+    return tries
+
+
+def _cause(cause: causes.Cause, index: dict[int, int]) -> dict[str, Any]:
+    return {
+        "title": text.one_line(f"{cause.label}, {cause.where}", 200),
+        "rows": [index[id(case)] for case in cause.cases],
+    }
 
 
 def _timeline(source: ResultsFile, index: dict[int, int]) -> dict[str, Any]:
@@ -103,11 +149,7 @@ def _render(
     data = {
         "rows": rows,
         "order": list(Category) if page["kind"] != "Run" else [],
-        "causes": [
-            [index[id(case)] for case in cause.cases]
-            for _, found in page["sections"]
-            for cause in found
-        ],
+        "causes": [_cause(cause, index) for _, found in page["sections"] for cause in found],
         "timelines": [_timeline(source, index) for source in sources],
         "simulations": wording.SIMULATIONS,
         "packSize": _RECORDS_PER_PACK,

@@ -1,11 +1,11 @@
 // The index of all cases, and their full records on demand.
 
 const data = JSON.parse(byId("data").textContent);
-const TONES = ["bad", "waived", "known", "passed", "skipped"];
+const TONES = ["bad", "waived", "known", "clean", "passed", "skipped"];
 
 const cases = data.rows.map(
-  ([id, state, tone, arch, remark, label, message, device, seconds, tags, params], index) => (
-    { id, state, tone, arch, remark, label, message, device, seconds, tags, params, index }
+  ([id, state, tone, arch, device, seconds, tags, params, optional], index) => (
+    { id, state, tone, arch, device, seconds, tags, params, index, tries: [], ...optional }
   ),
 );
 const manyArchs = new Set(cases.map((one) => one.arch)).size > 1;
@@ -14,6 +14,17 @@ const families = groupBy(cases, familyOf);
 const worstFirst = (a, b) =>
   TONES.indexOf(a.tone) - TONES.indexOf(b.tone) ||
   data.order.indexOf(a.state) - data.order.indexOf(b.state);
+const ordered = [...cases].sort(worstFirst);
+const devicesOf = (one) => [one.device, ...one.tries.map(([, device]) => device)];
+const triesOf = (one) => one.tries.map(([status, device]) => `${status} on ${device}`).join(", ");
+const estimate = (cycles) => `${number(cycles)} cycles (an estimate)`;
+const toleranceUsed = (share) => `used ${+(share * 100).toPrecision(2)}% of its tolerance`;
+
+// By their numbers, as text. The first case of each is its smallest.
+const causes = new Map(data.causes.map(({ title, rows }, index) => [
+  `${index + 1}`,
+  { title: `${index + 1} ${title}`, members: new Set(rows.map((row) => cases[row])) },
+]));
 
 const unpacked = new Map();
 

@@ -30,6 +30,21 @@ const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s
 const duration = (s) => (s < 1 ? `${+(s * 1000).toPrecision(3)} ms` : `${+s.toFixed(1)} s`);
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
+const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
+const distinct = (items) => [...new Set(items)];
+const option = (value, text = value) => new Option(printable(text), value);
+const legendKey = (tone, mark, text) => el("span", { class: tone }, el("b", {}, mark), ` ${text}`);
+const LETTER = 7.3; // pixels, in the 12 px monospaced font
+
+// Each action is named by its key, such as "Home" or "Shift+ArrowLeft".
+function onKeys(node, actions) {
+  node.addEventListener("keydown", (event) => {
+    const action = (event.shiftKey && actions[`Shift+${event.key}`]) || actions[event.key];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    action(event);
+  });
+}
 
 function groupBy(items, key) {
   const groups = new Map();

@@ -1,86 +1,120 @@
-// The counts, and the list of cases with its search and filters. Only a page of rows is drawn.
+// The counts, and the list of cases with its bar of filters. Only a page of rows is drawn.
 
-const PAGE = 50;
-const ordered = [...cases].sort(worstFirst);
-let only = null; // the cases of one cause
-let matches = [];
+// A view with `by` sorts by that field, largest first, and `figure` shows it in each row.
+const VIEWS = new Map([
+  ["cases", { title: "Worst first" }],
+  ["slowest", { title: "Slowest first", by: "seconds" }],
+  ["cycles", { title: "Most cycles first (estimate)", by: "cycles", figure: estimate }],
+  ["tolerance", { title: "Most tolerance used first", by: "toleranceUsed", figure: toleranceUsed }],
+  ["families", { title: "By family" }],
+].filter(([, { by }]) => !by || cases.some((one) => one[by])));
+const USUAL_VIEW = ordered[0]?.tone === "bad" ? "cases" : "families";
+const [CASES_PER_PAGE, FAMILIES_PER_PAGE] = [50, 500];
+let listed = { key: null, view: USUAL_VIEW, items: [] };
 
 const shareBar = (members) => [...groupBy(members, (one) => one.tone)].map(
   ([tone, found]) => el("span", { class: tone, style: `flex:${found.length}` }));
 
-const caseRow = (one) => el("button", { class: `row ${one.tone}`, click: () => openCase(one) },
-  el("span", { class: "pill" }, one.state),
-  el("span", {}, el("code", {}, one.id), el("small", {}, joined(...new Set([one.message, one.remark])))),
-  el("small", {}, joined(manyArchs && one.arch, one.device, one.seconds && duration(one.seconds))));
+function caseRow(one) {
+  const { by, figure } = VIEWS.get(listed.view);
+  let measure = one.seconds && duration(one.seconds);
+  if (figure) measure = one[by] && figure(one[by]);
+  return el("button", { class: `row ${one.tone}`, click: () => openCase(one) },
+    el("span", { class: "pill" }, one.state),
+    el("span", {}, el("code", {}, one.id), el("small", {}, joined(...new Set([one.blame, one.message, one.remark])))),
+    el("small", {}, joined(manyArchs && one.arch, triesOf(one) || one.device, measure)));
+}
 
 function familyRow([name, members]) {
+  if (families.get(name).length === 1) return caseRow(members[0]);
   const counts = [...groupBy(members, (one) => one.state)].map(
     ([state, found]) => `${number(found.length)} ${state}`);
+  const reasons = distinct(members.filter((one) => one.tone === "known").map((one) => one.message));
   const toggle = ({ target }) => {
     if (target.childElementCount > 1) return;
-    target.append(familyGrid(families.get(name), openCase) ?? caseRow(members[0]));
+    const found = new Set(members);
+    target.append(gridView([name], openCase, (one) => !found.has(one), "left out by the filters").node);
   };
   return el("details", { class: "family", toggle },
     el("summary", { class: "row" },
-      el("span", { class: "bar" }, shareBar(members)), el("code", {}, name), el("small", {}, counts.join(", "))));
+      el("span", { class: "bar" }, shareBar(members)),
+      el("span", {}, el("code", {}, name), el("small", {}, joined(...reasons.slice(0, 3)))),
+      el("small", {}, counts.join(", "))));
 }
 
 function showMore() {
-  const [list, byFamily] = [byId("list"), byId("view").value === "families"];
-  const next = matches.slice(list.childElementCount, list.childElementCount * 2 + PAGE);
-  list.append(...next.map(byFamily ? familyRow : caseRow));
-  const what = `${byFamily ? "families" : "cases"}${only ? " of one cause" : ""}`;
-  byId("shown").textContent = `${number(list.childElementCount)} of ${number(matches.length)} ${what}`;
-  byId("more").hidden = list.childElementCount === matches.length;
+  const [list, { items, view }] = [byId("list"), listed];
+  const [row, page, noun] = view === "families"
+    ? [familyRow, FAMILIES_PER_PAGE, "families"]
+    : [caseRow, CASES_PER_PAGE, "cases"];
+  list.append(...items.slice(list.childElementCount, list.childElementCount * 2 + page).map(row));
+  byId("shown").textContent = `${number(list.childElementCount)} of ${number(items.length)} ${noun}`;
+  byId("more").hidden = list.childElementCount === items.length;
 }
 
-function searchText(one) {
-  one.text ??= joined(one.id, one.state, one.label, one.message, one.remark, one.device, one.arch, ...one.tags).toLowerCase();
-  return one.text;
+function showFilter(key, value) {
+  const control = byId(key);
+  if (control.value !== value) control.value = value;
+  if (control.value !== value && control.options) { // the address names what this run does not have
+    control.append(option(value));
+    control.value = value;
+  }
+  control.classList.toggle("chosen", Boolean(value));
+  if (value) control.hidden = false;
 }
 
-function refresh() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const [state, tag, device, view] = ["state", "tag", "device", "view"].map((id) => byId(id).value);
-  matches = ordered.filter((one) =>
-    (!only || only.has(one)) && (!state || one.state === state) &&
-    (!tag || one.tags.includes(tag)) && (!device || one.device === device) &&
-    words.every((word) => searchText(one).includes(word)));
-  if (view === "slowest") matches.sort((a, b) => b.seconds - a.seconds);
-  if (view === "families") matches = [...groupBy(matches, familyOf)];
+function showList(place) {
+  const view = VIEWS.has(place.view) ? place.view : USUAL_VIEW;
+  for (const key of FILTERS) showFilter(key, place[key]);
+  byId("view").value = view;
+  byId("clear").hidden = !FILTERS.some((key) => place[key]);
+  const key = fragment({ ...place, ...NO_PLACE });
+  if (key === listed.key) return; // the rows keep their focus while a case is open
+
+  let items = matching(place);
+  const { by } = VIEWS.get(view);
+  if (by) items.sort((a, b) => (b[by] ?? 0) - (a[by] ?? 0));
+  if (view === "families") items = [...groupBy(items, familyOf)];
+  listed = { key, view, items };
   byId("list").replaceChildren();
   showMore();
 }
 
-function showOnly({ members = null, state = "" }) {
-  only = members;
-  for (const [id, value] of Object.entries({ search: "", tag: "", device: "", view: "cases", state })) {
-    byId(id).value = value;
-  }
-  refresh();
+function listOnly(filter) {
+  go({ ...blank(FILTERS), ...NO_PLACE, view: "cases", ...filter });
   byId("cases").scrollIntoView();
+  byId(Object.keys(filter)[0]).focus({ preventScroll: true });
 }
 
-function offer(id, everything, values) {
-  const options = [...new Set(values)].filter(Boolean).sort(natural).map((value) => new Option(printable(value), value));
-  byId(id).append(new Option(everything, ""), ...options);
+function offer(id, everything, options) {
+  byId(id).append(option("", everything));
+  for (const each of options) byId(id).append(each);
+  byId(id).hidden = !options.length;
 }
 
-offer("state", "Any outcome", cases.map((one) => one.state));
-offer("tag", "Any tag", cases.flatMap((one) => one.tags));
-offer("device", "Any device", cases.map((one) => one.device));
+const causeOptions = () => [...causes].map(([key, { title }]) => option(key, title));
+const optionsOf = (values) => distinct(values).filter(Boolean).sort(natural).map((value) => option(value));
+offer("cases-of", "Any cause", causeOptions());
+offer("state", "Any outcome", optionsOf(cases.map((one) => one.state)));
+offer("arch", "Any architecture", optionsOf(manyArchs ? cases.map((one) => one.arch) : []));
+offer("tag", "Any tag", optionsOf(cases.flatMap((one) => one.tags)));
+offer("device", "Any device", optionsOf(cases.flatMap(devicesOf)));
+byId("view").append(...[...VIEWS].map(([key, { title }]) => option(key, title)));
+
 byId("share").append(...shareBar(ordered));
 for (const [state, found] of groupBy(ordered, (one) => one.state)) {
   const waived = found.filter((one) => one.tone === "waived").length;
   const name = found.length > 1 ? state.replace("failure", "failures") : state;
-  byId("counts").append(el("button", { class: found[0].tone, click: () => showOnly({ state }) },
+  byId("counts").append(el("button", { class: found[0].tone, click: () => listOnly({ state }) },
     el("b", {}, number(found.length)), ` ${name}`, waived && ` (${number(waived)} waived)`));
 }
-document.querySelector(".filters").addEventListener("input", () => {
-  only = null;
-  refresh();
+fill(byId("filters"), {
+  input: ({ target }) => go({ ...NO_PLACE, [target.id]: target.value }, target.id === "search" ? target : null),
+  submit: (event) => event.preventDefault(),
+}, []);
+byId("clear").addEventListener("click", () => {
+  go({ ...blank(FILTERS), ...NO_PLACE });
+  byId("search").focus();
 });
 byId("more").addEventListener("click", showMore);
 byId("cases").hidden = !cases.length;
-if (ordered[0]?.tone !== "bad") byId("view").value = "families";
-refresh();

@@ -1,97 +1,132 @@
-// A lane per device: each stay of a case, and what happened to the device.
+// The timeline of a run's devices, with its zoom, pointer and keys.
 
-const EVENT_MARKS = { restart: "↻", quarantine: "⊘", reset: "⟲", lost: "✕", waiting: "…" };
-const STAY_TONES = { passed: "passed", known: "known", skipped: "skipped", hang: "hang" };
-const [LANE, AXIS] = [22, 20];
+const SHORTEST_VIEW = 0.01; // seconds
 
-function timelineView({ name, lanes, events }) {
-  const stays = lanes.flatMap(([, found]) => found);
-  const times = [...stays.flatMap(([start, length]) => [start, start + length]), ...events.map((e) => e.time)];
+function lanesOf({ lanes, events }) {
+  return lanes.map(([device, found], lane) => ({
+    device,
+    events: events.filter((event) => event.device === device),
+    stays: found
+      .map(([start, length, status, row]) => ({ start, end: start + length, status, row, lane, tone: stayTone(status) }))
+      .sort((a, b) => a.start - b.start),
+  }));
+}
+
+const isTrouble = (stay) => stay.tone === "bad" || stay.tone === "hang";
+
+function timelineView(timeline) {
+  const { name, events } = timeline;
+  const lanes = lanesOf(timeline);
+  const stays = lanes.flatMap((lane) => lane.stays).sort((a, b) => a.start - b.start);
+  const times = [...stays.flatMap(({ start, end }) => [start, end]), ...events.map(({ time }) => time)];
   const begin = times.reduce((a, b) => Math.min(a, b));
-  const end = times.reduce((a, b) => Math.max(a, b), begin + 0.01);
-  const left = 16 + 7.3 * Math.min(28, Math.max(...lanes.map(([device]) => device.length)));
-  const canvas = el("canvas", { role: "img", "aria-label": "Timeline of each device" });
-  canvas.style.height = `${lanes.length * LANE + AXIS}px`;
-  const x = (time) => left + ((time - begin) / (end - begin)) * (canvas.clientWidth - left - 20);
+  const whole = times.reduce((a, b) => Math.max(a, b), begin + SHORTEST_VIEW) - begin;
+  let [from, span, chosen] = [begin, whole, null];
 
-  function draw() {
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = canvas.clientHeight * devicePixelRatio;
-    const pen = canvas.getContext("2d");
-    const style = getComputedStyle(canvas);
-    const ink = (colour, alpha = 1) => {
-      pen.fillStyle = style.getPropertyValue(`--${colour}`);
-      pen.globalAlpha = alpha;
-    };
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = `12px ${style.getPropertyValue("--mono")}`;
-    pen.textBaseline = "middle";
-    const unit = 10 ** Math.floor(Math.log10((end - begin) / 8));
-    const step = unit * [1, 2, 5, 10, 20].find((n) => x(begin + unit * n) - left >= 70 || n === 20);
-    for (let time = Math.ceil(begin / step) * step; time <= end; time += step) {
-      ink("line");
-      pen.fillRect(x(time), 0, 1, lanes.length * LANE + 3);
-      ink("muted");
-      pen.textAlign = "center";
-      pen.fillText(`${+time.toFixed(3)} s`, x(time), lanes.length * LANE + 12);
-    }
-    lanes.forEach(([device, found], lane) => {
-      const top = lane * LANE;
-      ink("muted");
-      pen.textAlign = "left";
-      pen.fillText(printable(device), 0, top + LANE / 2, left - 8);
-      const byTone = groupBy(found, ([, , status]) => STAY_TONES[status] ?? "bad");
-      for (const tone of ["skipped", "passed", "known", "bad", "hang"]) { // the worst on top
-        ink(tone, tone === "passed" ? 0.5 : 1);
-        for (const [start, length] of byTone.get(tone) ?? []) {
-          const least = tone === "passed" ? 0.5 : 2;
-          pen.fillRect(x(start), top + 4, Math.max(x(start + length) - x(start) - 1, least), LANE - 8);
-        }
-      }
-      pen.textAlign = "center";
-      for (const event of events.filter((each) => each.device === device)) {
-        if (event.kind === "quarantine" || event.kind === "lost") {
-          ink("waived", 0.18);
-          pen.fillRect(x(event.time), top + 4, x(end) - x(event.time), LANE - 8);
-        }
-        ink("waived");
-        pen.beginPath();
-        pen.arc(x(event.time), top + LANE / 2, 8, 0, 2 * Math.PI);
-        pen.fill();
-        ink("card");
-        pen.fillText(EVENT_MARKS[event.kind], x(event.time), top + LANE / 2 + 1);
-      }
-    });
+  const canvas = el("canvas", { tabindex: 0, role: "application", "aria-label": "Timeline of each device" });
+  const pointed = el("p", { class: "pointed", "aria-live": "polite" });
+  const range = el("output");
+  const slider = el("input", {
+    type: "range", min: 0, max: 1, step: "any", "aria-label": "Move in time",
+    input: () => show(begin + slider.value * (whole - span), span),
+  });
+  const layout = () => timelineLayout(lanes, canvas.clientWidth, { from, to: from + span });
+  const draw = () => drawTimeline(canvas, lanes, layout(), chosen);
+
+  function show(start, length) {
+    span = length;
+    from = clamp(start, begin, begin + whole - span);
+    slider.disabled = span === whole;
+    slider.value = (from - begin) / (whole - span) || 0;
+    range.textContent = `${+from.toFixed(3)} to ${+(from + span).toFixed(3)} s`;
+    draw();
   }
 
-  const stayAt = ({ offsetX, offsetY }) => {
-    const near = (lanes[Math.floor(offsetY / LANE)]?.[1] ?? []).filter(
-      ([start, length]) => offsetX >= x(start) - 1 && offsetX <= x(start + length) + 1);
-    return near.find(([, , status]) => status !== "passed") ?? near[0];
+  // The time `fixed` keeps its place in the picture.
+  function zoom(factor, fixed = clamp(chosen?.start ?? from + span / 2, from, from + span)) {
+    const length = clamp(span / factor, SHORTEST_VIEW, whole);
+    show(fixed - ((fixed - from) * length) / span, length);
+  }
+
+  function describe(stay) {
+    const text = stay && joined(
+      cases[stay.row]?.id ?? stay.row, `${stay.status} on ${lanes[stay.lane].device}`, duration(stay.end - stay.start));
+    pointed.textContent = printable(text ?? "");
+  }
+
+  function choose(stay) {
+    if (!stay) return;
+    chosen = stay;
+    describe(stay);
+    const isInView = stay.end >= from && stay.start <= from + span;
+    show(isInView ? from : stay.start - span / 2, span);
+  }
+
+  const open = (stay) => cases[stay?.row] && openCase(cases[stay.row]);
+
+  function stayAt({ offsetX, offsetY }) {
+    const { x, left, pitch } = layout();
+    if (offsetX < left - 3) return undefined;
+    const within = (margin) => (lanes[Math.floor(offsetY / pitch)]?.stays ?? []).filter(
+      ({ start, end }) => offsetX >= x(start) - margin && offsetX <= x(end) + margin);
+    return within(1).find(isTrouble) ?? within(0)[0] ?? within(3)[0];
+  }
+
+  const current = () => chosen ?? stays.find(isTrouble) ?? stays[0];
+  const inLane = (step) => () => {
+    const found = lanes[current()?.lane]?.stays ?? [];
+    choose(found[found.indexOf(current()) + step]);
   };
-  const pointed = el("p", { class: "pointed" });
+  const toTrouble = (step) => () => {
+    const found = stays.filter((stay) => isTrouble(stay) || stay === chosen);
+    choose(found[found.indexOf(chosen) + step]);
+  };
+  const toLane = (step) => () => {
+    const used = lanes.filter((lane) => lane.stays.length);
+    const found = used[used.indexOf(lanes[current()?.lane]) + step]?.stays ?? [];
+    choose(found.find(({ end }) => end > current().start) ?? found.at(-1));
+  };
+  const [zoomIn, zoomOut, showAll] = [() => zoom(2), () => zoom(0.5), () => show(begin, whole)];
+  onKeys(canvas, {
+    ArrowLeft: inLane(-1), ArrowRight: inLane(1), ArrowUp: toLane(-1), ArrowDown: toLane(1),
+    "Shift+ArrowLeft": toTrouble(-1), "Shift+ArrowRight": toTrouble(1),
+    Enter: () => open(chosen), "+": zoomIn, "=": zoomIn, "-": zoomOut, 0: showAll,
+  });
   fill(canvas, {
+    focus: () => canvas.matches(":focus-visible") && choose(current()),
     mousemove: (event) => {
-      const [, length, status, row] = stayAt(event) ?? [];
-      pointed.textContent = status ? printable(joined(cases[row]?.id ?? row, status, duration(length))) : "";
-      canvas.style.cursor = cases[row] ? "pointer" : "";
+      const stay = stayAt(event);
+      describe(stay ?? chosen);
+      canvas.style.cursor = cases[stay?.row] ? "pointer" : "";
     },
     click: (event) => {
-      const one = cases[stayAt(event)?.[3]];
-      if (one) openCase(one);
+      const stay = stayAt(event);
+      choose(stay);
+      open(stay);
+    },
+    wheel: (event) => {
+      if (!event.ctrlKey) return; // a pinch on a touchpad also comes with Ctrl
+      event.preventDefault();
+      zoom(2 ** (-event.deltaY / 100), layout().timeAt(event.offsetX));
     },
   }, []);
-  new ResizeObserver(draw).observe(canvas);
+  new ResizeObserver(() => requestAnimationFrame(draw)).observe(canvas);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+  queueMicrotask(showAll); // by then it is in the page, and has a width
 
-  const key = (tone, mark, text) => el("span", { class: tone }, el("b", {}, mark), ` ${text}`);
+  const tones = new Set(stays.map((stay) => stay.tone));
   return el("div", { class: "card timeline" },
     name && el("h3", {}, el("code", {}, name)),
+    el("div", { class: "zoom" },
+      el("button", { click: zoomIn }, "Zoom in"), el("button", { click: zoomOut }, "Zoom out"),
+      el("button", { click: showAll }, "All"), slider, range),
     canvas,
     pointed,
     el("p", { class: "legend" },
-      key("passed", "■", "passed"), key("known", "■", "known"), key("bad", "■", "failed"), key("hang", "■", "hang"),
-      [...new Set(events.map((event) => event.kind))].map((kind) => key("waived", EVENT_MARKS[kind], kind))),
+      STAY_TONES.filter((tone) => tones.has(tone)).map((tone) => legendKey(tone, "■", tone.replace("bad", "failed"))),
+      distinct(events.map((event) => event.kind)).map((kind) => legendKey("waived", EVENT_MARKS[kind], kind))),
+    el("p", { class: "keys" },
+      "Arrows choose a case, Shift with ← or → a failure, and Enter opens it. + and − zoom, as does Ctrl with the wheel."),
     el("ul", { class: "events waived" }, events.slice(0, 500).map((event) => el("li", {},
       el("span", { class: "pill" }, event.kind), " ",
       el("code", {}, `${event.device} at ${duration(event.time)}`), ` ${event.message}`))));
