@@ -28,11 +28,14 @@ def show(browser, tmp_path):
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: trouble.append(message.text))
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda asked: asked.url == path.as_uri() or trouble.append(asked.url))
+    page.on("request", lambda asked: is_the_page(asked.url) or trouble.append(asked.url))
 
-    def open_page(text):
+    def is_the_page(url):
+        return url.partition("#")[0] == path.as_uri()
+
+    def open_page(text, fragment=""):
         path.write_text(text, encoding="utf-8")
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + fragment)
         return page
 
     yield open_page

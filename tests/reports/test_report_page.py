@@ -1,8 +1,9 @@
-"""report.html in a real browser."""
+"""report.html in a real browser, with results that are made up to be large or odd."""
 
 from datetime import date
+from urllib.parse import quote
 
-from made_results import case, hostile, run, tails
+from made_results import HOSTILE, case, hostile, run, tails
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
@@ -47,7 +48,12 @@ def test_search_and_filters_reach_every_case_but_draw_few(show):
     page.fill("#search", "MANY n:4999")
     rows.click()
     expect(page.locator("dialog .detail")).to_contain_text("many[n:4999]")
-    assert page.locator("dialog .grid button").count() <= 48
+    cells = page.locator("dialog td button")
+    assert cells.count() < 2100
+    expect(page.locator("dialog [aria-current]")).to_be_in_viewport()
+    page.get_by_text("Show all 5,000 cases").click()
+    expect(cells).to_have_count(5000)
+    assert page.locator("dialog .tables").evaluate("box => box.scrollWidth == box.clientWidth")
     page.keyboard.press("Escape")
     page.fill("#search", "")
     page.select_option("#device", "npu:0")
@@ -66,10 +72,67 @@ def test_the_timeline_shows_events_and_opens_a_hang(show):
     expect(page.locator("dialog")).to_contain_text("cases/a.py::stuck")
 
 
+def test_an_id_in_an_address_is_encoded_or_typed_as_it_is(show):
+    values = ["a+b", "a b", "x&cause=1", "50% 尾#块", "%41", "A", "%42 b", "bad\udcffname"]
+    cases = [case("odd", params={"v": value}, reason=f"<{n}>") for n, value in enumerate(values)]
+    page = show(html.of_run(run(*cases)), "#case=cases/a.py::gone")
+    expect(page.locator("dialog")).to_contain_text("This report has no case cases/a.py::gone")
+    start = page.url.partition("#")[0]
+    for each in cases[:-1]:
+        # Typed as it is, "%41" cannot be told from an encoded "A".
+        for written in {quote(each.id, safe=""), each.id} - {cases[4].id}:
+            page.goto(f"{start}#")
+            expect(page.locator("dialog")).to_be_hidden()
+            page.goto(f"{start}#case={written}")
+            expect(page.locator("dialog .detail")).to_contain_text(each.reason)
+    page.locator("dialog td button[title*=name]").click()
+    page.reload()
+    expect(page.locator("dialog .detail")).to_contain_text("<7>")
+
+
+def test_a_few_keys_reach_any_of_many_causes(show):
+    page = show(html.of_run(run(*(case(f"f{n:03}", "failed") for n in range(1, 211)))))
+    for number in (57, 205):  # the second has no card in the HTML
+        page.keyboard.type(f"c{number}\n")
+        card = page.locator(f".cause[data-cause='{number}']")
+        expect(card.locator("summary")).to_be_focused()
+        expect(card.locator(".detail")).to_contain_text(f"::f{number:03}")
+        expect(card).to_be_in_viewport()
+    page.keyboard.press("Home")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    assert page.url.endswith("#cause=2")
+    page.go_back()
+    expect(page.locator(".cause[data-cause='2'] .body")).to_be_hidden()
+    address = page.url
+    page.goto("about:blank")
+    page.goto(address)
+    expect(card.locator(".detail")).to_be_in_viewport()
+
+
+def test_a_clean_case_is_not_shown_as_passed(show):
+    clean = case("file", "clean", reason="no input was given", assumed=("n = 8", "x: 64 floats"))
+    page = show(html.of_run(run(clean, simulated=True)))
+    expect(page.locator("header.clean h1")).to_contain_text("Checked only in part")
+    expect(page.locator(".timeline .legend")).to_have_text("■ clean")
+    expect(page.locator("#list .row.clean")).to_contain_text("no input was given")
+    page.locator("#list .row").click()
+    expect(page.locator("dialog dt:text('Assumed') + dd")).to_have_text("n = 8 x: 64 floats")
+
+
+def test_a_known_bug_is_named_in_the_heading_and_the_case(show):
+    bug = "cases/pass_bugs.py::lost_wait"
+    page = show(html.of_run(run(case("a", "failed", blame="compiler", known_bug=bug))))
+    expect(page.locator("summary .whose")).to_have_text(f"A known bug of the compiler; see {bug}")
+    expect(page.locator(".detail .blame")).to_contain_text(f"{bug}, in the catalog")
+
+
 def test_users_text_stays_text(show):
     page = show(html.of_run(hostile()))
     expect(page.locator(".cause .hint")).to_contain_text("</script><img src=x onerror=alert(1)>")
     expect(page.locator(".cause .hint")).to_contain_text("尾块")
+    page.goto(f"{page.url}#tag={quote(HOSTILE * 2)}&case={quote(HOSTILE)}")
+    expect(page.locator("dialog")).to_contain_text("<img src=x")
     assert page.locator("img").count() == 0
     assert not {"\x1b", "\u202e"} & set(page.inner_text("body"))
 
