@@ -149,7 +149,8 @@ def test_the_gate_puts_new_failures_before_old_ones(show):
     verdict = judge([now], [before], Policy(), allow_sim=False, today=date(2030, 1, 1))
     page = show(html.of_verdict(verdict))
     expect(page.locator("h1")).to_contain_text("No-go")
-    assert page.locator("h2").all_inner_texts()[:3] == ["Why not", "New failures", "Still failing"]
+    titles = page.locator("h2").all_inner_texts()
+    assert titles[:4] == ["Why not", "To know", "New failures", "Still failing"]
     page.locator(".cause summary").last.click()
     expect(page.locator(".cause .detail").last).to_contain_text("cases/a.py::old")
     page.select_option("#state", "missing")
