@@ -42,5 +42,10 @@ def test_the_fault_is_caught(project, tmp_path, fault, kind, caught, spared):
         assert outcome.statuses[name] == "failed"
         assert kind in outcome.kinds(name)
     assert [outcome.statuses[name] for name in spared] == ["passed"] * len(spared)
+    blamed = {(outcome.cases[name]["blame"], outcome.cases[name]["tile_op"]) for name in caught}
+    assert blamed == {("compiler", "pto.tstore" if fault == "acc-store" else "pto.tload")}
+    assert len({outcome.cases[name]["cause"] for name in caught}) == 1
+    if fault == "nd2nz":
+        assert "reads rows 128 bytes apart; the view's pitch is 16,384" in outcome.text
     if fault == "acc-store":
         assert "L0C bytes that nothing had written" in outcome.message(STORE)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from harness import blame, sim
@@ -21,8 +20,9 @@ from harness.execute.oracles import SuiteCheck
 from harness.execute.task import Phase, Task
 from harness.results import Finding, Kind
 
-# Of the time limit of a launch. To reach that limit would turn the failure into a hang.
-_SHARE_OF_THE_LIMIT = 0.5
+# The further runs of a launch end by themselves within its time limit, and within this share of
+# that of a compile. They count as a compile, as to pass a deadline would make the failure a hang.
+_SHARE_OF_A_COMPILE = 1 / 3
 
 
 def blame_of(
@@ -37,7 +37,6 @@ def blame_of(
     if found := blame.of_a_valid_shape(finding):
         return found
     again = _TileLevelLauncher(context, task, compiled)
-    context.enter(Phase.COMPILE)
     at_tile_level = again.at_tile_level(compiled)
     if compiled.launch.check is None:
         tile_findings = again.compare(at_tile_level, launcher.expected)
@@ -46,7 +45,7 @@ def blame_of(
     runs, wrong = again.runs[: launcher.index_of(finding) + 1], None
     if finding.kind == Kind.MISMATCH and launcher.expected and launcher.outputs and again.outputs:
         wrong = _wrong_only_here(launcher, again, compiled.launch)
-    context.enter(Phase.COMPILE)  # for source lines; the runs have their own limit
+    context.enter(Phase.COMPILE)
     return blame.decide(runs, finding, tile_findings, wrong)
 
 
@@ -66,7 +65,7 @@ class _AtTileLevel(LoweredProgram):
 
     original: LoweredProgram
     kernel: Any
-    root: Path
+    context: WorkerContext
     seconds: float
     runs: list[blame.TileRun]
 
@@ -76,13 +75,14 @@ class _AtTileLevel(LoweredProgram):
         grid: int,
         listener: sim.Listener | None = None,
     ) -> sim.Outcome:
+        self.context.enter(Phase.COMPILE)
         given = sim_arguments(args)
         launch = blame.KernelLaunch(
             program=self.original,
             kernel=self.kernel,
             args=copied(given),
             grid=grid,
-            root=self.root,
+            root=self.context.root,
             seconds=self.seconds,
         )
         self.runs.append(blame.TileRun(launch, given))
@@ -95,8 +95,7 @@ class _TileLevelLauncher(Launcher):
         spec = DeviceSpec(kind="sim", index=0, arch=compiled.source.arch)
         super().__init__(context, task.case, spec, task.deadlines.run)
         self.runs: list[blame.TileRun] = []
-        self._root = context.root
-        self._seconds = min(task.deadlines.run, task.deadlines.compile) * _SHARE_OF_THE_LIMIT
+        self._seconds = min(task.deadlines.run, task.deadlines.compile * _SHARE_OF_A_COMPILE)
 
     def compile(self, launch: Launch) -> CompiledLaunch:
         return self.at_tile_level(super().compile(launch))
@@ -112,7 +111,7 @@ class _TileLevelLauncher(Launcher):
             original.digest,
             original=original,
             kernel=to_trace(compiled.launch.kernel),
-            root=self._root,
+            context=self._context,
             seconds=self._seconds,
             runs=self.runs,
         )

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import msgspec
 import pytest
 from projects import Project
+
+from harness.reports.terminal import failure_text
+from harness.results import Result
 
 CASES = """
 from ptodsl import pto
@@ -121,7 +125,8 @@ def test_only_failures_have_a_cause(outcome):
 
 
 def test_a_wrong_value_may_be_the_references(outcome):
-    assert "The fault of the kernel, or of its reference or golden" in outcome.text
+    result = msgspec.convert(outcome.cases["wrong_reference[rows:8]"], Result)
+    assert "The fault of the kernel, or of its reference or golden" in failure_text(result)
 
 
 def test_a_finding_names_its_tile_op(outcome):

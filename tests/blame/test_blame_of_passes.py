@@ -44,13 +44,27 @@ def test_any_flag_or_barrier_that_ptoas_drops_is_its_fault(arch):
     lines = kernel_launch(arch, body).program.lowered.text.split("\n")
     parties = []
     for number, line in enumerate(lines):
-        if "_flag" in line or "pto.barrier" in line:
+        if "_flag" in line or "pto.barrier" in line or "pto.mem_bar" in line:
             launched = kernel_launch(arch, body, edit=without_line(number))
             if findings := findings_of(launched):
                 blame = second_opinion(launched, findings)
                 parties.append(blame and blame.party)
     assert len(parties) >= 10
     assert set(parties) == {"compiler"}
+
+
+def test_a_race_inside_a_template_names_its_op():
+    def onto_one_row(text):
+        """The store's rows get the stride 0."""
+        store = next(line for line in text.split("\n") if "pto.copy_ubuf_to_gm" in line)
+        return text.replace(store, store.replace("%c256_i64, %c256_i64 :", "%c0_i64, %c256_i64 :"))
+
+    launched = kernel_launch("a5", through(pto.tile.abs), 8, onto_one_row)
+    findings = findings_of(launched)
+    blame = second_opinion(launched, findings)
+    assert (findings[0].kind, blame.party, blame.tile_op) == ("race", "compiler", "pto.tstore")
+    assert "writes rows 0 bytes apart; the view's pitch is 256" in blame.finding.message
+    assert not blame.known_bug  # the view's strides are static
 
 
 def test_a_tile_that_ptoas_lays_on_a_live_one_is_named():

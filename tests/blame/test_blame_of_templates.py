@@ -23,7 +23,8 @@ FAULTS = {
 
 CASES = """
 from ptodsl import pto
-from kernels.blamed import launch, through, tile, view, with_scalar
+from harness import Scratch
+from kernels.blamed import launch, numbers, through, tile, view, with_scalar
 
 plus_one, doubled = with_scalar("adds", 1.0), with_scalar("muls", 2.0)
 def twice(a, b):
@@ -80,6 +81,20 @@ def by_a_column(arch, op):
     return launch(arch, through(by_its_maximum), lambda x: combine(x, x.max(1, keepdims=True)))
 
 @case()
+def first_of_two_launches(arch):
+    first = launch(arch, through(twice), None).kernel
+    second = launch(arch, through(plus_one), None).kernel
+    x, between = numbers(), Scratch("between", (8, 64), "float32")
+    y = Out("y", x.shape, x.dtype)
+    return [Launch(first, x, between), Launch(second, between, y, reference=lambda: 2 * x + 1)]
+
+@case()
+def only_rounding(arch):
+    # The tile level rounds once, and the template twice.
+    reference = lambda x: 1 / np.sqrt(x.astype("float64"))
+    return launch(arch, through(pto.tile.rsqrt), reference)
+
+@case()
 def both_are_wrong(arch):
     return launch(arch, through(twice), lambda x: 3 * x)
 """
@@ -112,6 +127,7 @@ def outcome(project):
         ("harmless_before", "uninitialised-read", "tabs"),
         ("stopped[op:maxs]", "misaligned", "tmaxs"),
         ("stopped[op:mins]", "out-of-bounds", "tmins"),
+        ("first_of_two_launches", "mismatch", "tadd"),
         ("strays", "mismatch", "tneg"),
     ],
 )
@@ -134,8 +150,9 @@ def test_the_line_the_operand_and_the_values_are_named(project, outcome):
 
 def test_one_fault_is_one_cause_in_every_report(project, outcome):
     names = ["among_others[grid:1]", "among_others[grid:3]", "in_the_last_block"]
+    names.append("first_of_two_launches")
     assert {outcome.cases[name]["cause"] for name in names} == {"pto.tadd (template_tadd_1d)"}
-    assert "pto.tadd  3 cases in 2 families" in outcome.text
+    assert "pto.tadd  4 cases in 3 families" in outcome.text
     title = "The compiler's fault: pto.tadd (template_tadd_1d)"
     assert "**The compiler's fault: pto.tadd" in (project.report / "summary.md").read_text()
     failures = ElementTree.parse(project.report / "junit.xml").iter("failure")
@@ -153,6 +170,12 @@ def test_a_known_bug_is_recognised_only_in_a_released_template(outcome):
 def test_where_both_are_wrong_nobody_is_blamed(outcome):
     assert outcome.statuses["both_are_wrong"] == "failed"
     assert "blame" not in outcome.cases["both_are_wrong"]
+
+
+def test_a_difference_of_rounding_is_nobodys_fault(outcome):
+    case = outcome.cases["only_rounding"]
+    assert "blame" not in case
+    assert "only by rounding, first in pto.trsqrt" in case["blame_finding"]["message"]
 
 
 def test_pytest_shows_the_blame(project):
