@@ -9,7 +9,8 @@ DN2NZ = "dn2nz_tall_tensor[row:8064]"
 STORE = "accumulator_store_static[order:nd-shape:16x128]"
 SQUARE_STORE = "accumulator_store_static[order:nd-shape:48x48]"
 PROJECTION = "qwen3_decode_projection[weights:nd]"
-CHOSEN = [ND2NZ, DN2NZ, STORE, SQUARE_STORE, PROJECTION]
+WINDOW = "nd2nz_window[side:left-dtype:float32-valid:5x49]"  # its accumulator has undefined rows
+CHOSEN = [ND2NZ, WINDOW, DN2NZ, STORE, SQUARE_STORE, PROJECTION]
 
 
 def run_with(project, toolchain):
@@ -29,7 +30,7 @@ def test_an_unchanged_copy_passes(project, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "kind", "caught", "spared"),
     [
-        ("nd2nz", "mismatch", [ND2NZ, PROJECTION], []),
+        ("nd2nz", "mismatch", [ND2NZ, WINDOW, PROJECTION], []),
         ("dn2nz", "mismatch", [DN2NZ], [ND2NZ, STORE, PROJECTION]),
         ("acc-store", "uninitialised-read", [STORE, PROJECTION], [SQUARE_STORE]),
     ],

@@ -198,7 +198,9 @@ class Comparison(TimeLimit):
         def read(tile: Tile) -> Array:
             before = self._memory_before(core.pointer(tile.type.space, 0).memory)
             elements = addresses_of(tile)[: tile.valid[0], : tile.valid[1]]
-            return before.load_each(elements, tile.dtype).values
+            data = before.load_each(elements, tile.dtype)
+            data.values[data.shadow != 0] = 0
+            return data.values
 
         for name, operand in step.data_operands():
             inside, dtype = holds(operand, memory, addresses), operand.dtype
@@ -275,4 +277,5 @@ def _recorded(step: Step, id: MemoryId, addresses: Array) -> tuple[Array, Array]
             if len(written) != len(addresses):
                 where = np.searchsorted(addresses, bytes_in([access.footprint]))
             values[where], defined[where] = written, ~undefined
+    values[~defined] = 0  # they must not widen what rounding allows
     return values, defined

@@ -81,6 +81,8 @@ def decide(
         and _first_difference(runs, wrong)
     ):
         alike = None
+    if alike and has_other_values and finding.kind == Kind.MISMATCH and runs[-1].launch.fuses:
+        return None
     if alike:
         return _of_the_tile_level(runs, alike)
     other = tile_findings[0]

@@ -13,6 +13,7 @@ from harness.compiler.lowering import TILE_OPS, Lowered, lower
 from harness.compiler.source import Source
 from harness.devices.simulated import LoweredProgram, SimArgument
 
+_FUSION = ("--enable-op-fusion", "--enable-op-fusion=true", "--enable-op-fusion=1")
 _log = logging.getLogger(__name__)
 
 
@@ -33,11 +34,21 @@ class KernelLaunch:
     def has_two_levels(self) -> bool:
         return self.program.target.level == "micro"
 
+    @property
+    def fuses(self) -> bool:
+        """Then ptoas has reordered the tile ops, and their micro-ops cannot be told apart."""
+        return any(flag in _FUSION for flag in self.source.extra_flags)
+
     @cached_property
     def tile_ops(self) -> Lowered:
-        """Raises `CaseError`."""
+        """Where there are two levels, without fusion. Raises `CaseError`."""
         if self.has_two_levels:
-            return lower(self.source, TILE_OPS)
+            flags = self.source.extra_flags
+            if self.fuses:  # other flags steer the fusion, and need it
+                flags = tuple(
+                    flag for flag in flags if "fusion" not in flag and "vfsim" not in flag
+                )
+            return lower(replace(self.source, extra_flags=flags), TILE_OPS)
         return self.program.lowered
 
     @cached_property

@@ -31,6 +31,8 @@ _marked: dict[tuple[str, str], MarkedProgram | None] = {}
 
 def marked(run: TileRun) -> MarkedProgram | None:
     """None if the two levels cannot be paired."""
+    if run.launch.fuses:
+        return None
     key = run.launch.program.lowered.text, run.launch.tile_ops.text
     if key not in _marked:  # many cases share a kernel
         if len(_marked) == _KEPT:

@@ -73,6 +73,8 @@ def _party(run: TileRun, finding: Finding, ops: list[Op]) -> Party:
     kernel = written_kernel(run.launch.source)
     if kernel.has_virtual_ops or "pto-isa" in finding.hint or "mem_bar" in finding.hint:
         return ""  # ptoas or pto-isa has a part in these
+    if run.launch.fuses and not run.launch.has_two_levels:
+        return ""
     if finding.kind == Kind.RACE:
         return _of_a_race(run, finding, ops)
     if any(op.name.startswith((*FLAG_OPS, "pto.barrier")) for op in ops):

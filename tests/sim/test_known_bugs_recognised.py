@@ -46,6 +46,11 @@ def test_a_known_bug_is_recognised_in_its_own_case(blamed, family):
     assert (result.blame, result.known_bug) == ("compiler", f"cases/{family}")
 
 
+@pytest.mark.parametrize("name", ["swap_tiles_in_a_loop", "fuse_across_a_load"])
+def test_a_bug_of_a_pass_is_the_compilers(blamed, name):
+    assert blamed(f"pass_bugs.py::{name}").blame == "compiler"
+
+
 @pytest.mark.parametrize("family", OF_THE_KERNEL)
 def test_a_deliberate_bug_is_the_kernels(blamed, family):
     result = blamed(family)
