@@ -27,9 +27,8 @@ class Tolerance:
             error, allowed = self._error_and_limit(actual, expected)
             near, same = error <= allowed, np.False_
             if is_float(actual.dtype):
-                got, want = actual.astype(np.float64), expected.astype(np.float64)
-                near &= np.isfinite(got) & np.isfinite(want)
-                same = (got == want) | (np.isnan(got) & np.isnan(want))
+                near &= np.isfinite(actual) & np.isfinite(expected)
+                same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
             # fmax passes over the NaN of 0 / 0.
             used = np.fmax.reduce(error / allowed, where=near, initial=0.0)
         return near | same, float(used)

@@ -1,6 +1,7 @@
 """Writes a launch as a project that needs nothing but pto-harness and ptoas."""
 
 import dataclasses
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -143,7 +144,9 @@ def _all_flags(traced: source.Source) -> list[str]:
 def _write_kernel(folder: Path, traced: source.Source, number: int) -> str:
     """Gives the `PtoFile` that compiles it as before: by its mode if that is enough."""
     name = _kernel_file(number)
-    (folder / name).write_text(traced.text, encoding="utf-8")
+    # An entry that was cut out of a larger file has the lines of that file.
+    text = re.sub(r' loc\("-":\d+:\d+\)', "", traced.text)
+    (folder / name).write_text(text, encoding="utf-8")
     for mode in (None, "auto", "explicit"):
         read = source.read(folder / name, traced.entry, mode, traced.arch)
         if _all_flags(read) == _all_flags(traced):

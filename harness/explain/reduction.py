@@ -37,7 +37,9 @@ def smallest(run: CaseRun) -> Reduced:
         raise CannotShowError(f"nothing to reduce: {result.id} is {result.status}")
     if result.findings[0].kind in (Kind.BAD_CASE, Kind.BAD_GOLDEN):
         raise CannotShowError(f"nothing to reduce, as no kernel failed: {run.why_not_run}")
-    why = "no op of the compiler's is blamed"
+    why = "no template is blamed"
+    if result.blame == "kernel":
+        why = "the fault is the kernel's"
     if result.blame == "compiler" and result.template:
         why = f"{result.tile_op} cannot be set up alone"
         for launch in _with_the_op_alone(run):

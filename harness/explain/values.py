@@ -22,9 +22,9 @@ from harness.reports.text import listed, plural
 from harness.sim.machine.peeking import peek
 from harness.sim.machine.values import Data
 from harness.sim.ops.tile.printing import title_of
-from harness.sim.ops.tile.tiles import Tile
+from harness.sim.ops.tile.tiles import Tile, View
 
-_WHOLE = 1024  # elements; of a larger tile only the corners are shown
+_WHOLE = 2048  # elements; of a larger tile only the corners are shown
 _EDGE = 4
 
 
@@ -119,7 +119,11 @@ def _of_tiles(
             snapshot, level = micro, "at the micro level"
     core = f" on {execution.core}" if execution.core else ""
     lines = [f"{title}: {execution.op.name}{core}, {level}. ? is undefined."]
+    first_names: dict[Tile | View, str] = {}
     for name, operand in execution.data_operands():
+        if first_names.setdefault(operand, name) != name:
+            lines += ["", f"{name}: the same tile as {first_names[operand]}"]
+            continue
         data = snapshot.contents[name]
         lines += ["", f"{name}: {title_of(operand)}"]
         lines += _table(data)

@@ -1,5 +1,10 @@
 """What a mismatch says of its errors, and how much of a tolerance a pass uses."""
 
+import collections
+import functools
+import itertools
+
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -50,3 +55,40 @@ def test_the_share_is_that_of_the_worst_element_that_passes(tolerance, used):
     good, share = tolerance.measure(actual, expected)
     assert good[2:].all()
     assert share == used
+
+
+def in_f32(x):
+    return np.cumsum(x, axis=1, dtype="f4")[:, -1].astype(x.dtype)
+
+
+def in_pairs(x):
+    while x.shape[1] > 1:
+        x = x[:, ::2] + x[:, 1::2]
+    return x[:, 0]
+
+
+def one_by_one(x):
+    return functools.reduce(np.add, x.T)
+
+
+@pytest.mark.parametrize(("dtype", "longest"), [("float16", 1024), ("bfloat16", 256)])
+def test_the_tolerances_that_the_docs_give_for_sums(dtype, longest):
+    """`pytest -s` prints the figures of docs/explain.md."""
+    eps, random = float(ml_dtypes.finfo(dtype).eps), np.random.RandomState(0)
+    worst = collections.Counter()
+    for n, low in itertools.product([64, 256, 1024, 8192], [0, -1]):
+        x = random.uniform(low, 1, (200, n)).astype(dtype)
+        golden = x.astype("f8").sum(axis=1).astype(dtype)
+        largest = float(np.abs(golden).max())
+        rules = {
+            in_f32: Close(rtol=eps, atol=largest * 2**-16),
+            in_pairs: Close(atol=2 * eps * largest),
+        }
+        if n <= longest:
+            rules[one_by_one] = Close(atol=n**0.5 * eps * largest)
+        for way, tolerance in rules.items():
+            good, used = tolerance.measure(way(x), golden)
+            assert good.all(), (way, n, low)
+            worst[way.__name__] = max(worst[way.__name__], used)
+    print(dtype, worst)
+    assert min(worst["in_pairs"], worst["one_by_one"]) > 0.25  # or they are needlessly loose
