@@ -9,6 +9,7 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -63,6 +64,17 @@ def refused_origin(error: RefusedOpError, kernel: Any) -> Origin:
         origins = locate(source, kernel, Lowered(lowered, source.entry, form))
         return origins.get(line_of(op), Origin())
     return origin_of(op, {})
+
+
+def place_of(source: Source, line: int, name: str) -> str:
+    """Of the op of this name on a line of `source.text`; or else of the kernel."""
+    with suppress(internals.MissingPartError):
+        plain = parse(source.text, source.arch)
+        located = parse(located_text(source, source.traced), source.arch)
+        for op, twin in zip(walk(plain.operation), walk(located.operation), strict=False):
+            if (line_of(op), op.name, twin.name) == (line, name, name):
+                return origin_of(twin, {}).kernel or source.place
+    return source.place
 
 
 def unverified_origin(kernel: Any) -> Origin:

@@ -108,6 +108,8 @@ class ShapeCheck:
         return ()
 
     def _finding(self, check: ExtentCheck, numbers: Sequence[int], core: str = "") -> Finding:
+        from harness.compiler import locations  # only a failure needs it
+
         valid, *offsets = numbers
         extent = check.shape[check.axis]
         tile = f"a tile of {'x'.join(map(str, check.shape))}"
@@ -123,9 +125,7 @@ class ShapeCheck:
         )
         if core:
             message += f", on {core}"
-        place = self._source.place
-        if check.line and place.endswith(".pto"):
-            place += f":{check.line}"
+        place = locations.place_of(self._source, check.line, check.op)
         return Finding(
             kind=Kind.OUT_OF_BOUNDS, message=message, hint=hint, op=check.op, source=place
         )

@@ -49,6 +49,14 @@ def cube_store():
     return Launch(kernel, short(), z, reference=lambda: {"y": ONES[1:], "z": ONES})
 
 @case
+def too_many_rows():
+    @pto.jit(target="a5")
+    def kernel(y: F32, n: pto.i32):
+        pto.tile.expands(1.0, tile())
+        pto.tile.expands(1.0, tile(valid_shape=[n, 32]))  # too_many_rows
+    return Launch(kernel, short(), 33, reference=lambda: ONES[1:])
+
+@case
 def micro_ops():
     @pto.jit(target="a5", mode="explicit", kernel_kind="vector")
     def kernel(y: F32):
@@ -99,9 +107,10 @@ def prints():
 """
 TWO = """module attributes {pto.kernel_kind = #pto.kernel_kind<vector>} {
   func.func @first(%y: !pto.ptr<f32, gm>) attributes {pto.entry} {
+    func.call @second() : () -> ()
     return
   }
-  func.func @second(%y: !pto.ptr<f32, gm>) attributes {pto.entry} {
+  func.func private @second() {
     %t = pto.alloc_tile : !pto.tile_buf<vec, 8x8xf32>
     pto.tprint ins(%t : !pto.tile_buf<vec, 8x8xf32>) {
       printFormat = #pto<print_format width8_precision2>}
@@ -124,19 +133,29 @@ def outcome(project):
 
 
 @pytest.mark.parametrize(
-    "name", ["sixth_of_many", "cube_store", "micro_ops", "no_template", "unverified", "unlowered"]
+    "name",
+    [
+        "sixth_of_many",
+        "cube_store",
+        "micro_ops",
+        "too_many_rows",
+        "no_template",
+        "unverified",
+        "unlowered",
+    ],
 )
 def test_the_one_true_line_is_named(project, outcome, name):
     lines = (project.root / "cases/a.py").read_text().splitlines()
     [line] = [number for number, text in enumerate(lines, 1) if text.endswith(f"# {name}")]
     source = outcome.cases[name]["findings"][0]["source"]
+    source = source.removeprefix(f"{project.root}/")
     assert re.fullmatch(rf"cases/a.py:{line}( via TileOps/\S+)?", source), outcome.message(name)
 
 
 def test_a_compile_error_names_the_function_that_is_rejected(outcome):
     [finding] = outcome.cases["other_function"]["findings"]
     assert finding["message"].startswith("ptoas rejects second: ")
-    assert finding["source"] == "cases/two.pto:7"
+    assert finding["source"] == "cases/two.pto:8"
 
 
 def test_an_op_that_is_left_unlowered_is_a_compile_error(outcome):
