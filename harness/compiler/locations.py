@@ -153,9 +153,11 @@ def _side_by_side(
     for unit in located:
         for function in functions(unit.operation):
             ops = list(walk(function))
-            copies[_outline(function, ops)].append(_origins(ops, callers))
+            by_name = sorted(zip(ops, _origins(ops, callers), strict=True), key=lambda x: x[0].name)
+            copies[_outline(function, ops)].append([origin for _, origin in by_name])
     for function in functions(plain.operation):
-        ops = list(walk(function))
+        # Two compiles may hoist ops with no effect in another order, so only namesakes keep theirs.
+        ops = sorted(walk(function), key=lambda op: op.name)
         alike = copies[_outline(function, ops)]
         for op, origins in zip(ops, zip(*alike, strict=True), strict=bool(alike)):
             origin = origins[0]
@@ -168,7 +170,7 @@ def _side_by_side(
 def _outline(function: Any, ops: list[Any]) -> tuple[str, ...]:
     unit = function.parent.attributes
     core = str(unit["pto.kernel_kind"]) if "pto.kernel_kind" in unit else ""
-    return core, _NUMBERED.sub("", symbol(function)), *(op.name for op in ops)
+    return core, _NUMBERED.sub("", symbol(function)), *sorted(op.name for op in ops)
 
 
 def _origins(ops: list[Any], callers: dict[str, Origin]) -> list[Origin]:
