@@ -9,7 +9,8 @@ const cases = data.rows.map(
   ),
 );
 const manyArchs = new Set(cases.map((one) => one.arch)).size > 1;
-const familyOf = (one) => joined(one.id.split("[", 1)[0], manyArchs && one.arch);
+// As Result.family: a bracket in a file's name begins no parameters.
+const familyOf = (one) => joined(one.id.replace(/(::[^[]*)\[.*/s, "$1"), manyArchs && one.arch);
 const families = groupBy(cases, familyOf);
 const worstFirst = (a, b) =>
   TONES.indexOf(a.tone) - TONES.indexOf(b.tone) ||
