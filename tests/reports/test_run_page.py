@@ -50,8 +50,7 @@ def talks(arch):
 
 @case(params={"dtype": ["int8", "uint8"], "n": range(60)})
 def wide(dtype, n):
-    x = np.ones(4, dtype)
-    return Launch(lambda x, y: y.copy_(x), x, Out("y", 4, dtype), reference=lambda: x)
+    skip("it only fills a grid")
 """
 
 
