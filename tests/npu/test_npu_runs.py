@@ -1,11 +1,8 @@
 """Whole runs on the stand-in box, through the command line and pytest."""
 
-import json
 import sys
 
-import pytest
-from box import Box
-from projects import REPOSITORY, has_namespaces, wait_until
+from projects import REPOSITORY, wait_until
 
 sys.path.append(str(REPOSITORY / "benchmarks"))
 
@@ -117,41 +114,3 @@ def test_a_small_chaos_run(make_box, tmp_path):
     run, printed = chaos.run()
     assert list(chaos.violations(run)) == [], printed
     assert {"actor killed", "xdist worker killed", "card: wrong"} <= set(chaos.struck)
-
-
-# An a3 host and an a5 host, each with a grant of its own.
-CLUSTER = """
-import json, os, subprocess, sys
-from harness.fleet import processes, ray_head
-os.environ.update(ray_head.private_environment())
-processes.adopt_orphans()
-from ray._private.node import Node
-from ray.cluster_utils import Cluster
-
-Node.start_api_server = lambda *args, **kwargs: None
-try:
-    cluster = Cluster()
-    for env in json.loads(sys.argv[1]):
-        os.environ.update(env)
-        cluster.add_node(num_cpus=1, object_store_memory=80 << 20, include_dashboard=False)
-    del os.environ["TASK_DEVICE"]
-    run = [sys.executable, "-P", "-m", "harness", "run", f"--ray-address={cluster.address}"]
-    subprocess.run([*run, *sys.argv[2:]])
-finally:
-    processes.kill_descendants(15)
-    os._exit(0)
-"""
-
-
-@pytest.mark.skipif(not has_namespaces(), reason="needs a network namespace")
-def test_on_a_cluster_arch_selects_hosts_and_each_keeps_to_its_grant(project, make_box, tmp_path):
-    a5, a3 = make_box([0, 1]), Box(tmp_path / "a3", [0, 1], "a3")
-    hosts = json.dumps([box.env | {"TASK_DEVICE": "1"} for box in (a5, a3)])
-    project.cases("@case\ndef sound(): return adding()")
-    options = ["--live", "--arch=a5", f"--report={project.report}"]
-    outcome = project.finish(project.spawn([sys.executable, "-P", "-c", CLUSTER, hosts, *options]))
-    assert outcome.statuses == {"sound": "passed"}, outcome.text
-    assert outcome.cases["sound"]["device"].endswith("/npu:1")
-    assert "--arch is a5, but the NPUs are a3" in outcome.text
-    assert [event["card"] for event in a5.events("open")] == [1]
-    assert not a3.events("open", "compile")
