@@ -59,8 +59,8 @@ def never_launched(x: pypto.Tensor([], DT_FP32), y: pypto.Tensor([], DT_FP32)):
 def as_a_function(x, y):
     a, b = pypto.tensor(list(x.shape), DT_FP32, "a"), pypto.tensor(list(x.shape), DT_FP32, "b")
     pypto.runtime._device_init()
-    with pypto.function("main", a, b):
-        for _ in pypto.loop(1):
+    with pypto.function("main", a, b) as once:
+        for _ in once:
             pypto.set_vec_tile_shapes(1024, 64)
             b.move(a + 1.0)
     pypto.runtime._device_run_once_data_from_host(pypto.from_torch(x), pypto.from_torch(y))

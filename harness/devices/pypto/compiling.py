@@ -41,8 +41,10 @@ def setting() -> str:
 
 
 @contextmanager
-def traced(name: str, tensors: list[Any], place: str) -> Iterator[Callable[[], CompiledFunction]]:
-    """In place of `pypto.function`. Gives what to call once the body has been traced."""
+def traced(
+    name: str, tensors: list[Any], place: str
+) -> Iterator[tuple[Any, Callable[[], CompiledFunction]]]:
+    """In place of `pypto.function`. Gives what that gives, and what to call after the body."""
     trace = Trace()
     with _scratch_folder() as folder, _options(_NO_VERIFIER), ExitStack() as function:
         _refuse_an_early_stop(name, place)
@@ -66,8 +68,7 @@ def traced(name: str, tensors: list[Any], place: str) -> Iterator[Callable[[], C
                 recording.enter_context(trace.recording())
                 located = {op: source_location(getattr(pypto, op)) for op in _WITHOUT_A_LINE}
                 recording.enter_context(patch.multiple(pypto, **located))
-                function.enter_context(begin_function(name, *tensors))
-                yield compile
+                yield function.enter_context(begin_function(name, *tensors)), compile
         finally:
             # After a hit in the cache, or a failure, PyPTO must still end it. This is quickest.
             end(pypto.CompStage.TENSOR_GRAPH)

@@ -58,7 +58,7 @@ def _compile_and_exit(
 
     @contextmanager
     def function(name: str, *declared: Any) -> Iterator[None]:
-        with compiling.traced(name, list(declared), place_of(kernel)) as compile:
+        with compiling.traced(name, list(declared), place_of(kernel)) as (_, compile):
             # Answer from in here: to end the function would take time, or abort after a failure.
             try:
                 yield

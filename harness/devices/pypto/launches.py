@@ -61,7 +61,7 @@ class Launches:
         return self._compiled[key]
 
     @contextmanager
-    def _function(self, name: str, *args: Any) -> Iterator[None]:
+    def _function(self, name: str, *args: Any) -> Iterator[Any]:
         """The caller's own code is the kernel, so this one is compiled in this process."""
         self._last = None
         caller = sys._getframe(2)  # past contextlib's
@@ -69,8 +69,8 @@ class Launches:
         tensors = [each for each in args if isinstance(each, pypto.Tensor)]
         traced_in_this_process.set()
         try:
-            with self._compiling(), compiling.traced(name, tensors, place) as compile:
-                yield
+            with self._compiling(), compiling.traced(name, tensors, place) as (recorder, compile):
+                yield recorder
                 self._last = compile()
         except Exception as error:
             self._compile_errors[error] = compile_error(name, place, error)

@@ -169,7 +169,8 @@ class Tensor(NamedTuple):
 
 
 def local_tensor(cpp_type: str, pointer: Pointer, shape: Shape, valid: Shape) -> Tensor:
-    return Tensor(cpp_type, pointer, len(shape), five(shape), five(valid), packed(five(shape), 1))
+    strides = five(packed(shape, 1), 0)  # so one plane of `tmp` serves all planes of the others
+    return Tensor(cpp_type, pointer, len(shape), five(shape), five(valid), strides)
 
 
 def global_tensor(cpp_type: str, pointer: Pointer, shape: Shape, strides: Shape) -> Tensor:

@@ -64,12 +64,13 @@ def gather_elements(isa: Issuer, dst: Tensor, src: Tensor, index: Tensor, tmp: T
         return
     whole = tile(src.pointer, src.element, (prod(src.shape[:4]), src.shape[4]))
     chosen = index._replace(pointer=tmp.pointer)
+    scratch = chosen.row((0, 0, 0, 0, index.shape[4]))
     for row in index.indices(4):
         isa.order("V", "S")
         isa.core.memory.write(tmp.pointer, Data(offsets[row].astype(index.dtype)))
         isa.order("S", "V")
         result = dst.row(row, index.valid[4])
-        isa("tgather", result, whole, indices=chosen.row(()), tmp=chosen.row((0, 0, 0, 1)))
+        isa("tgather", result, whole, indices=chosen.row(()), tmp=scratch)
 
 
 @defines("TscatterElementS", "Tscatter")
