@@ -1,6 +1,11 @@
 """Whether a reproducer shows the failure that it was made from."""
 
+import re
+
 from harness.results import Kind, Result
+
+# These change as a program shrinks.
+_PLACE = re.compile(r"^launch \d+ of \d+[^:]*: |loc\(.*?\): ")
 
 
 def fail_alike(original: Result, other: Result) -> bool:
@@ -20,5 +25,5 @@ def _first_symptom(result: Result) -> object:
     """The rest of a message names buffers, which a `.pto` file calls by other names."""
     first = result.findings[0]
     if first.kind == Kind.COMPILE_ERROR:
-        return first.message
+        return _PLACE.sub("", first.message)
     return first.kind, first.op

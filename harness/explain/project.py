@@ -38,7 +38,7 @@ from pathlib import Path
 import numpy as np
 
 from harness import {names}
-
+{kernel_import}
 
 def array(name, dtype):
     with np.load(Path(__file__).with_name("reproducer.npz")) as stored:
@@ -72,7 +72,13 @@ def write(folder: Path, run: CaseRun, reduced: Reduced) -> None:
     """`folder` is new. `complete_and_run` adds the golden."""
     context, case = run.context, run.task.case
     (folder / "cases").mkdir(parents=True)
-    writer = _CaseWriter()
+    writer, generated, kernel_import = _CaseWriter(), reduced.launch.generated, ""
+    if generated:
+        (folder / "kernels").mkdir()
+        (folder / "kernels/program.py").write_text(generated.source, encoding="utf-8")
+        kernel_import = "from kernels.program import program\n"
+    else:
+        writer.names.add("PtoFile")
     kernels: dict[source.Source, str] = {}
     launches = []
     for launch in reduced.launch.sequence:
@@ -80,7 +86,7 @@ def write(folder: Path, run: CaseRun, reduced: Reduced) -> None:
         if traced not in kernels:
             kernels[traced] = _write_kernel(folder, traced, len(kernels))
         args = signature.bind(traced, launch.args, typed=launch.check is None)
-        words = [kernels[traced], *map(writer.argument, args)]
+        words = ["program" if generated else kernels[traced], *map(writer.argument, args)]
         if launch.grid > 1:
             words.append(f"grid={launch.grid}")
         launches.append(words)
@@ -90,7 +96,9 @@ def write(folder: Path, run: CaseRun, reduced: Reduced) -> None:
     options = ""
     if case.timeout or SIM_ONLY in case.tags:
         options = f"(timeout={case.timeout}, tags={[t for t in case.tags if t == SIM_ONLY]})"
-    text = _CASE.format(names=writer.imports(), options=options, body=writer.body())
+    text = _CASE.format(
+        names=writer.imports(), kernel_import=kernel_import, options=options, body=writer.body()
+    )
     (folder / _CASE_FILE).write_text(text, encoding="utf-8")
     np.savez_compressed(folder / "cases/reproducer.npz", **writer.arrays)
     rows = [
@@ -160,7 +168,7 @@ class _CaseWriter:
 
     lines: list[str] = dataclasses.field(default_factory=list)
     arrays: dict[str, Any] = dataclasses.field(default_factory=dict)
-    names: set[str] = dataclasses.field(default_factory=lambda: {"Launch", "PtoFile", "case"})
+    names: set[str] = dataclasses.field(default_factory=lambda: {"Launch", "case"})
     variables: dict[Operand, str] = dataclasses.field(default_factory=dict)
 
     def imports(self) -> str:

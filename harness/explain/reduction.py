@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from harness.blame.recording import OutOfTimeError
 from harness.catalog.arrays import Array
 from harness.catalog.launch import Launch
+from harness.catalog.sequence import last_launch
 from harness.errors import CaseError
 from harness.execute.attempt import CaseAttempt
 from harness.execute.blaming import blame_of
@@ -37,18 +38,33 @@ def smallest(run: CaseRun) -> Reduced:
         raise CannotShowError(f"nothing to reduce: {result.id} is {result.status}")
     if result.findings[0].kind in (Kind.BAD_CASE, Kind.BAD_GOLDEN):
         raise CannotShowError(f"nothing to reduce, as no kernel failed: {run.why_not_run}")
+    launch, expected = _whole(run)
+    if launch.generated:
+        launch = _shrunk(run, launch)
+        expected = run.context.reference(run.task.case, launch).outputs
+        return Reduced(launch, expected, "the generated program, shrunk")
     why = "no template is blamed"
     if result.blame == "kernel":
         why = "the fault is the kernel's"
     if result.blame == "compiler" and result.template:
         why = f"{result.tile_op} cannot be set up alone"
-        for launch in _with_the_op_alone(run):
-            if _fails_alike(run, launch):
-                expected = run.context.reference(run.task.case, launch).outputs
-                return Reduced(launch, expected, f"{result.tile_op} alone, with its operands")
+        for alone in _with_the_op_alone(run):
+            if _fails_alike(run, alone):
+                expected = run.context.reference(run.task.case, alone).outputs
+                return Reduced(alone, expected, f"{result.tile_op} alone, with its operands")
             why = f"{result.tile_op} alone does not fail in the same way"
-    launch, expected = _whole(run)
     return Reduced(launch, expected, f"the whole kernel with its inputs, as {why}")
+
+
+def _shrunk(run: CaseRun, launch: Launch) -> Launch:
+    """None of the smaller programs that its generator offers fails alike."""
+    while launch.generated:
+        candidates = map(last_launch, launch.generated.smaller())
+        smaller = next((each for each in candidates if _fails_alike(run, each)), None)
+        if smaller is None:
+            break
+        launch = smaller
+    return launch
 
 
 def _with_the_op_alone(run: CaseRun) -> Iterator[Launch]:

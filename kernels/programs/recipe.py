@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, combinations
 from typing import Any, Literal
 
 from kernels.programs import extra_ops
@@ -130,7 +131,7 @@ class Recipe:
             for number in range(len(self.launches)):
                 yield replace(self, launches=self.launches[:number] + self.launches[number + 1 :])
         for name, body in self.bodies.items():
-            for smaller in _smaller_blocks(body):
+            for smaller in chain(_smaller_blocks(body), _with_fewer_tiles(body)):
                 yield replace(self, bodies=self.bodies | {name: smaller})
         for number, scalars in enumerate(self.launches):
             for name in ("n", "m"):
@@ -174,20 +175,30 @@ def _simpler(statement: Statement) -> Iterator[Block]:
             yield statement.body
             yield statement.otherwise
         if statement.text.startswith("for "):
-            yield _first_iteration(statement.body, statement.text.split()[1])
+            yield _renamed(statement.body, statement.text.split()[1], "0")
     for body in _smaller_blocks(statement.body):
         yield (replace(statement, body=body),)
     for otherwise in _smaller_blocks(statement.otherwise):
         yield (replace(statement, otherwise=otherwise),)
 
 
-def _first_iteration(block: Block, counter: str) -> Block:
+def _with_fewer_tiles(block: Block) -> Iterator[Block]:
+    """An earlier tile stands in for a later one. The ops between the two may then go."""
+    text = "\n".join(indented(block, native=True))
+    tiles = re.findall(r"(\w+) = (pto\.alloc_tile.*)", text)
+    for (earlier, its_type), (later, same_type) in combinations(tiles, 2):
+        if its_type == same_type:
+            yield _renamed(block, later, earlier, without=f"{later} = {same_type}")
+
+
+def _renamed(block: Block, old: str, new: str, without: str = "") -> Block:
     return tuple(
         replace(
             each,
-            text=re.sub(rf"\b{counter}\b", "0", each.text),
-            body=_first_iteration(each.body, counter),
-            otherwise=_first_iteration(each.otherwise, counter),
+            text=re.sub(rf"\b{old}\b", new, each.text),
+            body=_renamed(each.body, old, new, without),
+            otherwise=_renamed(each.otherwise, old, new, without),
         )
         for each in block
+        if each.text != without
     )
