@@ -24,11 +24,22 @@ def cache_dir(section: str) -> Path:
 def files_below(folder: str | Path) -> Iterator[str]:
     """All but hidden files, bytecode and virtual environments, in a fixed order."""
     for place, folders, files in os.walk(folder, followlinks=True):
-        if "pyvenv.cfg" in files and place != str(folder):
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
+        folders[:] = sorted(name for name in folders if is_searched(Path(place, name)))
         yield from (f"{place}/{name}" for name in sorted(files) if name[0] != ".")
+
+
+def is_searched(folder: Path) -> bool:
+    if folder.name.startswith(".") or folder.name == "__pycache__":
+        return False
+    return not (folder / "pyvenv.cfg").exists() and not _leads_back(folder)
+
+
+def _leads_back(folder: Path) -> bool:
+    """Whether it is a link to a folder above it, which would give each file without end."""
+    if not folder.is_symlink():
+        return False
+    target = folder.resolve()
+    return any(above.resolve().is_relative_to(target) for above in folder.parents)
 
 
 def prune_cache() -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.errors import CannotJudgeError
 from harness.git import SUBMODULE_MODE, git
+from harness.paths import is_searched
 
 
 def files_below(folder: Path) -> Iterator[tuple[Path, list[Path]]]:
@@ -19,20 +20,6 @@ def files_below(folder: Path) -> Iterator[tuple[Path, list[Path]]]:
     for entry in entries:
         if entry.is_dir() and is_searched(entry):
             yield from files_below(entry)
-
-
-def is_searched(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name == "__pycache__":
-        return False
-    return not (folder / "pyvenv.cfg").exists() and not leads_back(folder)
-
-
-def leads_back(folder: Path) -> bool:
-    """Whether it is a link to a folder above it, which would give each case without end."""
-    if not folder.is_symlink():
-        return False
-    target = folder.resolve()
-    return any(above.resolve().is_relative_to(target) for above in folder.parents)
 
 
 def is_empty_submodule(path: Path) -> bool:

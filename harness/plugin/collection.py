@@ -12,8 +12,8 @@ import pytest
 
 from harness.catalog import suite_layout
 from harness.catalog.listing import CaseInfo, is_case_file, is_in_cases, project_root, root_of
-from harness.catalog.walking import is_searched
 from harness.errors import HarnessError
+from harness.paths import is_searched
 from harness.plugin.engine import Engine
 from harness.results import Result, Status
 

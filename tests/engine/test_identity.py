@@ -8,6 +8,8 @@ from histories import git
 from planted import copy_templates
 from projects import wait_until
 
+from harness.paths import files_below
+
 PAUSING = """
 import json, library
 
@@ -232,3 +234,11 @@ def test_a_submodule_that_is_not_checked_out_fails(project, front):
     outcome = getattr(project, front)("--live")
     assert outcome.statuses == {"one": "passed", "cases/more": "failed"}
     assert "submodule that is not checked out" in outcome.message("cases/more")
+
+
+def test_links_to_a_folder_above_are_not_followed(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels/a.py").touch()
+    for name in ("up", "up again"):
+        (tmp_path / "kernels" / name).symlink_to(tmp_path)
+    assert list(files_below(tmp_path)) == [f"{tmp_path}/kernels/a.py"]
