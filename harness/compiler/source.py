@@ -17,7 +17,7 @@ from harness.compiler.extraction import Symbols
 ENTRY_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
 _ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
 # What orders the pipes of one core. Sync between cores is never inserted, so it does not count.
-_PIPE_SYNC = (
+PIPE_SYNC = (
     "pto.set_flag",
     "pto.wait_flag",
     "pto.record_event",
@@ -189,7 +189,7 @@ def _inferred_mode(module: Any) -> tuple[bool, bool]:
     if any(tile.opview.addr is None for tile in tiles):
         return False, True
     # Inserted sync would hide a mistake in the file's own.
-    has_sync = any(op.name.startswith(_PIPE_SYNC) for op in ops)
+    has_sync = any(op.name.startswith(PIPE_SYNC) for op in ops)
     return True, bool(tiles) and not has_sync
 
 

@@ -1,1 +1,1 @@
-"""`pto-harness mutate`: how many single faults in the tile templates do the cases catch?"""
+"""`pto-harness mutate`: how many single faults in the templates or passes do the cases catch?"""

@@ -2,11 +2,12 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 from harness.errors import CannotJudgeError
 from harness.execute.task import Task
+from harness.fleet.jobs import Job
 from harness.fleet.pool import Pool
 from harness.fleet.runner import JobError
 from harness.mutate.jobs import Cover, Survey, Surveyed, TemplateAnswer
@@ -29,21 +30,29 @@ class Baseline:
         return set().union(*(self.askers.get((mutant.file, line), ()) for line in lines))
 
     def cases_for(self, requests: set[str]) -> list[Surveyed]:
-        """Those that make one of the requests. Families take turns; repeats and slow ones wait."""
+        """Those that make one of the requests."""
         cases = [case for case in self.cases if not requests.isdisjoint(case.requests)]
-        families = defaultdict(list)
-        for case in random.Random(0).sample(cases, len(cases)):
-            families[case.task.case.family].append(case)
-        mixed = in_turns(families.values())
-        first = {case.requests & requests: case for case in reversed(mixed)}
-        return sorted(
-            mixed, key=lambda c: (c.seconds > _SLOW_SECONDS, first[c.requests & requests] is not c)
-        )
+        return in_trial_order(cases, lambda case: case.requests & requests)
 
 
-def survey(pool: Pool, tasks: Sequence[Task]) -> Baseline:
+def in_trial_order(
+    cases: list[Surveyed], likeness: Callable[[Surveyed], Hashable]
+) -> list[Surveyed]:
+    """Families take turns. Slow cases wait, and so do those that are like an earlier one."""
+    families = defaultdict(list)
+    for case in random.Random(0).sample(cases, len(cases)):
+        families[case.task.case.family].append(case)
+    mixed = in_turns(families.values())
+    first = {likeness(case): case for case in reversed(mixed)}
+    return sorted(mixed, key=lambda c: (c.seconds > _SLOW_SECONDS, first[likeness(c)] is not c))
+
+
+def run_unchanged(
+    pool: Pool, tasks: Sequence[Task], job_for: Callable[[Task], Job[Surveyed]]
+) -> tuple[list[Surveyed], dict[str, str]]:
+    """The cases that take part, and the status of each other one."""
     cases, left_out = [], {}
-    jobs = [pool.submit(task.workspace, Survey(task), task.deadlines) for task in tasks]
+    jobs = [pool.submit(task.workspace, job_for(task), task.deadlines) for task in tasks]
     for task, job in zip(tasks, jobs, strict=True):
         try:
             case = job.result()
@@ -54,10 +63,16 @@ def survey(pool: Pool, tasks: Sequence[Task]) -> Baseline:
             cases.append(case)
         else:
             left_out[task.case.id] = case.result.status
+    if not cases:
+        raise CannotJudgeError("no case passes, even with no fault put in: see `pto-harness run`")
+    return cases, left_out
+
+
+def survey(pool: Pool, tasks: Sequence[Task]) -> Baseline:
+    cases, left_out = run_unchanged(pool, tasks, Survey)
     requests = sorted({request for case in cases for request in case.requests})
     if not requests:
-        problem = "no passing case uses a tile template" if cases else "no case passes"
-        raise CannotJudgeError(f"{problem}, even with no fault put in: see `pto-harness run`")
+        raise CannotJudgeError("no passing case uses a tile template: try --passes")
     answers = _cover(pool, tasks[0], requests)
     askers = defaultdict(set)
     for request, answer in answers.items():

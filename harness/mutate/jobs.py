@@ -1,10 +1,11 @@
 """What `mutate` asks of a worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness.devices.spec import SIMULATOR
 from harness.execute.task import Phase, Task
+from harness.mutate.pass_rules import Site
 from harness.results import Result
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ class Surveyed(NamedTuple):
     requests: frozenset[str]
     programs: frozenset[str]
     seconds: float  # of CPU time, in the simulator
+    # Only for mutants of passes:
+    sites: tuple[list[Site], ...] = ()  # of each program
+    meanings: tuple[tuple[int, ...], ...] = ()  # of each launch
 
 
 class TemplateAnswer(NamedTuple):
@@ -39,9 +43,9 @@ class Survey:
         from harness.mutate.watched import SurveyingDevice
 
         device = SurveyingDevice()
-        result = _attempt(context, self.task, device).run()
+        result = attempt_on(context, self.task, device).run()
         requests, programs = frozenset(device.requests), frozenset(device.programs)
-        return Surveyed(self.task, result, requests, programs, device.seconds)
+        return Surveyed(self.task, result, requests, programs, device.stopwatch.seconds)
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class Rerun:
         from harness.mutate.watched import LimitedDevice
 
         device = LimitedDevice(self.seconds)
-        attempt = _attempt(context, self.task, device)
+        attempt = attempt_on(context, self.task, device)
         compiled = attempt.compile()
         if isinstance(compiled, Result):
             result = compiled
@@ -92,10 +96,11 @@ class Rerun:
         return result
 
 
-def _attempt(context: "WorkerContext", task: Task, device: "Device") -> "CaseAttempt":
+def attempt_on(
+    context: "WorkerContext", task: Task, device: "Device", arch: str = SIMULATOR.arch
+) -> "CaseAttempt":
     from harness.execute.attempt import CaseAttempt
     from harness.execute.context import WorkerContext
 
-    return CaseAttempt(
-        WorkerContext(task.workspace, context.enter, {SIMULATOR: device}), task, SIMULATOR
-    )
+    spec = replace(SIMULATOR, arch=arch)
+    return CaseAttempt(WorkerContext(task.workspace, context.enter, {spec: device}), task, spec)

@@ -42,6 +42,9 @@ class MutantVerdict(NamedTuple):
     tile_op: str = ""
     template: str = ""
     named: bool = False  # it blames the compiler, and an op whose template the mutant changes
+    # Only for mutants of passes:
+    departure: str = ""  # how the meaning of a launch has changed, if it has
+    example: str = ""  # a case, and the diff of its program
 
 
 def templates_of(folder: Path | None) -> Path:
@@ -84,37 +87,50 @@ def _next(
     """The verdict after one more case."""
     task = replace(case.task, workspace=workspace, locate=True)
     result = None
-    seconds = _LEAST_SECONDS + _SLOWDOWN * case.seconds
+    seconds = seconds_for(case)
     try:
         if not any(map(differs, sorted(case.requests & requests))):
             return so_far
         result = runner.call(workspace, Rerun(task, case.programs, seconds), task.deadlines)
     except JobError as error:
-        outcome, finding = _of_lost(error)
+        outcome, finding = of_lost(error)
     else:
         if result is None:
             return so_far if so_far.runs else MutantVerdict(MutantOutcome.UNCHANGED)
-        outcome, finding = _of_result(result)
+        outcome, finding = of_result(result)
+    verdict = after_a_run(so_far, outcome, task.case.id, finding, result)
+    if outcome is MutantOutcome.SURVIVED or verdict.blame != "compiler":
+        return verdict
+    of_the_op = (each for each in case.requests & requests if _op_of(each) == verdict.tile_op)
+    return verdict._replace(named=any(map(differs, sorted(of_the_op))))
+
+
+def seconds_for(case: Surveyed) -> float:
+    """Of CPU time, after which a launch counts as endless."""
+    return _LEAST_SECONDS + _SLOWDOWN * case.seconds
+
+
+def after_a_run(
+    so_far: MutantVerdict,
+    outcome: MutantOutcome,
+    case: str,
+    finding: Finding | None,
+    result: Result | None,
+) -> MutantVerdict:
     if outcome is MutantOutcome.SURVIVED:
         kept = so_far if so_far.outcome is MutantOutcome.UNJUDGED else MutantVerdict(outcome)
         return kept._replace(runs=so_far.runs + 1)
-    verdict = MutantVerdict(outcome, task.case.id, finding, so_far.runs + 1)
+    verdict = MutantVerdict(outcome, case, finding, so_far.runs + 1)
     if result is None or not result.blame:
         return verdict
-    of_the_op = (each for each in case.requests & requests if _op_of(each) == result.tile_op)
-    return verdict._replace(
-        blame=result.blame,
-        tile_op=result.tile_op,
-        template=result.template,
-        named=result.blame == "compiler" and any(map(differs, sorted(of_the_op))),
-    )
+    return verdict._replace(blame=result.blame, tile_op=result.tile_op, template=result.template)
 
 
 def _op_of(request: str) -> str:
     return str(json.loads(request)[2])
 
 
-def _of_result(result: Result) -> tuple[MutantOutcome, Finding | None]:
+def of_result(result: Result) -> tuple[MutantOutcome, Finding | None]:
     if result.status.acceptable:
         return MutantOutcome.SURVIVED, None
     outcomes = {
@@ -129,7 +145,7 @@ def _of_result(result: Result) -> tuple[MutantOutcome, Finding | None]:
     return outcome, result.findings[0]
 
 
-def _of_lost(error: JobError) -> tuple[MutantOutcome, Finding | None]:
+def of_lost(error: JobError) -> tuple[MutantOutcome, Finding | None]:
     endless = "SIGPROF" in error.finding.message
     finding = error.finding
     if endless:

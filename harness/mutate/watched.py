@@ -16,6 +16,19 @@ from harness.mutate.requests import requests_of
 Timer = Callable[[], AbstractContextManager[None]]
 
 
+class Stopwatch:
+    """Adds up CPU time."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        began = time.process_time()
+        yield
+        self.seconds += time.process_time() - began
+
+
 class SurveyingDevice(SimulatedDevice):
     """Notes what a case asks of the templates, its programs, and how long they run."""
 
@@ -23,20 +36,14 @@ class SurveyingDevice(SimulatedDevice):
         super().__init__()
         self.requests: set[str] = set()
         self.programs: set[str] = set()
-        self.seconds = 0.0
+        self.stopwatch = Stopwatch()
 
     def build(self, source: Source, kernel: Any) -> Program:
         if (source.arch, source.backend) == (SIMULATOR.arch, "vpto"):
             self.requests.update(requests_of(source))
         program = super().build(source, kernel)
         self.programs.add(program.digest)
-        return _timed(program, self._measuring)
-
-    @contextmanager
-    def _measuring(self) -> Iterator[None]:
-        began = time.process_time()
-        yield
-        self.seconds += time.process_time() - began
+        return _timed(program, self.stopwatch.measuring)
 
 
 class LimitedDevice(SimulatedDevice):
