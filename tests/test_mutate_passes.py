@@ -33,11 +33,12 @@ CASES = """
             for _ in range(2):
                 pto.tile.load(pto.partition_view(xs, offsets=[8, 0], sizes=[8, 64]), b)
                 pto.tile.add(a, b, a)
+                pto.tile.add(a, b, a)
             pto.tile.store(a, pto.partition_view(ys, offsets=[0, 0], sizes=[8, 64]))
 
         x = np.arange(1024, dtype="float32").reshape(16, 64)
         y = Out("y", (8, 64), "float32")
-        return Launch(kernel, x, y, trips, reference=lambda: x[:8] + trips + 2 * x[8:])
+        return Launch(kernel, x, y, trips, reference=lambda: x[:8] + trips + 4 * x[8:])
 
     @case
     def one_trip(arch):
