@@ -33,7 +33,7 @@ from harness.compiler.tile_extents import (
 from harness.errors import CaseError
 from harness.paths import cache_dir, write_atomically
 
-_RECIPE = 3  # raise it when the same source gets another analysis
+_RECIPE = 4  # raise it when the same source gets another analysis
 _REPORT = "harness_report_extent_"  # with the number of a check: a function without a body
 # Without one of these words, a valid shape can only stand in a type. The last is of generic IR.
 _WORDS = ("valid_row", "valid_col", "set_validshape", "subview", "tpop", "operandSegmentSizes")

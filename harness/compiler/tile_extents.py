@@ -7,6 +7,7 @@ tile: a kernel may allocate with any shape, and set the real one later.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from ptoas.mlir import ir
@@ -145,11 +146,36 @@ def _users(tile: Any, assigning: set[str]) -> list[Any]:
         if op.name == "func.call" and op.attributes["callee"].value in assigning:
             continue
         scope = next((each for each in ancestors(op) if each.name in _SCOPES), None)
+        if scope is None and op.name == "pto.tile_buf_addr":
+            scope = _inferred_scope(op, tile)
         if scope is None:
             users.append(op)
         elif maker(tile) is None or scope not in ancestors(maker(tile)):
             users.append(scope)
     return list(dict.fromkeys(users))
+
+
+def _inferred_scope(op: Any, tile: Any) -> Any:
+    """The outermost loop or branch around it that has vector code before it, and not the tile.
+
+    ptoas puts a vecscope around such code, and a check in the middle would cut that in two.
+    """
+    made = maker(tile)
+    outside = set(ancestors(made)) if made is not None else set()
+    scope = None
+    while op.parent.name.startswith("scf.") and op.parent not in outside:
+        if _follows_vector_code(op):
+            scope = op.parent
+        op = op.parent
+    return scope
+
+
+def _follows_vector_code(op: Any) -> bool:
+    blocks = (block for region in op.parent.regions for block in region.blocks)
+    siblings = (each.operation for block in blocks for each in block.operations)
+    earlier = takewhile(lambda each: each != op, siblings)
+    values = (*items(op.parent.results), *(v for each in earlier for v in items(each.results)))
+    return any(str(value.type).startswith(("!pto.vreg", "!pto.mask")) for value in values)
 
 
 def _valid_extents(
