@@ -197,6 +197,26 @@ SCRIPTS = {
         launch(address, y.data_ptr())
     """,
     "raises": "launch(rows(), empty()); assert 1 == 2, 'wrong answer'  # raises",
+    "raises_in_a_thread": """
+        import threading
+        launch(rows(), empty())
+        threading.Thread(target=lambda: 1 / 0).start()
+    """,
+    "loop_of_vector_ops": """
+        from ptodsl import pto
+
+        @pto.jit(kernel_kind="vector", target="a5", mode="explicit")
+        def row_sum(count: pto.i32):
+            tile = pto.alloc_tile(shape=[8, 64], dtype=pto.f32, addr=0, valid_shape=[count + 1, 64])
+            tile.fill(1.0)
+            for _ in range(0, count, 64):
+                total, lanes = pto.vbr(0.0), pto.pset_b32("PAT_ALL")
+                for row in range(0, count, 1):
+                    pto.vsts(total, tile[row, 0:], lanes)
+
+        row_sum.compile()[1, None](7)
+        row_sum.compile()[1, None](8)
+    """,
     "exits": "launch(rows(), empty()); sys.exit(3)",
     "broken": "def (",
     "vendor_op": """
@@ -283,6 +303,8 @@ def test_each_script_gets_its_verdict(checked):
         "host_pointer": ("failed", "out-of-bounds"),
         "freed": ("failed", "out-of-bounds"),
         "raises": ("failed", "script-failed"),
+        "raises_in_a_thread": ("failed", "script-failed"),
+        "loop_of_vector_ops": ("failed", "out-of-bounds"),
         "exits": ("failed", "script-failed"),
         "broken": ("failed", "script-failed"),
         "vendor_op": ("unsupported", "unsupported"),
@@ -329,6 +351,7 @@ def test_findings_name_the_lines_of_the_script_and_the_kernel(checked, line):
     assert "not in the memory of an NPU" in only("host_pointer.py")["message"]
     assert only("pypto_kernel.py")["source"] == line("pypto_kernel.py", "on the host")
     assert "computed" in checked.cases["pypto_kernel.py"]["output"]
+    assert only("loop_of_vector_ops.py")["message"].startswith("launch 2 of 2")
     assert only("raises.py")["source"] == line("raises.py", "raises")
     assert "torch_npu.npu_rms_norm" in only("vendor_op.py")["message"]
 
@@ -343,7 +366,7 @@ def with_options(tmp_path_factory):
     bodies = {
         "endless": "x = rows(); print('begun')\nwhile True: launch(x, x); time.sleep(0.1)",
         "other": "launch(rows(), empty(), kernel=add(target='a3', backend='emitc'))",
-        "tests": "def test_one(): launch(rows(), empty(), 0)\ndef test_two(): assert 0",
+        "tests": "launch(rows(), empty(), 0)\ndef test_one(): pass\ndef test_two(): assert 0",
         "miscompiled": "launch(rows(), empty())",
     }
     paths = [write(project, name, body) for name, body in bodies.items()]

@@ -56,7 +56,10 @@ def check_script(
         finding = Finding(
             kind=Kind.UNSUPPORTED,
             message=f"a script needs a recent torch, such as 2.13: {error}",
-            hint="install pto-harness with its extra [torch], or upgrade torch",
+            hint=(
+                "install pto-harness with its extra [torch]. "
+                "If torch-npu needs an older torch, use a second virtual environment for check"
+            ),
         )
         return result_of(task.case, Status.UNSUPPORTED, finding)
     os.chdir(folder)
