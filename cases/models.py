@@ -4,7 +4,7 @@ import numpy as np
 
 from cases._data import exact, round_up, values
 from cases._matrices import needs_a5, placed, small, times
-from harness import Close, Launch, Out, Scratch, case
+from harness import Close, Launch, Out, Scratch, case, skip
 from kernels import layers, models
 from kernels.cube_tiles import Tensor
 
@@ -116,14 +116,22 @@ def attention_in_three_launches(rng, arch, rows, length):
 
 
 def mixed_attention(rng, arch, rows, length, **options):
-    needs_a5(arch, "flags within a block")
     (q, k, v, *shared, y), checks = attention_buffers(rng, rows, length)
-    kernel = layers.mixed_attention(rows, length, 64, **options)
+    kernel = layers.mixed_attention(arch, rows, length, 64, **options)
     return Launch(kernel, q, k, v, *shared, *shared, y, rows, length, **checks)
 
 
 @case(params=ATTENTION_SIZES, tags=[*TAGS, "tail"])
 def attention_in_a_mixed_kernel(rng, arch, rows, length):
+    needs_a5(arch, "flags within a block")
+    return mixed_attention(rng, arch, rows, length)
+
+
+@case(params=ATTENTION_SIZES, tags=[*TAGS, "tail", "sim-only"])
+def attention_in_a_mixed_kernel_of_a3(rng, arch, rows, length):
+    """On a card its barriers need the address for `pto.set_ffts`, which no launch passes."""
+    if arch != "a3":
+        skip("a5 has flags within a block")
     return mixed_attention(rng, arch, rows, length)
 
 
@@ -132,6 +140,7 @@ def attention_in_a_mixed_kernel(rng, arch, rows, length):
     known=("illegal-op", "ptoas orders two sections with flags on a pipe that the core lacks"),
 )
 def sections_that_share_a_pointer(rng, arch):
+    needs_a5(arch, "flags within a block")
     return mixed_attention(rng, arch, 1, 9, own_pointers=False)
 
 

@@ -3,7 +3,8 @@
 Each matrix that the cube reads or writes is padded to whole fractals.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -67,9 +68,41 @@ def attention_weights(arch: str, rows: int, length: int, width: int) -> Any:
     return attention_weights
 
 
+def meet() -> None:
+    """a3 has no flags within a block, so there all cores wait for each other."""
+    pto.syncall(mode="hard", core_type="mix")
+
+
+def wait_for_weights(arch: str) -> None:
+    """On the cube core, after it has stored the scores."""
+    if arch == "a3":
+        meet()
+        meet()
+        return
+    for core in range(2):
+        pto.set_intra_block(pto.Pipe.FIX, SCORED + core * SECOND_CORE)
+    for core in range(2):
+        pto.wait_intra_block(pto.Pipe.MTE2, WEIGHTED + core * SECOND_CORE)
+
+
+@contextmanager
+def between_the_products(arch: str) -> Iterator[None]:
+    """On a vector core."""
+    if arch == "a3":
+        meet()
+        yield
+        meet()
+        return
+    pto.wait_intra_block(pto.Pipe.MTE2, SCORED)
+    yield
+    pto.set_intra_block(pto.Pipe.MTE3, WEIGHTED)
+
+
 @cache
-def mixed_attention(rows: int, length: int, width: int, *, own_pointers: bool = True) -> Any:
-    """y = softmax(q k / sqrt(width)) v in one block of a5. k comes as [width, length].
+def mixed_attention(
+    arch: str, rows: int, length: int, width: int, *, own_pointers: bool = True
+) -> Any:
+    """y = softmax(q k / sqrt(width)) v in one block. k comes as [width, length].
 
     The scores and the weights come twice, once for each kind of core. Without `own_pointers`,
     ptoas sees that both sections use them, and orders the sections with flags.
@@ -77,9 +110,11 @@ def mixed_attention(rows: int, length: int, width: int, *, own_pointers: bool = 
 
     def multiply(sizes: Sizes, pointers: Any, valid: Any) -> None:
         layout = tiles_and_tensors("float16", sizes)
-        multiply_tail("a5", ("float16", "float16"), *layout, pointers, valid)
+        multiply_tail(arch, ("float16", "float16"), *layout, pointers, valid)
 
-    @pto.jit(target="a5", mode="explicit", insert_sync=True)
+    backend = "vpto" if arch == "a5" else "emitc"
+
+    @pto.jit(target=arch, backend=backend, mode="explicit", insert_sync=True)
     def attention(
         q: halves,
         k: halves,
@@ -94,16 +129,12 @@ def mixed_attention(rows: int, length: int, width: int, *, own_pointers: bool = 
     ):
         with pto.section("cube"), placing_tiles():
             multiply((rows, width, length), (q, k, scores), (m, width, n))
-            for core in pto.static_range(2):
-                pto.set_intra_block(pto.Pipe.FIX, SCORED + core * SECOND_CORE)
-            for core in pto.static_range(2):
-                pto.wait_intra_block(pto.Pipe.MTE2, WEIGHTED + core * SECOND_CORE)
+            wait_for_weights(arch)
             multiply((rows, length, width), (weights, v, y), (m, n, width))
         with pto.section("vector"), placing_tiles():
             pointers = (same_scores, same_weights) if own_pointers else (scores, weights)
-            pto.wait_intra_block(pto.Pipe.MTE2, SCORED)
-            weigh((rows, length), width, *pointers, pto.get_subblock_idx())
-            pto.set_intra_block(pto.Pipe.MTE3, WEIGHTED)
+            with between_the_products(arch):
+                weigh((rows, length), width, *pointers, pto.get_subblock_idx())
 
     return attention
 
