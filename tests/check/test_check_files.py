@@ -26,6 +26,12 @@ from harness.compiler import source, toolchain
 
 ROWS = ", %rows: index"
 EACH_ROW = step("%row, %c0")
+TRIMMED = "%left = arith.subi %rows, %row : index\n%n = arith.minsi %left, %c8 : index\n" + (
+    EACH_ROW.replace("sizes = [%c8", "sizes = [%n")
+    .replace("view<8x", "view<?x")
+    .replace("alloc_tile", "alloc_tile valid_row = %n")
+    .replace("8x64xf32>", "8x64xf32, valid=?x64>")
+)
 BLOCK = "%id = pto.get_block_idx\n%block = arith.index_cast %id : i64 to index"
 RAW = """%ub = arith.constant 0 : i64
 %zero = arith.constant 0 : i64
@@ -56,6 +62,7 @@ return
 FILES = {
     "plain": file(views(), loop(EACH_ROW)),
     "on_a5": file(views("%rows"), loop(EACH_ROW, "%rows"), more=ROWS, arch=""),
+    "takes_a_tail": file(views("%rows"), loop(TRIMMED, "%rows"), more=ROWS, arch="a3"),
     "of_a_test": "// RUN: ptoas --pto-arch=a3 %s\n" + file(views(), step(), arch=""),
     "limited": file(views(), loop(EACH_ROW, "%rows"), more=ROWS),
     "blocks": file(views(), BLOCK, "%row = arith.muli %block, %c8 : index", EACH_ROW),
@@ -182,11 +189,24 @@ def test_only_a_finding_that_may_come_from_an_assumption_says_so(checked):
 
 def test_what_did_not_run_is_named(checked):
     _, outcome, cases = checked
-    assert [name for name, case in cases.items() if case["reason"]] == ["either"]
+    assert [name for name, case in cases.items() if case["reason"]] == [
+        "either",
+        "on_a5",
+        "open_views",
+    ]
     assert f"{line_of(FILES['either'], 'pto.tneg')}" in cases["either"]["reason"]
     assert "flag=1 (--scalar)" in cases["either"]["reason"]
     assert "clean in part  either.pto::k" in outcome.text
     assert "stores nothing to an output with rows=" in said(cases["loop_never_runs"])
+
+
+def test_a_tail_is_tried_unasked(checked):
+    project, _, cases = checked
+    assert "a second launch, with a tail: rows=63" in cases["takes_a_tail"]["assumed"]
+    reason = cases["on_a5"]["reason"]
+    assert "a size with a tail gives out-of-bounds" in reason
+    options = reason.rpartition("check it with ")[2].split()
+    assert check(project, "on_a5.pto", *options).kinds("k") == ["out-of-bounds"]
 
 
 def test_a_file_that_is_not_understood_names_its_line(checked):
@@ -311,3 +331,34 @@ def test_a_fault_of_the_compiler_is_found_with_no_reference(tmp_path):
     assert (outcome.code, outcome.kinds("k")) == (1, ["mismatch"]), outcome.text
     assert (case["blame"], case["tile_op"]) == ("compiler", "pto.tabs")
     assert "assumed" not in said(case)
+
+
+@pytest.fixture(scope="module")
+def with_faulty_templates(tmp_path_factory):
+    """They skip the first of an odd number of rows, and have no tneg."""
+    project = Project(tmp_path_factory.mktemp("faulty") / "p")
+    negating = file(views(), step(op="tneg"), arch="a5")
+    project.write("tail.pto", FILES["takes_a_tail"].replace('"a3"', '"a5"'))
+    project.write("any_backend.pto", negating)
+    project.write("of_vpto.pto", f"// RUN: ptoas --pto-backend=vpto %s\n{negating}")
+    templates = project.root.with_name("TileOps")
+    shutil.copytree(toolchain.package_dir("TileOps"), templates)
+    for name, old, new in (
+        ("_elementwise.py", "range(0, valid_rows,", "range(valid_rows % 2, valid_rows,"),
+        ("unary/tneg.py", '"f32"', '"i8"'),
+    ):
+        path = templates / "a5" / name
+        path.write_text(path.read_text().replace(old, new))
+    outcome = check(project, ".", f"--toolchain={templates.parent}")
+    return {case["id"].partition(".")[0]: case for case in outcome.run["cases"]}
+
+
+def test_a_fault_of_the_compiler_in_a_tail_is_found(with_faulty_templates):
+    case = with_faulty_templates["tail"]
+    assert (case["status"], case["blame"]) == ("failed", "compiler")
+    assert "scalars rows=63 (--scalar)" in case["assumed"]
+
+
+def test_emitc_stands_in_only_if_nothing_asks_for_vpto(with_faulty_templates):
+    assert "With --backend vpto it fails" in with_faulty_templates["any_backend"]["reason"]
+    assert with_faulty_templates["of_vpto"]["status"] == "compile-error"

@@ -1,6 +1,6 @@
 """The words for what was assumed, for what may follow from it, and for what was not checked."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 
 from msgspec import UNSET
@@ -67,6 +67,20 @@ def _doubt(finding: Finding, plan: Plan) -> str:
     return f". This may come from what was assumed: {_values(plan, [*scalars, *indexes])}"
 
 
+def with_tail(clean: Result, tail: Plan, findings: Sequence[Finding]) -> Result:
+    """`findings` are those of the second launch, with the plan `tail`."""
+    scalars = [_value(tail, name) for name in tail.free if name in tail.choice.scalars]
+    if not findings:
+        line = f"a second launch, with a tail: {', '.join(scalars)}"
+        return replace(clean, assumed=(*clean.assumed, line))
+    options = " ".join(f"--scalar {each}" for each in scalars)
+    reason = (
+        f"a size with a tail gives {findings[0].kind}. "
+        f"If the kernel must take such sizes, check it with {options}"
+    )
+    return replace(clean, reason="; ".join(filter(None, (clean.reason, reason))))
+
+
 def nothing_stored(plan: Plan) -> Finding:
     message, hint = f"@{plan.kernel.source.entry} stores nothing to an output", ""
     if deciding := _deciding(plan):
@@ -89,7 +103,10 @@ def unchecked(plan: Plan, not_compared: str) -> Iterator[str]:
         ops = plural(len(plan.unreached), "op")
         yield f"{ops} ({place}) {verb} with {_values(plan, _deciding(plan))}"
     if plan.vpto_error:
-        yield f"only emitc builds it, so only the tile level ran. For vpto, {plan.vpto_error}"
+        yield (
+            "only emitc builds it, so only the tile level ran. "
+            f"With --backend vpto it fails: {plan.vpto_error}"
+        )
     if not_compared:
         yield f"the two levels were not compared: {not_compared}"
 

@@ -1,6 +1,8 @@
 """One entry of a .pto file as a case: plan a launch, run it, and say how much that has shown."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import UNSET
@@ -9,7 +11,7 @@ from msgspec.structs import replace
 from harness.catalog.arrays import Array
 from harness.catalog.launch import Launch, PtoFile
 from harness.check.kernels import assumptions
-from harness.check.kernels.plan import Plan, plan_launch
+from harness.check.kernels.plan import Plan, plan_launches
 from harness.check.kernels.reading import Kernel, pto_text
 from harness.check.kernels.writing import write_case
 from harness.check.settings import Settings
@@ -27,14 +29,21 @@ from harness.results import Finding, Kind, Result, Status
 from harness.sim.ir import Op
 
 
+class _Checked(NamedTuple):
+    plan: Plan
+    result: Result
+    stored: dict[str, int]
+
+
 def check_kernel(context: WorkerContext, task: Task, spec: DeviceSpec, given: Settings) -> Result:
     kernel: Kernel | None = None
     try:
         context.enter(Phase.COMPILE)
         text = pto_text(context.root, task.case.file, given.arch)
         kernel = text.kernel(task.case.name, context.root, given)
-        plan = plan_launch(context, kernel, given)
-        return _check(context, task, spec, plan)
+        plans = plan_launches(context, kernel, given)
+        plan, result, stored = _with_tail(partial(_check, context, task, spec), plans)
+        return write_case(result, plan, stored) if given.write_case else result
     except CaseError as error:
         from harness.blame.known_bugs import of_a_refusal  # a clean a3 kernel needs no blame
 
@@ -44,7 +53,19 @@ def check_kernel(context: WorkerContext, task: Task, spec: DeviceSpec, given: Se
         return known_bug.applied(result) if known_bug else result
 
 
-def _check(context: WorkerContext, task: Task, spec: DeviceSpec, plan: Plan) -> Result:
+def _with_tail(check: Callable[[Plan], _Checked], plans: Iterator[Plan]) -> _Checked:
+    """A kernel need not take every size. So a tail fails it only by a fault of the compiler."""
+    usual = check(next(plans))
+    plan = next(plans, None) if usual.result.status is Status.CLEAN else None
+    if plan is None:
+        return usual
+    tail = check(plan)
+    if tail.result.blame == "compiler":
+        return tail
+    return usual._replace(result=assumptions.with_tail(usual.result, plan, tail.result.findings))
+
+
+def _check(context: WorkerContext, task: Task, spec: DeviceSpec, plan: Plan) -> _Checked:
     context.enter(Phase.SETUP)
     values = plan.choice.scalars | {each.name: each.operand() for each in plan.buffers}
     args, source = [values[name] for name in plan.kernel.names], plan.program.source
@@ -72,10 +93,7 @@ def _check(context: WorkerContext, task: Task, spec: DeviceSpec, plan: Plan) -> 
     else:
         result = result_of(task.case, Status.NOT_RUN, assumptions.nothing_stored(plan))
     assumed = tuple(assumptions.of_launch(plan, stored))
-    result = replace(result, assumed=assumed, cost=execution.cost or UNSET)
-    if plan.settings.write_case is not None:
-        result = write_case(result, plan, stored)
-    return result
+    return _Checked(plan, replace(result, assumed=assumed, cost=execution.cost or UNSET), stored)
 
 
 def _is_tile_op(op: Op) -> bool:

@@ -12,7 +12,7 @@ from harness.catalog.arrays import Array
 from harness.check.kernels.contents import Indexes
 from harness.check.kernels.dependence import GRID, GRID_OPS, Dependence
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import GIVEN_SIZE, Survey
+from harness.check.kernels.survey import AXIS, GIVEN_SIZE, Survey
 from harness.check.kernels.surveying import Surveyor
 from harness.check.settings import Settings
 from harness.sim.ir import Op
@@ -54,13 +54,15 @@ class Chooser:
         if settings.grid is None and kernel.uses(*GRID_OPS):
             self.free.append(GRID)
 
-    def choose(self) -> tuple[Choice, Survey]:
+    def choices(self) -> Iterator[tuple[Choice, Survey]]:
+        """The best one. Then one with a tail, if the kernel has a size that allows it."""
         choice, survey = self._start, self._survey(self._start)
         while better := self._better(choice, survey):
             choice, survey = better
-        if survey.sampled and self.unreached(survey):
-            survey = self._survey(choice, sample=False)
-        return choice, survey
+        yield choice, self._completed(choice, survey)
+        tail, of_tail = self._with_tail(choice, survey)
+        if tail != choice:
+            yield tail, self._completed(tail, of_tail)
 
     def unreached(self, survey: Survey) -> list[Op]:
         """The ops on data that do not run, though they might with other scalars or indexes."""
@@ -68,6 +70,25 @@ class Chooser:
 
     def deciding(self, op: Op) -> set[str]:
         return self._dependence.deciding(op)
+
+    def _completed(self, choice: Choice, survey: Survey) -> Survey:
+        if survey.sampled and self.unreached(survey):
+            return self._survey(choice, sample=False)
+        return survey
+
+    def _with_tail(self, choice: Choice, survey: Survey) -> tuple[Choice, Survey]:
+        """Each size is one less, unless other numbers then disagree. Accesses may leave views."""
+        offsets = self._dependence.offsets()
+        for name in self.free:
+            size = choice.scalars.get(name, 0)
+            if name in offsets or size < 2 or size % 2:
+                continue
+            other = replace(choice, scalars=choice.scalars | {name: size - 1})
+            found = self._survey(other)
+            new = found.misfits.keys() - survey.misfits.keys()
+            if found.may_store and all(what.startswith(AXIS) for _, what in new):
+                choice, survey = other, found
+        return choice, survey
 
     def _usual(self, settings: Settings) -> Choice:
         kernel, offsets = self._kernel, self._dependence.offsets()

@@ -24,7 +24,7 @@ def compile_kernel(kernel: Kernel, settings: Settings) -> tuple[LoweredProgram, 
     try:
         return _built(kernel, source), ""
     except CaseError as error:
-        is_chosen = settings.backend or settings.flags is not None or "pto.backend" in source.text
+        is_chosen = kernel.is_backend_chosen or "pto.backend" in source.text
         if source.backend != "vpto" or is_chosen or _is_crash(error.finding):
             raise
         try:

@@ -1,5 +1,6 @@
 """All that is decided about a kernel's launch before it runs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.check.kernels import given
@@ -29,26 +30,26 @@ class Plan:
     buffers: list[BufferPlan]
 
 
-def plan_launch(context: WorkerContext, kernel: Kernel, settings: Settings) -> Plan:
-    """Raises `CaseError`."""
+def plan_launches(context: WorkerContext, kernel: Kernel, settings: Settings) -> Iterator[Plan]:
+    """The usual one, and then perhaps one with a tail. Raises `CaseError`."""
     given.check_scalars(kernel, settings)
     program, vpto_error = compile_kernel(kernel, settings)
     context.enter(Phase.SETUP)
     inputs = given.read_inputs(kernel, settings)
     chooser = Chooser(kernel, settings, inputs)
-    choice, survey = chooser.choose()
-    unreached = chooser.unreached(survey)
-    context.enter(Phase.RUN)
-    planner = BufferPlanner(kernel, settings, inputs, choice)
-    return Plan(
-        kernel=kernel,
-        settings=settings,
-        program=program,
-        vpto_error=vpto_error,
-        choice=choice,
-        used=chooser.used,
-        free=chooser.free,
-        survey=survey,
-        unreached={op: chooser.deciding(op) for op in unreached},
-        buffers=planner.plan(survey, program, trust=not (survey.sampled and unreached)),
-    )
+    for choice, survey in chooser.choices():
+        unreached = chooser.unreached(survey)
+        context.enter(Phase.RUN)
+        planner = BufferPlanner(kernel, settings, inputs, choice)
+        yield Plan(
+            kernel=kernel,
+            settings=settings,
+            program=program,
+            vpto_error=vpto_error,
+            choice=choice,
+            used=chooser.used,
+            free=chooser.free,
+            survey=survey,
+            unreached={op: chooser.deciding(op) for op in unreached},
+            buffers=planner.plan(survey, program, trust=not (survey.sampled and unreached)),
+        )

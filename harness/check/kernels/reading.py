@@ -24,6 +24,7 @@ from harness.sim.unsupported import UnsupportedError
 
 # A test of ptoas has its command line in a comment.
 _ARCH_OF_TEST = re.compile(r"^\s*//\s*RUN:.*--pto-arch[= ]+(\w+)", re.MULTILINE)
+_BACKEND_OF_TEST = re.compile(r"^\s*//\s*RUN:.*--pto-backend[= ]+(vpto|emitc)", re.MULTILINE)
 # MLIR keeps no names of values, so they come from the text.
 _PARAMETER_NAME = re.compile(r"//.*|%([\w$.-]+)\s*:")
 
@@ -36,6 +37,7 @@ class Kernel:
     functions: tuple[Op, ...]  # one for each kind of core
     assumed: tuple[str, ...]  # about how it is compiled
     saved_text: str  # for an ordinary case
+    is_backend_chosen: bool  # by the user, or by a RUN line
 
     @property
     def place(self) -> str:
@@ -76,6 +78,7 @@ class PtoText:
         self._file = file
         self._lines = text.split("\n")
         self._assumed: list[str] = []
+        self._backend_of_test = next(iter(_BACKEND_OF_TEST.findall(text)), None)
         self.module = self._parsed(text, arch)
         if not self.module.entries:
             message = f"{file} defines no function, so there is nothing to check"
@@ -100,8 +103,9 @@ class PtoText:
             saved_text = str(module)
         if settings.flags is not None:
             read = source.with_flags(read, settings.flags)
-        if settings.backend and "pto.backend" not in read.text:
-            read = replace(read, backend=settings.backend)
+        backend = settings.backend or (self._backend_of_test if settings.flags is None else None)
+        if backend and "pto.backend" not in read.text:
+            read = replace(read, backend=backend)
         program = reading.read(module.operation, names=True)
         kernel = Kernel(
             file=self._file,
@@ -110,6 +114,7 @@ class PtoText:
             functions=mixed_kernels.entries(program, entry, of_tile_ops=False),
             assumed=tuple(self._assumed),
             saved_text=saved_text,
+            is_backend_chosen=bool(backend) or settings.flags is not None,
         )
         _check_parameters(kernel)
         _check_calls(kernel)

@@ -9,6 +9,7 @@ from harness.sim.ir import Op, Value
 
 Numbers = tuple[int | None, ...]  # None where it depends on data
 GIVEN_SIZE = "given size"  # the misfit of a view that is not as large as the user says
+AXIS = "axis"  # with its number: the misfit of a partition that leaves its view
 
 
 class Address(NamedTuple):

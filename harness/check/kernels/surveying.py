@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from harness.check.kernels.integers import integer_function
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import GIVEN_SIZE, Address, Misfit, Overflow, Survey, View
+from harness.check.kernels.survey import AXIS, GIVEN_SIZE, Address, Misfit, Overflow, Survey, View
 from harness.sim.ir import Block, Op, Value
 from harness.sim.machine.faults import FaultError
 from harness.sim.unsupported import UnsupportedError
@@ -265,7 +265,7 @@ class Surveyor:
             if None in (start, size, extent):
                 continue
             distance = max(start + size - extent, -start)
-            self._misfit(op, f"axis {axis}", op.inputs[:2], distance, start + size)
+            self._misfit(op, f"{AXIS} {axis}", op.inputs[:2], distance, start + size)
             count = min(size, limit or 0)
             if count > 0 and not 0 <= start <= extent - count and not self._guesses:
                 overflow = Overflow(view.buffer, axis, start, count, extent)

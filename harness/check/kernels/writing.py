@@ -21,7 +21,10 @@ from harness.results import Finding, Kind, Result, Status
 _NAMES = ("InOut", "Launch", "Out", "PtoFile", "Scratch", "case", "read_array", "seeded")
 _TAKEN = {*_NAMES, "np", "float", "kernel"}
 _CASE = '''\
-"""Written by `pto-harness check`. Add a reference, and run `pto-harness goldens update`."""
+"""Written by `pto-harness check`. Add a reference, and run `pto-harness goldens update`.
+
+Its kernel is for {arch}, so pass `--arch {arch}`.
+"""
 
 {imports}
 
@@ -48,8 +51,12 @@ def write_case(result: Result, plan: Plan, stored: Mapping[str, int]) -> Result:
         status = Status.FAILED if result.status.acceptable else result.status
         return replace(result, status=status, findings=(*result.findings, finding))
     shown = shlex.quote(os.path.relpath(file, plan.settings.folder))
-    record = f"pto-harness goldens record {shown} --arch {plan.program.source.arch}"
-    return replace(result, output=f"Wrote {shown}. Add a reference to it, or run: {record}")
+    words = f"{shown} --arch {plan.program.source.arch}"
+    if result.findings:  # what a faulty kernel gives is no golden
+        step = f"Add a reference to it, and run: pto-harness run {words} --live"
+    else:
+        step = f"Add a reference to it, or run: pto-harness goldens record {words}"
+    return replace(result, output=f"Wrote {shown}. {step}")
 
 
 def _write(plan: Plan, folder: Path, stored: Mapping[str, int]) -> Path:
@@ -60,7 +67,7 @@ def _write(plan: Plan, folder: Path, stored: Mapping[str, int]) -> Path:
     stem, name = _identifier(Path(kernel.file).stem), _identifier(source.entry)
     path = saved(stem, ".pto", kernel.saved_text.encode())
     options = f", entry={_literal(source.entry)}"
-    if plan.settings.flags is not None or plan.settings.backend or plan.vpto_error:
+    if kernel.is_backend_chosen or plan.vpto_error:
         flags = [*source.flags, f"--pto-backend={source.backend}"]
         options += f", flags={_literal(flags)}"
     body = [f"kernel = PtoFile({_literal(path)}{options})"]
@@ -96,6 +103,7 @@ def _case_text(name: str, body: list[str], arguments: list[str], plan: Plan) -> 
         imports = f"import numpy as np\n\n{imports}"
     outputs = [each.name for each in plan.buffers if each.role in ("out", "inout")]
     return _CASE.format(
+        arch=plan.program.source.arch,
         imports=imports,
         name=f"{name}_" if name in _TAKEN else name,
         body="\n".join(f"    {line}" for line in body),
