@@ -9,7 +9,6 @@ from harness.compare.grouping import Grouping
 from harness.compare.records import Comparison, Section, Side
 from harness.compare.runs import TwoRuns
 from harness.gate import costs
-from harness.gate.case_results import Key
 from harness.gate.changes import Pair
 from harness.gate.rules import statement_about
 from harness.reports import wording
@@ -17,7 +16,6 @@ from harness.reports.text import plural
 from harness.reports.verdict import Category, ResultsFile, Statement
 from harness.results import Result, Status
 
-_FAILING = (Category.NEW_FAILURE, Category.FAILING, Category.FLAKY)
 _LISTS = {
     Category.FIXED: "Fixed",
     Category.CHANGED_FAILURE: "Failing in another way",
@@ -30,7 +28,7 @@ _LISTS = {
 def compare(old: ResultsFile, new: ResultsFile, diffs: ProgramDiffs, percent: float) -> Comparison:
     runs = TwoRuns(old, new)
     grouping = Grouping(diffs, with_cycles=runs.changes.same_cost_model)
-    failing = _newly_failing(runs)
+    failing = runs.newly_failing
     pairs = [pair for key, pair in runs.changes.pairs.items() if key not in failing]
     growth = {pair.new.id: _growth(pair, runs) for pair in pairs}
     costlier = [pair for pair in pairs if growth[pair.new.id] > percent]
@@ -54,7 +52,7 @@ def compare(old: ResultsFile, new: ResultsFile, diffs: ProgramDiffs, percent: fl
         ),
     ]
     sections = [section for section in sections if section.groups]
-    gaps, outcomes = list(limits.gaps(runs)), list(_outcomes(runs, failing))
+    gaps, outcomes = list(limits.gaps(runs)), list(_outcomes(runs))
 
     if failing or costlier:
         exit_code, headline = 1, "Regressed"
@@ -84,21 +82,6 @@ def compare(old: ResultsFile, new: ResultsFile, diffs: ProgramDiffs, percent: fl
     )
 
 
-def _newly_failing(runs: TwoRuns) -> dict[Key, Result]:
-    """To mark a new failure as known does not hide it here."""
-    archs = {arch for _, arch in runs.before}
-    found = {}
-    for key, entry in runs.entries.items():
-        old, status = runs.before.get(key), entry.result.status
-        if entry.arch not in archs or (old and old.failures):
-            continue
-        was_right = old and old.acceptable and old.worst.status is not Status.KNOWN
-        fails = entry.category in _FAILING and not status.acceptable
-        if fails or (was_right and status is Status.KNOWN):
-            found[key] = entry.result
-    return found
-
-
 def _growth(pair: Pair, runs: TwoRuns) -> float:
     if pair.costs and runs.changes.same_cost_model:
         return costs.cycles(*pair.costs).percent
@@ -109,11 +92,11 @@ def _changed(pair: Pair, runs: TwoRuns) -> bool:
     return pair.work_changed or bool(_growth(pair, runs))
 
 
-def _outcomes(runs: TwoRuns, failing: dict[Key, Result]) -> Iterator[Statement]:
+def _outcomes(runs: TwoRuns) -> Iterator[Statement]:
     lists, weakened = defaultdict(list), []
     archs = {arch for _, arch in runs.before}
     for key, entry in runs.entries.items():
-        if key in failing or entry.arch not in archs:
+        if key in runs.newly_failing or entry.arch not in archs:
             continue
         category = entry.category
         if key not in runs.before and category in (Category.KNOWN, Category.CLEAN):
@@ -139,8 +122,6 @@ def _good_headline(runs: TwoRuns, *, changed: bool) -> str:
         return "No new failure; cost could not be compared"
     if any(entry.weakenings for entry in runs.entries.values()):
         return "No new failure, but checks changed"
-    if any(entry.category is Category.CHANGED_FAILURE for entry in runs.entries.values()):
-        return "No new failure, but failures changed"
     if changed or not all(pair.has_programs and pair.costs for pair in passed):
         return "No regression"
     return "Nothing changed"

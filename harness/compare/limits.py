@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from harness.compare.runs import TwoRuns
 from harness.gate.case_results import CaseResults
+from harness.gate.changes import not_run_before
 from harness.gate.rules import statement_about
-from harness.reports import causes, wording
+from harness.reports import wording
 from harness.reports.text import listed
 from harness.reports.verdict import Category, ResultsFile, Statement
 from harness.results import Status
@@ -23,6 +24,10 @@ def gaps(runs: TwoRuns) -> Iterator[Statement]:
     yield from statement_about("Cases that did not run in the new run", _not_in_new(runs))
     yield from statement_about("Cases that did not run in the old run", _not_in_old(runs))
     yield from statement_about("Cases that ran on different devices or levels", _unlike(runs))
+    yield from statement_about(
+        "Cases that changed, and may have become wrong unnoticed", _changed_but_not_judged(runs)
+    )
+    yield from statement_about("Changed programs with no cost to compare", _with_one_cost(runs))
     changed = (pair for pair in runs.changes.pairs.values() if pair.work_changed)
     if not runs.changes.same_cost_model and any(pair.costs for pair in changed):
         yield Statement(
@@ -75,7 +80,7 @@ def has_cost(file: ResultsFile) -> bool:
 
 def _why_no_cost(file: ResultsFile) -> str:
     if wording.is_hardware(file.run):
-        return "only the simulator counts cost"
+        return "only the simulator counts cost. The gate's [slowdown] compares times on NPUs"
     return "no kernel was simulated to its end, or an earlier pto-harness made the run"
 
 
@@ -100,17 +105,31 @@ def _not_in_new(runs: TwoRuns) -> Iterator[str]:
 
 
 def _not_in_old(runs: TwoRuns) -> Iterator[str]:
-    """A case that is absent is new, unless the old run's selection may have left it out."""
-    narrowed = _filters(runs.old) not in ("", _filters(runs.new))
-    for key, found in runs.now.items():
-        old = runs.before.get(key)
-        if not found.acceptable:
+    for (case_id, _), why in not_run_before([runs.new], [runs.old], runs.now, runs.before):
+        yield f"{case_id} — {why}"
+
+
+def _changed_but_not_judged(runs: TwoRuns) -> Iterator[str]:
+    """A failure in the old run, or another check, would hide that a kernel has become wrong."""
+    for key, pair in runs.changes.pairs.items():
+        entry = runs.entries[key]
+        if key in runs.newly_failing:
             continue
-        if old is None:
-            if narrowed:
-                yield f"{found.worst.id} — not selected"
-        elif not (old.ran or old.skipped):
-            yield f"{found.worst.id} — {causes.message(old.worst)}"
+        if entry.category is Category.CHANGED_FAILURE:
+            yield f"{key[0]} — fails in another way"
+        elif pair.same_kernel:
+            continue
+        elif not entry.result.status.acceptable:
+            yield f"{key[0]} — {entry.result.status} in both runs"
+        elif entry.weakenings:
+            yield f"{key[0]} — its check changed too"
+
+
+def _with_one_cost(runs: TwoRuns) -> Iterator[str]:
+    for (case_id, _), (old, new) in runs.changes.pairs.items():
+        alike = old.status is new.status and new.status.acceptable
+        if alike and bool(old.cost) != bool(new.cost) and old.program != new.program:
+            yield f"{case_id} — no cost in the {'new' if old.cost else 'old'} run"
 
 
 def _unlike(runs: TwoRuns) -> Iterator[str]:

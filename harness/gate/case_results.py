@@ -52,6 +52,10 @@ class CaseResults:
         return {place for place, results in places.items() if results}
 
     @property
+    def has_cost(self) -> bool:
+        return any(result.cost for result in self.simulated)
+
+    @property
     def skipped(self) -> bool:
         """On purpose. Any other case that did not run was meant to."""
         return self.worst.status is Status.SKIPPED
@@ -85,15 +89,18 @@ def ran(result: Result, run: Run) -> bool:
     return not (run.provenance.compile_only and result.status.acceptable)
 
 
+def arch_of(run: Run) -> str:
+    return run.provenance.arch or next((device.arch for device in run.devices), "")
+
+
 def gather(sources: Iterable[ResultsFile]) -> dict[Key, CaseResults]:
     found: dict[Key, CaseResults] = defaultdict(CaseResults)
     for source in sources:
         run = source.run
-        arch_of = {device.name: device.arch for device in run.devices}
-        usual = run.provenance.arch or next(iter(arch_of.values()), "")
+        archs, usual = {device.name: device.arch for device in run.devices}, arch_of(run)
         on_hardware = wording.is_hardware(run)
         for result in run.cases:
-            results = found[result.id, arch_of.get(result.device, usual)]
+            results = found[result.id, archs.get(result.device, usual)]
             if ran(result, run):
                 (results.hardware if on_hardware else results.simulated).append(result)
             elif wording.state(result, run) in (Status.SKIPPED, Status.NOT_RUN):

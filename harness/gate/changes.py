@@ -1,10 +1,11 @@
 """Each case's result beside its earlier one, where their programs and costs can be compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from harness.gate.case_results import CaseResults, Key
+from harness.gate.case_results import CaseResults, Key, arch_of
 from harness.gate.costs import changed_counts
+from harness.reports import causes, wording
 from harness.reports.verdict import ProgramCount, ResultsFile
 from harness.results import Cost, Result, Status
 
@@ -27,6 +28,11 @@ class Pair(NamedTuple):
     def work_changed(self) -> bool:
         """The same program does other work with another grid or other arguments."""
         return self.program_changed or bool(self.costs and changed_counts(*self.costs))
+
+    @property
+    def same_kernel(self) -> bool:
+        """Both had one program and wrote the same, as far as they got."""
+        return (self.old.program, self.old.outputs) == (self.new.program, self.new.outputs)
 
     @property
     def outputs_moved(self) -> bool:
@@ -76,6 +82,39 @@ class Changes:
             if pair.costs and not pair.program_changed and pair.old.golden == pair.new.golden
         ]
         return bool(agree) and all(agree)
+
+
+def not_run_before(
+    sources: Sequence[ResultsFile],
+    baseline: Sequence[ResultsFile],
+    now: Mapping[Key, CaseResults],
+    before: Mapping[Key, CaseResults],
+) -> Iterator[tuple[Key, str]]:
+    """Sound cases that the baseline did not run, and why. Those that are surely new are not."""
+    gaps = {arch: _selection_gap(sources, baseline, arch) for arch in {arch for _, arch in now}}
+    for (case_id, arch), found in now.items():
+        if not found.acceptable:
+            continue
+        old = before.get((case_id, arch))
+        if old:
+            if not (old.ran or old.skipped):
+                yield (case_id, arch), causes.message(old.worst)
+        elif (case_id.partition("::")[0], arch) in before:
+            yield (case_id, arch), "its file did not load"
+        elif gaps[arch]:
+            yield (case_id, arch), gaps[arch]
+
+
+def _selection_gap(
+    sources: Sequence[ResultsFile], baseline: Sequence[ResultsFile], arch: str
+) -> str:
+    new, old = (
+        {wording.filters(each.run.provenance) for each in files if arch_of(each.run) == arch}
+        for files in (sources, baseline)
+    )
+    if not old:
+        return f"no run for {arch}"
+    return "" if "" in old or new <= old else "not selected"
 
 
 def _pair(old: CaseResults, now: CaseResults) -> Pair | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from harness.gate import case_results, categories, costs, waivers, weakening
 from harness.gate.case_results import CaseResults, Key
-from harness.gate.changes import Changes
+from harness.gate.changes import Changes, not_run_before
 from harness.gate.policy import CostLimits, Policy, Waiver
 from harness.reports import wording
 from harness.reports.text import listed, plural
@@ -77,6 +77,12 @@ class _Comparison:
         for key, found in self.now.items():
             if found.ran and (old := self.before.get(key)) and old.ran:
                 yield key, found, old
+
+    def not_run_before(self, test: Callable[[Run], bool]) -> Iterator[tuple[Key, str]]:
+        """By the runs that pass `test`: no others can give a cost, or a time."""
+        if self.baseline:
+            new, old = ([s for s in side if test(s.run)] for side in (self.sources, self.baseline))
+            yield from not_run_before(new, old, self.now, self.before)
 
 
 def judge(
@@ -261,6 +267,14 @@ def _timing(comparison: _Comparison) -> Iterator[Statement]:
             if not categories.enough_times(found.kernel_times(), old.kernel_times(), limit)
         ),
     )
+    yield from statement_about(
+        "Cases whose time the baseline lacks (run the baseline again, as this run was)",
+        (
+            comparison.name(key, why)
+            for key, why in comparison.not_run_before(wording.is_hardware)
+            if comparison.now[key].kernel_times()
+        ),
+    )
 
 
 def _excesses(changes: Changes, limits: CostLimits | None) -> dict[Key, Excess]:
@@ -292,18 +306,25 @@ def _cost(comparison: _Comparison) -> Iterator[Statement]:
     again = "simulate the baseline again, as this run was"
     if limits.cycles_percent is not None and not changes.same_cost_model:
         yield Statement(f"Another version of pto-harness estimated the baseline's cycles: {again}")
-    yield from statement_about(
-        f"Cases whose cost the baseline lacks ({again})",
-        (
-            comparison.name(key)
-            for key, found, old in comparison.pairs()
-            if found.worst.status is old.worst.status is Status.PASSED
-            if any(result.cost for result in found.simulated)
-            if key not in changes.pairs or not changes.pairs[key].costs
-        ),
-    )
-    if not any(result.cost for found in comparison.now.values() for result in found.simulated):
+    lacking, lost = [], []
+    for key, found, old in comparison.pairs():
+        was_right = old.worst.status in (Status.PASSED, Status.CLEAN)
+        if not was_right or found.worst.status is not old.worst.status:
+            continue
+        if found.has_cost and not (key in changes.pairs and changes.pairs[key].costs):
+            lacking.append(comparison.name(key))
+        elif old.has_cost and found.simulated and not found.has_cost:
+            lost.append(comparison.name(key))
+    lacking += [
+        comparison.name(key, why)
+        for key, why in comparison.not_run_before(wording.is_simulated)
+        if comparison.now[key].has_cost
+    ]
+    yield from statement_about(f"Cases whose cost the baseline lacks ({again})", lacking)
+    if not any(found.has_cost for found in comparison.now.values()):
         yield Statement("The policy limits cost, but no result has one")
+    else:
+        yield from statement_about("Cases that have a cost only in the baseline", lost)
 
 
 def _programs(count: ProgramCount) -> Statement:

@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 from made_results import case, run
+from msgspec.structs import replace
 
 from harness.errors import UsageError
 from harness.gate.policy import CostLimits, Policy, Slowdown, Waiver, read_policy
@@ -52,10 +53,36 @@ def test_each_measure_has_its_limit(limits, counts, reason):
         ([run(case("a"), simulated=True)], "whose cost the baseline lacks"),
         ([run(case("a"))], "whose cost the baseline lacks"),
         ([simulated("p2", simulator="s0")], "Another version of pto-harness"),
+        ([run(case("a", "skipped", unchanged=True), simulated=True)], "left out by --changed"),
+        ([run(case("a", "skipped", program="p"), simulated=True, compile_only=True)], "lacks"),
+        ([run(case("a", "not-run"), simulated=True, interrupted=True)], "baseline lacks"),
+        ([run(replace(case("a", "failed"), id="cases/a.py"), simulated=True)], "did not load"),
     ],
 )
 def test_a_limit_that_cannot_be_checked_is_not_met(baseline, reason):
     assert reason in said(gate([simulated()], baseline, cost=CYCLES).reasons)
+
+
+@pytest.mark.parametrize("on_cards", [False, True])
+def test_a_case_is_new_only_if_the_baseline_would_have_run_it(on_cards):
+    fields = {"times": (1.0,) * 3} if on_cards else {"cost": Cost(cycles=100)}
+
+    def reasons(now, before):
+        runs = (
+            [run(*(case(n, **fields) for n in names), simulated=not on_cards, **f) for f in side]
+            for names, side in (("ab", now), ("a", before))
+        )
+        return said(gate(*runs, cost=CYCLES, slowdown=Slowdown(5)).reasons)
+
+    assert not reasons([{}], [{}]) and not reasons([{"keyword": "k"}], [{"keyword": "k"}])
+    assert "b — not selected" in reasons([{}], [{"keyword": "k"}])
+    assert "b on a3 — no run for a3" in reasons([{}, {"arch": "a3"}], [{}])
+
+
+def test_a_cost_that_is_gone_meets_no_limit():
+    a, b = (case(name, cost=Cost(cycles=100)) for name in "ab")
+    now, before = (run(a, each, simulated=True) for each in (case("b"), b))
+    assert "only in the baseline: cases/a.py::b" in said(gate([now], [before], cost=CYCLES).reasons)
 
 
 def test_time_and_cost_are_waived_apart():

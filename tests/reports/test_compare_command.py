@@ -61,7 +61,9 @@ def unchanged(fingerprint):
         (sim(A, costing("b", 106)), 1, "estimated cycles 100 → 106 (+6%)"),
         (sim(A, costing("b", 50)), 0, "1 cheaper"),
         (sim(A, costing("b", outputs="other")), 0, "1 with moved outputs"),
-        (sim(A, costing("b", outputs="other", golden="g2")), 0, "but checks changed"),
+        (sim(A, costing("b", outputs="other", golden="g2")), 125, "its check changed too"),
+        (sim(A, costing("b", tags=("nondeterministic",))), 0, "but checks changed"),
+        (sim(A, case("b", program="p2")), 125, "b — no cost in the new run"),
         (sim(A, B, costing("c")), 0, "New cases: 1"),
         (sim(A, B, case("c", "failed")), 1, "not in the old run"),
         (sim(A, case("b", "hang")), 1, "passed → hang"),
@@ -100,11 +102,28 @@ def test_the_verdict_on_a_new_run(compare, new, code, said):
         (sim(A, keyword="a"), 125, "cases/a.py::b — not selected"),
         (sim(A, case("b", "not-run"), interrupted=True), 125, "did not run in the old run: 1"),
         (sim(A, unchanged("x")), 125, "did not run in the old run: 1"),
-        (sim(case("a"), case("b")), 0, "No new failure; cost could not be compared"),
+        (sim(*(case(name, program="p1") for name in "ab")), 0, "cost could not be compared"),
+        (sim(*(case(name, program="p0") for name in "ab")), 125, "a — no cost in the old run"),
+        (sim(replace(case("a", "failed"), id="cases/a.py")), 125, "a — its file did not load"),
     ],
 )
 def test_the_verdict_on_an_old_run(compare, old, code, said):
     found, text = compare(old, BOTH)
+    assert (found, said in text) == (code, True), text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code", "said"),
+    [
+        ({"status": "failed"}, {"status": "failed"}, 0, "Still failing: 1"),
+        ({"status": "compile-error"}, {"status": "failed"}, 125, "fails in another way"),
+        ({"status": "failed"}, {"status": "failed", "outputs": "o2"}, 125, "failed in both runs"),
+        ({"status": "no-golden"}, {"status": "no-golden", "program": "p2"}, 125, "in both runs"),
+        ({"status": "known"}, {"status": "known", "outputs": "o2"}, 125, "unnoticed"),
+    ],
+)
+def test_an_old_failure_does_not_hide_a_change(compare, old, new, code, said):
+    found, text = compare(sim(A, costing("b", **old)), sim(A, costing("b", **new)))
     assert (found, said in text) == (code, True), text
 
 
