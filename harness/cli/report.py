@@ -47,13 +47,11 @@ def _show_run(results: Path, place: Path) -> None:
 
 def _show_history(results: tuple[Path, ...], place: Path) -> None:
     from harness.history import views
-    from harness.history.runs import read_series
-    from harness.history.summary import summary_of
+    from harness.history.summary import history_of
 
-    series, left_out = read_series(results)
-    summaries = [summary_of(each) for each in series]
-    views.write_page(summaries, left_out, place)
-    print_lines([*views.lines_of(summaries, left_out), _wrote(place)], Console())
+    history = history_of(results)
+    views.write_page(history, place)
+    print_lines([*views.lines_of(history), _wrote(place)], Console())
 
 
 def _wrote(place: Path) -> Line:

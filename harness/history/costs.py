@@ -15,6 +15,7 @@ class CostStep:
     """A run in which some cases cost clearly more or less than when they last ran."""
 
     run: int
+    before: int  # the run in which `example` last had a cost
     dearer: int  # how many cases
     cheaper: int
     example: str  # the case that moved most
@@ -34,7 +35,7 @@ def cost_history(series: Series) -> CostHistory | None:
     """Each case is compared with its own last cost, so cases may come and go."""
     ids = list(series.numbers)
     changes = np.zeros((len(series.runs), len(ids)))  # as logarithms
-    latest = np.zeros(len(ids))
+    latest, latest_run = np.zeros(len(ids)), np.zeros(len(ids), np.intp)
     overall, steps, new_estimates = [], [], []
     for number, past in enumerate(series.runs):
         earlier = series.runs[max(number - 1, 0)].run.provenance
@@ -46,10 +47,10 @@ def cost_history(series: Series) -> CostHistory | None:
         compared = latest[cases] > 0
         change = np.log(costs[compared] / latest[cases[compared]])
         changes[number, cases[compared]] = change
-        latest[cases] = costs
         overall.append(change.mean() if len(change) else 0)
-        if step := _step(number, changes[number], ids):
+        if step := _step(number, changes[number], latest_run, ids):
             steps.append(step)
+        latest[cases], latest_run[cases] = costs, number
     if not any(past.costs.any() for past in series.runs):
         return None
     curves = np.exp(changes.cumsum(axis=0))
@@ -58,11 +59,14 @@ def cost_history(series: Series) -> CostHistory | None:
     return CostHistory(np.exp(np.cumsum(overall)), steps, moved, new_estimates)
 
 
-def _step(run: int, changes: NDArray[np.float64], ids: list[str]) -> CostStep | None:
+def _step(
+    run: int, changes: NDArray[np.float64], latest_run: NDArray[np.intp], ids: list[str]
+) -> CostStep | None:
     ratios = np.exp(changes)
     dearer, cheaper = ratios > 1 + NOTICED, ratios < 1 - NOTICED
     if not (dearer.any() or cheaper.any()):
         return None
     most = int(abs(changes).argmax())
     weight = float(abs(changes[dearer | cheaper]).sum())
-    return CostStep(run, int(dearer.sum()), int(cheaper.sum()), ids[most], ratios[most], weight)
+    counts = int(dearer.sum()), int(cheaper.sum())
+    return CostStep(run, int(latest_run[most]), *counts, ids[most], ratios[most], weight)

@@ -17,6 +17,7 @@ from harness.errors import UsageError
 from harness.reports import causes, wording
 from harness.reports.files import read_run
 from harness.reports.folder import RESULTS
+from harness.reports.text import plural
 from harness.results import DeviceInfo, Provenance, Result, Run, Status
 
 NOT_JUDGED, ACCEPTABLE, RED = 0, 1, 2
@@ -65,6 +66,7 @@ class PastRun:
     states: NDArray[np.int8]
     costs: NDArray[np.float64]  # 0 where there is none
     unsteady: frozenset[int]  # cases that both passed and failed within this run
+    incomplete: str  # why it did not judge all that it should; empty if it did
 
 
 @dataclass
@@ -91,9 +93,14 @@ class Series:
             for number, case in zip(numbers, cases, strict=True)
             if case.status is Status.FLAKY or (len(case.attempts) > 1 and _is_mixed(case))
         )
-        # A kernel that fails may have done less than its work.
-        measured = np.array(costs, np.float64) * (states == ACCEPTABLE)
-        self.runs.append(PastRun(path, run, np.array(numbers, np.intp), states, measured, unsteady))
+        statuses = [case.status for case in cases]
+        # A kernel that fails, even as known, may have done less than its work.
+        measured = np.array(costs, np.float64) * [each is Status.PASSED for each in statuses]
+        incomplete = _why_incomplete(run, statuses.count(Status.NOT_RUN))
+        past = PastRun(
+            path, run, np.array(numbers, np.intp), states, measured, unsteady, incomplete
+        )
+        self.runs.append(past)
 
     def _count_attempts(self, run: Run, numbers: list[int], cases: Sequence[_BriefCase]) -> None:
         # On a cluster, a device's name starts with its host already.
@@ -107,6 +114,14 @@ class Series:
                     self.failures[key] += 1
 
 
+def _why_incomplete(run: Run, not_run: int) -> str:
+    if run.interrupted:
+        return "interrupted"
+    if not_run and not run.problem:
+        return f"{plural(not_run, 'case')} did not run"
+    return run.problem
+
+
 def _best_time(case: _BriefCase) -> float:
     return min((each.kernel_seconds or 0 for each in case.attempts), default=0)
 
@@ -115,10 +130,10 @@ def _is_mixed(case: _BriefCase) -> bool:
     return {ACCEPTABLE, RED} <= {_STATES[each.status] for each in case.attempts}
 
 
-def read_series(paths: Sequence[Path]) -> tuple[list[Series], list[str]]:
-    """Each series with its oldest run first, and why any results were left out."""
+def read_series(paths: Sequence[Path]) -> tuple[list[Series], list[str], list[PastRun]]:
+    """Each series, oldest run first; why results were left out; the runs that judged nothing."""
     series: dict[tuple[str, bool], Series] = {}
-    left_out, seen = [], set()
+    left_out, seen, unjudged = [], set(), Series("", on_cards=False)
     for path, was_named in _results_files(paths):
         try:
             run, cases = _read(path)
@@ -133,6 +148,7 @@ def read_series(paths: Sequence[Path]) -> tuple[list[Series], list[str]]:
             left_out.append(f"{path} is of a run with {option}")
         elif not any(_STATES[case.status] for case in cases):
             left_out.append(f"{path} is of a run that judged no case")
+            unjudged.add(path, run, cases)
         elif (identity := (about, run.seconds, len(cases))) not in seen:  # not a copy or a link
             seen.add(identity)
             key = about.arch, wording.is_hardware(run)
@@ -142,7 +158,7 @@ def read_series(paths: Sequence[Path]) -> tuple[list[Series], list[str]]:
         raise UsageError(f"no run to show: {why}")
     for each in series.values():
         each.runs.sort(key=lambda past: past.run.provenance.started)
-    return [series[key] for key in sorted(series)], left_out
+    return [series[key] for key in sorted(series)], left_out, unjudged.runs
 
 
 def _results_files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:

@@ -15,8 +15,8 @@ from harness.history.failures import (
     states_of,
     unsteady_cases,
 )
-from harness.history.runs import ACCEPTABLE, NOT_JUDGED, RED, PastRun, Series
-from harness.reports import causes
+from harness.history.runs import ACCEPTABLE, NOT_JUDGED, RED, PastRun, Series, read_series
+from harness.reports import causes, wording
 from harness.reports.text import listed, plural
 
 
@@ -46,7 +46,30 @@ class SeriesSummary:
     others: list[Section]
 
 
-def summary_of(series: Series) -> SeriesSummary:
+@dataclass(frozen=True)
+class History:
+    summaries: list[SeriesSummary]
+    left_out: list[str]  # why, for each file
+    incomplete: list[str]  # newest runs that may hide something red
+
+
+def history_of(paths: Sequence[Path]) -> History:
+    series, left_out, unjudged = read_series(paths)
+    newest = [each.runs[-1] for each in series]
+    newest += [past for past in unjudged if _is_newest(past, series)]
+    incomplete = [f"{name_of(past)}: {past.incomplete}" for past in newest if past.incomplete]
+    return History([_summary(each) for each in series], left_out, incomplete)
+
+
+def _is_newest(past: PastRun, series: Sequence[Series]) -> bool:
+    """A run that found no device may not know its architecture."""
+    kind = past.run.provenance.arch, not past.run.simulated
+    alike = [each for each in series if (each.arch, each.on_cards) == kind] or series
+    started = past.run.provenance.started
+    return all(each.runs[-1].run.provenance.started <= started for each in alike)
+
+
+def _summary(series: Series) -> SeriesSummary:
     runs, states = series.runs, states_of(series)
     periods, unsteady = red_periods(series, states), unsteady_cases(series, states)
     now = [each for each in periods if each.ended is None]
@@ -84,20 +107,28 @@ def _period(runs: list[PastRun], period: RedPeriod) -> Topic:
     if period.before is None:
         facts.append("No earlier run judged these cases.")
     else:
+        if period.already_red is not None:
+            since = name_of(runs[period.already_red])
+            facts.append(f"Its cases were red before that, for another cause, since {since}.")
         facts.append(f"Not yet in {name_of(runs[period.before])}.")
         facts += _differences(runs[period.before], first)
     if period.ended is not None:
-        facts.append(f"Gone in {name_of(runs[period.ended])}.")
+        gone = "Its cases no longer exist in" if period.removed else "Gone in"
+        facts.append(f"{gone} {name_of(runs[period.ended])}.")
+        if not period.removed and _same_inputs(runs[period.last], runs[period.ended]):
+            facts.append("It went with no change of commit or toolchain, so it may come back.")
     elif period.last < len(runs) - 1:
         facts.append(f"Its cases have not been judged since {name_of(runs[period.last])}.")
     states = [NOT_JUDGED] * len(runs)
     states[period.first : period.last + 1] = [RED] * (period.last + 1 - period.first)
-    for number in (period.before, period.ended):
-        if number is not None:
-            states[number] = ACCEPTABLE
     command = ""
-    if period.ended is None and period.before is not None:
-        command = _bisect(cause.lead.id, runs[period.before], first)
+    if period.ended is not None:
+        states[period.ended] = ACCEPTABLE
+    if period.before is not None and period.turned_red:
+        states[period.before] = ACCEPTABLE
+        if period.ended is None:
+            [turned] = causes.of_run(period.turned_red)
+            command = _bisect(turned.lead.id, runs[period.before], first)
     return Topic(period.cause, facts, cause.lead.id, runs[period.last].path, command, states)
 
 
@@ -106,8 +137,22 @@ def _differences(old: PastRun, new: PastRun) -> Iterator[str]:
     if was.toolchain != now.toolchain:
         toolchains = [f"ptoas {each.compiler} ({each.toolchain[:12]})" for each in (was, now)]
         yield f"The toolchain changed from {' to '.join(toolchains)}."
-    elif was.commit and was.commit == now.commit and not (was.dirty or now.dirty):
+    if _other_harness(old, new):
+        yield "The version of pto-harness changed."
+    elif _same_inputs(old, new):
         yield "The commit and the toolchain stayed the same."
+
+
+def _other_harness(old: PastRun, new: PastRun) -> bool:
+    was, now = old.run.provenance, new.run.provenance
+    return (was.harness, was.simulator) != (now.harness, now.simulator)
+
+
+def _same_inputs(old: PastRun, new: PastRun) -> bool:
+    was, now = old.run.provenance, new.run.provenance
+    if not was.commit or was.dirty or now.dirty or _other_harness(old, new):
+        return False
+    return (was.commit, was.toolchain) == (now.commit, now.toolchain)
 
 
 def _bisect(case: str, good: PastRun, bad: PastRun) -> str:
@@ -115,7 +160,8 @@ def _bisect(case: str, good: PastRun, bad: PastRun) -> str:
     if not (was.commit and now.commit) or was.commit == now.commit:
         return ""
     ends = ["--good", was.commit[:12], "--bad", now.commit[:12]]
-    return shlex.join(["pto-harness", "bisect", case, "--arch", now.arch, *ends])
+    device = [] if wording.is_hardware(bad.run) else ["--device", "sim"]
+    return shlex.join(["pto-harness", "bisect", case, "--arch", now.arch, *ends, *device])
 
 
 def _unsteady(series: Series, case: UnsteadyCase) -> Topic:
@@ -151,7 +197,8 @@ def _cost_sections(series: Series, costs: CostHistory | None) -> Iterator[Sectio
             f"{plural(step.dearer, 'case')} cost over {NOTICED:.0%} more, {step.cheaper:,} less"
         )
         facts = [f"{counts}. Most: {step.example}, {_percent(step.ratio)}."]
-        facts += _differences(runs[step.run - 1], runs[step.run])
+        facts.append(f"That case last had a cost in {name_of(runs[step.before])}.")
+        facts += _differences(runs[step.before], runs[step.run])
         topics.append(Topic(name_of(runs[step.run]), facts, step.example, runs[step.run].path))
     yield Section(f"{measure} over time", topics, remark)
     moved = [

@@ -1,13 +1,13 @@
 """A history in the terminal, and as a page that needs no script."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 from urllib.parse import quote
 
 from harness.history.runs import ACCEPTABLE, RED
-from harness.history.summary import SeriesSummary, Topic, name_of
+from harness.history.summary import History, Topic, name_of
 from harness.reports import folder, html
 from harness.reports.files import write_file
 from harness.reports.terminal import Line, say
@@ -16,13 +16,19 @@ from harness.reports.text import plural
 _MOST_RED, _MOST_OTHERS, _MOST_LEFT_OUT = 10, 5, 5  # in the terminal
 
 
-def headline(summaries: Sequence[SeriesSummary]) -> str:
-    red = sum(len(summary.red.topics) for summary in summaries)
-    return f"{plural(red, 'cause')} red now" if red else "Nothing red now"
+def _red(history: History) -> int:
+    return sum(len(summary.red.topics) for summary in history.summaries)
 
 
-def lines_of(summaries: Sequence[SeriesSummary], left_out: Sequence[str]) -> Iterator[Line]:
-    for summary in summaries:
+def _headline(history: History) -> str:
+    if _red(history):
+        return f"{plural(_red(history), 'cause')} red now"
+    return "The newest run is incomplete" if history.incomplete else "Nothing red now"
+
+
+def lines_of(history: History) -> Iterator[Line]:
+    left_out = history.left_out
+    for summary in history.summaries:
         yield say(summary.title, "bold")
         for section in (summary.red, *summary.others):
             most = _MOST_RED if section is summary.red else _MOST_OTHERS
@@ -39,10 +45,11 @@ def lines_of(summaries: Sequence[SeriesSummary], left_out: Sequence[str]) -> Ite
     yield from (say(f"Left out: {why}", "yellow") for why in left_out[:_MOST_LEFT_OUT])
     if len(left_out) > _MOST_LEFT_OUT:
         yield say(f"Left out: {len(left_out) - _MOST_LEFT_OUT:,} more", "yellow")
-    yield say(f"{headline(summaries)}, {_tally(summaries, left_out)}.", "bold")
+    yield from (say(f"Incomplete: {why}", "red") for why in history.incomplete[:_MOST_LEFT_OUT])
+    yield say(f"{_headline(history)}, {_tally(history)}.", "bold")
 
 
-def write_page(summaries: Sequence[SeriesSummary], left_out: Sequence[str], place: Path) -> None:
+def write_page(history: History, place: Path) -> None:
     def link(results: Path | None, case: str = "") -> str:
         """To the run's own page, if it has one."""
         if results is None or results.name != folder.RESULTS.name:
@@ -55,11 +62,12 @@ def write_page(summaries: Sequence[SeriesSummary], left_out: Sequence[str], plac
 
     page = html.filled(
         "history.html",
-        summaries=summaries,
-        left_out=left_out,
-        headline=headline(summaries),
-        tone="bad" if any(summary.red.topics for summary in summaries) else "passed",
-        tally=_tally(summaries, left_out),
+        summaries=history.summaries,
+        left_out=history.left_out,
+        incomplete=history.incomplete,
+        headline=_headline(history),
+        tone="bad" if _red(history) or history.incomplete else "passed",
+        tally=_tally(history),
         link=link,
         name_of=name_of,
         stripes=_stripes,
@@ -69,10 +77,10 @@ def write_page(summaries: Sequence[SeriesSummary], left_out: Sequence[str], plac
     write_file(place / folder.PAGE.name, page.encode())
 
 
-def _tally(summaries: Sequence[SeriesSummary], left_out: Sequence[str]) -> str:
-    tally = f"after {plural(sum(len(summary.runs) for summary in summaries), 'run')}"
-    if left_out:
-        tally += f", with {len(left_out):,} more left out"
+def _tally(history: History) -> str:
+    tally = f"after {plural(sum(len(summary.runs) for summary in history.summaries), 'run')}"
+    if history.left_out:
+        tally += f", with {len(history.left_out):,} more left out"
     return tally
 
 

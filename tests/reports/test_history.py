@@ -72,6 +72,73 @@ def test_another_cause_in_the_same_case_starts_anew(nights, tmp_path):
     assert "The toolchain changed" in text and "bisect" not in text
 
 
+def test_a_new_cause_says_since_when_its_cases_were_red(nights, tmp_path):
+    for status, kind in [("passed", ""), ("failed", ""), ("failed", ""), ("failed", "race")]:
+        nights(case("a", status, kind=kind))
+    now = part(history(tmp_path / "nightly"), "Red now")
+    assert "for another cause, since" in now and "commit 1111" in now and "bisect" not in now
+
+
+def test_bisect_gets_a_case_that_turned_red_between_its_ends(nights, tmp_path):
+    for red in ((), (9,), (1, 9)):
+        cases = (case("a", "failed" if n in red else "passed", params={"rows": n}) for n in (1, 9))
+        nights(*cases, simulated=True)
+    assert (
+        "'cases/a.py::a[rows:9]' --arch a5 --good 000000000000 --bad 111111111111 --device sim"
+        in history(tmp_path / "nightly")
+    )
+
+
+def test_what_no_longer_exists_is_not_red_for_ever(nights, tmp_path):
+    def red_now():
+        return history(tmp_path / "nightly").splitlines()[-2].partition(",")[0]
+
+    nights(case("a", "failed"), case("b"), case("c", id="cases/c.py::c"))
+    nights(case("b"), keyword="b")
+    nights(case("b"), interrupted=True)
+    nights(case("x", id="another/project.py::x"))
+    assert red_now() == "1 cause red now"
+    nights(case("file", "failed", kind="bad-case", id="cases/a.py"), case("c", id="cases/c.py::c"))
+    assert red_now() == "2 causes red now"
+    nights(case("b"), keyword="b")
+    assert red_now() == "1 cause red now"
+    nights(case("b"))
+    assert red_now() == "Nothing red now"
+    assert "Its cases no longer exist in" in history(tmp_path / "nightly")
+
+
+@pytest.mark.parametrize(
+    ("cases", "fields", "why"),
+    [
+        ([case("a"), case("b", "not-run")], {}, "1 case did not run"),
+        ([case("a")], {"interrupted": True}, "interrupted"),
+        ([], {"problem": "no device", "arch": ""}, "no device"),
+    ],
+)
+def test_an_incomplete_newest_run_is_not_green(nights, tmp_path, cases, fields, why):
+    nights(case("a"), case("b"))
+    nights(*cases, **fields)
+    text = history(tmp_path / "nightly")
+    assert "Nothing red" not in text and f"commit 111111111111): {why}" in text
+    assert why in (tmp_path / "nightly/report.html").read_text()
+    nights(case("a"), case("b"))
+    assert "Nothing red now" in history(tmp_path / "nightly")
+
+
+def test_a_pass_of_the_same_commit_is_no_fix(nights, tmp_path):
+    nights(case("a", "failed"))
+    nights(case("a"), commit="0" * 40)
+    assert "it may come back" in history(tmp_path / "nightly")
+
+
+def test_a_step_in_cost_is_compared_with_the_run_that_last_had_the_case(nights, tmp_path):
+    nights(case("a", cost=Cost(cycles=100)), simulated=True)
+    nights(case("b"), simulated=True, keyword="b")
+    nights(case("a", cost=Cost(cycles=200)), simulated=True, commit="1" * 40)
+    steps = part(history(tmp_path / "nightly"), "Estimated cycles over time")
+    assert "commit 0000" in steps and "stayed the same" not in steps
+
+
 def test_only_a_verdict_of_the_same_kind_ends_a_cause(nights, tmp_path):
     nights(case("a", "failed"), case("b"))
     nights(case("a"), simulated=True)
