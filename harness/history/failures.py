@@ -55,7 +55,8 @@ def red_periods(series: Series, states: NDArray[np.int8]) -> list[RedPeriod]:
             removed = _removed(red, series.runs[period.last], past, ids) if red else set()
             red -= removed
             if not red and cause not in by_cause:
-                period.ended, period.removed = number, bool(removed)
+                period.ended = number
+                period.removed = any("::" in ids[case] for case in removed)
                 del going_on[cause]
         for cause, cases in by_cause.items():
             columns = [series.numbers[case.id] for case in cases]

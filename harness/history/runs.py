@@ -151,7 +151,8 @@ def read_series(paths: Sequence[Path]) -> tuple[list[Series], list[str], list[Pa
             unjudged.add(path, run, cases)
         elif (identity := (about, run.seconds, len(cases))) not in seen:  # not a copy or a link
             seen.add(identity)
-            key = about.arch, wording.is_hardware(run)
+            # Not `is_hardware`: no card starts if no case loads or compiles.
+            key = about.arch, not wording.is_simulated(run)
             series.setdefault(key, Series(*key)).add(path, run, cases)
     if not series:
         why = left_out[0] if left_out else f"there is no {RESULTS.name} in {paths[0]}, or below it"

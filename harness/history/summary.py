@@ -63,7 +63,7 @@ def history_of(paths: Sequence[Path]) -> History:
 
 def _is_newest(past: PastRun, series: Sequence[Series]) -> bool:
     """A run that found no device may not know its architecture."""
-    kind = past.run.provenance.arch, not past.run.simulated
+    kind = past.run.provenance.arch, not wording.is_simulated(past.run)
     alike = [each for each in series if (each.arch, each.on_cards) == kind] or series
     started = past.run.provenance.started
     return all(each.runs[-1].run.provenance.started <= started for each in alike)
@@ -160,7 +160,7 @@ def _bisect(case: str, good: PastRun, bad: PastRun) -> str:
     if not (was.commit and now.commit) or was.commit == now.commit:
         return ""
     ends = ["--good", was.commit[:12], "--bad", now.commit[:12]]
-    device = [] if wording.is_hardware(bad.run) else ["--device", "sim"]
+    device = ["--device", "sim"] if wording.is_simulated(bad.run) else []
     return shlex.join(["pto-harness", "bisect", case, "--arch", now.arch, *ends, *device])
 
 

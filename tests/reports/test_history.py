@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from harness.cli import report
 from harness.errors import UsageError
-from harness.reports.files import write_file, write_reports
+from harness.reports.files import read_run, write_file, write_reports
 from harness.reports.text import to_json
 from harness.results import Attempt, Cost, Status
 
@@ -123,6 +123,14 @@ def test_an_incomplete_newest_run_is_not_green(nights, tmp_path, cases, fields, 
     assert why in (tmp_path / "nightly/report.html").read_text()
     nights(case("a"), case("b"))
     assert "Nothing red now" in history(tmp_path / "nightly")
+
+
+def test_a_night_in_which_no_card_started_belongs_to_the_cards(nights, tmp_path):
+    path = nights(case("a", "compile-error"))
+    write_file(path, to_json(replace(read_run(path), devices=())))
+    nights(case("a"))
+    text = history(tmp_path / "nightly")
+    assert "Nothing red now" in text and "simulated" not in text
 
 
 def test_a_pass_of_the_same_commit_is_no_fix(nights, tmp_path):
