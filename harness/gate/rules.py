@@ -291,7 +291,11 @@ def _excesses(changes: Changes, limits: CostLimits | None) -> dict[Key, Excess]:
 def _cost(comparison: _Comparison) -> Iterator[Statement]:
     """A limit that could not be checked is not met."""
     limits, changes = comparison.policy.cost, comparison.changes
-    if not limits or not comparison.files(wording.is_simulated):
+    if not limits:
+        return
+    if not comparison.files(wording.is_simulated):
+        if any(old.has_cost for old in comparison.before.values()):
+            yield Statement("The policy limits cost, but only the baseline has a simulated run")
         return
     yield from statement_about(
         "Kernels that cost more than the policy allows",

@@ -83,6 +83,9 @@ def test_a_cost_that_is_gone_meets_no_limit():
     a, b = (case(name, cost=Cost(cycles=100)) for name in "ab")
     now, before = (run(a, each, simulated=True) for each in (case("b"), b))
     assert "only in the baseline: cases/a.py::b" in said(gate([now], [before], cost=CYCLES).reasons)
+    on_cards = run(case("a"), case("b"))
+    assert gate([on_cards], [on_cards], cost=CYCLES).go
+    assert "only the baseline" in said(gate([on_cards], [on_cards, before], cost=CYCLES).reasons)
 
 
 def test_time_and_cost_are_waived_apart():
