@@ -44,6 +44,15 @@ def too_large(x: pypto.Tensor([], DT_FP32), y: pypto.Tensor([], DT_FP32)):
     y[:] = x + 1.0
 
 @pypto.frontend.jit
+def untiled(x: pypto.Tensor([], DT_FP32), y: pypto.Tensor([], DT_FP32)):
+    y[:] = x + 1.0
+
+@pypto.frontend.jit
+def whole(x: pypto.Tensor([8, 64], DT_FP32), y: pypto.Tensor([8, 64], DT_FP32)):
+    pypto.set_vec_tile_shapes(8, 64)
+    y[:] = x + 1.0
+
+@pypto.frontend.jit
 def aborting(x: pypto.Tensor([], DT_FP32), y: pypto.Tensor([], DT_FP32)):
     os.abort()
 
@@ -190,6 +199,26 @@ def mixed(tmp_path_factory):
         @case
         def misfit(): return launch("plus", 1, 2)
 
+        @case(params={"x": [("int32", (5, 64)), ("float32", (5, 32)), ("float32", (1, 5, 64))]})
+        def undeclared(x):
+            y = Out("y", (5, 64), "float32")
+            return Launch(theirs().plus, np.zeros(x[1], x[0]), y, reference=lambda: np.eye(5, 64))
+
+        def setting_an_option(x, y):
+            import pypto
+            pypto.set_vec_tile_shapes(8, 64)
+            theirs().untiled(x, y)
+
+        @case(params={"kernel": [setting_an_option, "untiled"]})
+        def options(kernel): return launch(kernel)
+
+        def reading_too_far(x, y):
+            import torch
+            theirs().whole(x + 1, torch.empty(8, 64))
+
+        @case
+        def overread(): return launch(reading_too_far)
+
         @case
         def ptodsl_after(): return adding(kernel=add(2.0, target="a3"), expect=2)
 
@@ -204,6 +233,7 @@ def mixed(tmp_path_factory):
         def in_process_and_jit(): return launch(both_forms, rows=8)
         """
     )
+    project.env["HOME"] = str(project.root.parent)
     return project, project.run("--arch=a3", "--live")
 
 
@@ -214,6 +244,7 @@ def test_sound_kernels_pass_at_the_tile_level_beside_ptodsl(mixed):
     assert passed == {
         *("ptodsl_before", "ptodsl_after", "direct[rows:5]", "direct[rows:19]"),
         *("called[kernel:chain]", "called[kernel:completed_by_torch]"),
+        "options[kernel:setting_an_option]",
         *("in_process[rows:8]", "in_process_and_jit", "whole_tiles_hide_the_overflow"),
         *(f"assemble_a_tail_tile[length:{length}]" for length in (2, 9, 16)),
     }, outcome.text
@@ -223,6 +254,23 @@ def test_sound_kernels_pass_at_the_tile_level_beside_ptodsl(mixed):
     assert outcome.kinds("wrong") == ["mismatch"]
     assert outcome.kinds("misfit") == ["bad-case"]
     assert not (project.root / "output").exists()
+    assert not (project.root.parent / ".pypto").exists()
+
+
+@needs_pypto
+def test_a_tensor_must_be_what_the_kernel_declares(mixed):
+    _, outcome = mixed
+    messages = [outcome.message(name) for name in outcome.cases if name.startswith("undeclared")]
+    assert [each.partition("x of plus is ")[2] for each in messages] == [
+        "DT_FP32, but got int32[5, 64]",
+        "of shape [DYNAMIC, 64], but got float32[5, 32]",
+        "of shape [DYNAMIC, 64], but got float32[1, 5, 64]",
+    ]
+
+
+@needs_pypto
+def test_a_finding_gives_the_dtype_of_a_tensor_that_a_callable_made(mixed):
+    assert "(float32[5, 64])" in mixed[1].message("overread")
 
 
 @needs_pypto
@@ -257,6 +305,7 @@ def test_what_would_not_be_launched_never_passes(mixed):
         ("refused[kernel:misspelt]", "no attribute 'no_such_op'"),
         ("refused[kernel:too_large]", "exceeds MEM_UB size"),
         ("refused[kernel:aborting]", "PyPTO died with SIGABRT"),
+        ("options[kernel:untiled]", "tile shape not set"),  # the case before it had set one
         ("in_process[rows:1024]", "main does not compile"),
     ],
 )
@@ -310,6 +359,29 @@ def test_compile_only_compiles_a_kernel_and_those_of_a_callable(project):
         == outcome.cases["one[kernel:plus]"]["program"]
     )
     assert first_finding(outcome, "one[kernel:misspelt]")["source"] == line_of("# the typing")
+
+
+@needs_pypto
+def test_a_script_with_cpu_tensors_is_checked_too(project):
+    with_kernels(project).write(
+        "script.py",
+        """
+        import torch
+        from kernels.theirs import plus
+
+        x, y = torch.ones(17, 64), torch.empty(17, 64)
+        plus(x[:8], y[:8])
+        plus(x[:8], x[:16], 0)  # one address and two shapes: sound
+        plus(x[:16], x[1:])
+        plus(x, y, 1)
+        """,
+    )
+    outcome = project.command("check", "script.py", f"--report={project.report}")
+    race, unwritten = outcome.cases["script.py"]["findings"]
+    assert (race["kind"], race["launch"]) == ("race", 3)
+    assert (unwritten["kind"], unwritten["source"]) == ("unwritten-output", "script.py:9")
+    assert "64 of 1,088 elements (first [16, 0])" in unwritten["message"]
+    assert "allocation at script.py:5" in unwritten["hint"]
 
 
 def test_on_a5_it_says_what_to_do():

@@ -24,6 +24,14 @@ def as_dtype(dtype: Any) -> DType:
     return found.newbyteorder("=")
 
 
+def element_type(dtype: Any) -> DType:
+    """Of any torch dtype."""
+    try:
+        return as_dtype(dtype)
+    except TypeError:  # complex and packed types
+        return np.dtype(f"V{dtype.itemsize}")
+
+
 def is_float(dtype: DType) -> bool:
     return "float" in dtype.name
 

@@ -2,6 +2,7 @@
 the simulator."""
 
 import operator
+import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -14,9 +15,9 @@ import numpy as np
 from harness import sim
 from harness.compiler.cache import digest_of
 from harness.devices import pypto
-from harness.devices.allocations import Allocation, LaunchBuffers, Pointer
+from harness.devices.allocations import Allocation, LaunchBuffers
 from harness.devices.guarded import Guarded
-from harness.devices.host_memory import Block, HostMemory, allocation_of, size_of
+from harness.devices.host_memory import Block, HostMemory, pointers_to
 from harness.devices.protocol import Compiling, DeviceArgument, Execution
 from harness.devices.tensors import Tensors
 from harness.errors import CaseError
@@ -64,17 +65,22 @@ class _Calls:
         self._costs: list[Cost] = []
         self._tiles: dict[str, tuple[int, int]] = {}
         self._overrun: tuple[int, int] | None = None
+        self._one_at_a_time = threading.Lock()
         self.findings: list[Finding] = []
         self.completed = True
         self.error: CaseError | None = None
 
     def run(self, call: pypto.Call) -> None:
+        with self._one_at_a_time:  # the function may have threads, but a compile forks
+            self._run(call)
+
+    def _run(self, call: pypto.Call) -> None:
         try:
             graph = self._compile(call)
         except CaseError as error:
             self.error = self.error or error
             raise
-        launch = LaunchBuffers(_pointers(call.tensors))
+        launch = LaunchBuffers(pointers_to(call.tensors))
         parts = [_Part(self._memory, *each) for each in launch.buffers.items()]
         for part in parts:
             part.describe(call.name, self._names)
@@ -128,32 +134,13 @@ class _Calls:
         return replace(execution, level="tile", program=program, texts=texts)
 
 
-def _pointers(tensors: Sequence[pypto.TensorArgument]) -> list[Pointer]:
-    """Each tensor is a buffer, so that it cannot overflow into the rest of its storage unseen.
-    Only tensors that overlap share one."""
-    allocations: dict[pypto.TensorArgument, Allocation] = {}
-    group: list[pypto.TensorArgument] = []
-    end = 0
-    for tensor in sorted(tensors, key=lambda each: each.address):
-        if tensor.address >= end:
-            group = []
-        group.append(tensor)
-        end = max(end, tensor.address + size_of(tensor))
-        whole = group[0]
-        if size_of(whole) != end - whole.address:
-            whole = whole._replace(dtype=np.dtype("u1"), shape=(end - whole.address,))
-        allocations.update(dict.fromkeys(group, allocation_of(whole)))
-    return [Pointer(each.name, allocations[each], each.address) for each in tensors]
-
-
 class _Part:
     """A buffer of one call, as a part of the block that it lies in."""
 
     def __init__(self, memory: HostMemory, allocation: Allocation, buffer: sim.Buffer) -> None:
         self._buffer = buffer
-        self._block: Block | None = memory.block_at(allocation.address, buffer.data.nbytes)
-        start = allocation.address - self._block.address if self._block else 0
-        self._bytes = slice(start, start + buffer.data.nbytes)
+        self._block: Block | None = memory.block_of(allocation)
+        self._bytes = self._block.bytes_of(allocation) if self._block else slice(0)
 
     def describe(self, kernel: str, taken: set[str]) -> None:
         """Give the buffer what is known of it. Only a whole buffer of the case takes its name."""

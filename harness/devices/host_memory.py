@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from harness.catalog.arrays import Array
-from harness.devices.allocations import Allocation
+from harness.devices.allocations import Allocation, Pointer
 from harness.devices.guarded import Guarded
 from harness.devices.pypto import TensorArgument
 
@@ -23,13 +23,31 @@ _POISON = np.frombuffer(b"\xd3\xff\xb7\x7f", np.uint8)
 _EMPTY = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
 
 
-def size_of(tensor: TensorArgument) -> int:
+def pointers_to(tensors: Sequence[TensorArgument]) -> list[Pointer]:
+    """Each tensor is a buffer, so that it cannot overflow into the rest of its storage unseen.
+    Only tensors that overlap share one."""
+    allocations: dict[TensorArgument, Allocation] = {}
+    group: list[TensorArgument] = []
+    end = 0
+    for tensor in sorted(tensors, key=lambda each: each.address):
+        if tensor.address >= end:
+            group = []
+        group.append(tensor)
+        end = max(end, tensor.address + _size_of(tensor))
+        whole = group[0]
+        if _size_of(whole) != end - whole.address:
+            whole = whole._replace(dtype=np.dtype("u1"), shape=(end - whole.address,))
+        allocations.update(dict.fromkeys(group, _allocation_of(whole)))
+    return [Pointer(each.name, allocations[each], each.address) for each in tensors]
+
+
+def _size_of(tensor: TensorArgument) -> int:
     return math.prod(tensor.shape) * tensor.dtype.itemsize
 
 
-def allocation_of(tensor: TensorArgument) -> Allocation:
+def _allocation_of(tensor: TensorArgument) -> Allocation:
     """Over the tensor's own bytes, which must lie in this process."""
-    data = _bytes_at(tensor.address, size_of(tensor))
+    data = _bytes_at(tensor.address, _size_of(tensor))
     return Allocation(tensor.address, data.view(tensor.dtype).reshape(tensor.shape))
 
 
@@ -47,6 +65,7 @@ class Block:
     seen: Array
     buffer: Guarded | None
     storage: "weakref.ref[Any] | None" = None  # torch's, if it is no buffer
+    allocated: str = ""  # where
 
     @property
     def freed(self) -> bool:
@@ -54,6 +73,10 @@ class Block:
             return False
         storage = self.storage()
         return storage is None or storage.data_ptr() != self.address  # a resize moves it
+
+    def bytes_of(self, part: Allocation) -> slice:
+        start = part.address - self.address
+        return slice(start, start + part.data.nbytes)
 
     def undefined(self) -> Array:
         if self.marked.any():
@@ -71,10 +94,11 @@ class Block:
 
 
 class HostMemory(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused-ignore]
-    """While it is entered, it learns of each `torch.empty`."""
+    """While it is entered, it learns of each `torch.empty`. `place` tells where that is."""
 
-    def __init__(self, buffers: Sequence[Guarded]) -> None:
+    def __init__(self, buffers: Sequence[Guarded], place: Callable[[], str] = str) -> None:
         super().__init__()
+        self._place = place
         self.blocks: list[Block] = []
         for buffer in buffers:
             undefined = buffer.undefined
@@ -82,8 +106,9 @@ class HostMemory(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused
                 undefined = np.full(buffer.data.nbytes, not buffer.operand.has_contents)
             self._add(buffer.data.ctypes.data, undefined.copy(), buffer)
 
-    def block_at(self, address: int, size: int) -> Block | None:
+    def block_of(self, part: Allocation) -> Block | None:
         self._forget_freed()
+        address, size = part.address, part.data.nbytes
         for block in self.blocks:
             if block.address <= address and address + size <= block.address + len(block.raw):
                 return block
@@ -98,7 +123,7 @@ class HostMemory(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused
             self._forget_freed()
             storage = result.untyped_storage()
             block = self._add(storage.data_ptr(), np.ones(storage.nbytes(), bool), None)
-            block.storage = weakref.ref(storage)
+            block.storage, block.allocated = weakref.ref(storage), self._place()
         return result
 
     def _forget_freed(self) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pypto
 import torch
 
 from harness import sim
+from harness.catalog.arrays import DType, describe
 from harness.catalog.launch import Argument, Operand
 from harness.devices.protocol import DeviceArgument, Execution
 from harness.devices.pypto.calls import Call, Graph
@@ -23,7 +25,41 @@ def call_with(kernel: Any, args: Sequence[Argument]) -> Call:
             return arg
         return torch.empty(arg.data.shape, dtype=getattr(torch, arg.data.dtype.name))
 
-    return call_of(kernel, tuple(map(placeholder, args)), {})
+    call = call_of(kernel, tuple(map(placeholder, args)), {})
+    for declared, arg in zip(kernel._cached_signature[0], args, strict=False):
+        assert isinstance(arg, Operand)  # or there would be no call
+        # PyPTO does not check these. It takes the bytes for what the kernel declares.
+        if not _has_dtype(kernel, declared, arg.data.dtype):
+            wanted = declared.dtype.name
+        elif not _has_shape(declared, arg.data.shape or (1,)):
+            wanted = f"of shape [{', '.join(map(_shown, declared.shape))}]"
+        else:
+            continue
+        raise TypeError(f"{declared.name} of {call.name} is {wanted}, but got {describe(arg.data)}")
+    return call
+
+
+def _has_dtype(kernel: Any, declared: Any, dtype: DType) -> bool:
+    """The bits of any type may come as unsigned integers."""
+    if declared.status_dtype is None:
+        return True
+    if dtype.kind == "u":
+        return bool(dtype.itemsize == pypto.bytes_of(declared.dtype))
+    return bool(kernel._dtype_dict.get(f"torch.{dtype.name}") == declared.dtype)
+
+
+def _has_shape(declared: Any, shape: tuple[int, ...]) -> bool:
+    axes = declared.shape or [...]
+    if axes[-1] is ...:
+        axes, shape = axes[:-1], shape[: len(axes) - 1]
+    pairs = zip(axes, shape, strict=False)
+    return len(axes) == len(shape) and all(a == b for a, b in pairs if isinstance(a, int))
+
+
+def _shown(axis: Any) -> str:
+    if isinstance(axis, pypto.SymbolicScalar):
+        return "DYNAMIC"
+    return "..." if axis is ... else str(getattr(axis, "name", axis))
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def serve(
     try:
         _settle_in(channel, output, parent)
         fork_server()
-        pypto.print_its_errors()
+        pypto.redirect_its_logs()
         if workspace.read_log is not None:
             _record_reads(workspace, ReadLog(workspace.read_log))
         context, process = (
@@ -44,7 +44,7 @@ def serve(
             os.chdir(workspace.root)
             try:
                 value = job(context)
-                spent = pypto.traced_in_this_process.is_set()
+                spent = pypto.has_state()
                 reply: Done | Raised = Done(
                     value, process.memory_info().rss, _slow_imports(), spent
                 )

@@ -16,7 +16,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from harness.catalog.arrays import Array, DType, as_dtype
+from harness.catalog.arrays import Array, element_type
 from harness.check.scripts import definedness
 from harness.check.scripts.capture import Capture, NPUGraph
 from harness.check.scripts.findings import ScriptFindings
@@ -89,7 +89,7 @@ class Backend:
         **_: Any,
     ) -> Any:
         layout = torch.empty_strided(size, stride, dtype=dtype, device="meta")
-        nbytes, element = layout.untyped_storage().nbytes(), _element_type(layout.dtype)
+        nbytes, element = layout.untyped_storage().nbytes(), element_type(layout.dtype)
         shape = tuple(size) if layout.is_contiguous() else (nbytes // element.itemsize,)
         allocation = self._memory.allocate(shape, element)
         device = torch.device("npu", self._index_of(device))
@@ -256,10 +256,3 @@ def _byte_origins(allocation: Allocation, tensor: Any) -> Array:
         (*tensor.shape, size),
         [step * origins.itemsize for step in steps],
     )
-
-
-def _element_type(dtype: Any) -> DType:
-    try:
-        return as_dtype(dtype)
-    except TypeError:  # complex and packed types
-        return np.dtype(f"V{dtype.itemsize}")

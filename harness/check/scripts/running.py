@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.catalog.loading import finding_from
-from harness.check.scripts import interpreter, pypto_kernels
+from harness.check.scripts import interpreter
 from harness.check.scripts.capture import Capture
 from harness.check.scripts.findings import ScriptFindings, StoppedError
 from harness.check.scripts.launches import Launches
@@ -125,12 +125,12 @@ class _ScriptRun:
         ).install()
 
     def _failure_of_script(self, arguments: tuple[str, ...]) -> Finding | None:
+        from harness.check.scripts import pypto_kernels
         from harness.check.scripts.torch_npu import lacking
 
         case = self._task.case
-        launch = partial(pypto_kernels.launch, self._launches, self._findings, self._arch)
         try:
-            with pypto.catching(launch, self._compiling):
+            with pypto_kernels.caught(self._launches, self._findings, self._arch, self._compiling):
                 code = interpreter.run(self._script, arguments)
         except StoppedError:
             return None

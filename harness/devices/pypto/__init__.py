@@ -3,13 +3,15 @@
 Importing this imports neither torch nor PyPTO.
 """
 
-from harness.devices.pypto.calls import ARCH, Call, Graph, TensorArgument, traced_in_this_process
+from harness.devices.pypto.calls import ARCH, Call, Graph, TensorArgument
 from harness.devices.pypto.hooks import (
     catching,
+    has_state,
     is_installed,
     is_kernel,
     on_a_card,
-    print_its_errors,
+    once_imported,
+    redirect_its_logs,
     unwrapped,
 )
 
@@ -19,10 +21,11 @@ __all__ = [
     "Graph",
     "TensorArgument",
     "catching",
+    "has_state",
     "is_installed",
     "is_kernel",
     "on_a_card",
-    "print_its_errors",
-    "traced_in_this_process",
+    "once_imported",
+    "redirect_its_logs",
     "unwrapped",
 ]

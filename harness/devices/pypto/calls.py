@@ -15,14 +15,13 @@ from harness.program_texts import ProgramText
 from harness.results import Finding, Kind
 
 ARCH = "a3"  # PyPTO compiles for the card that it finds, and for this one if it finds none
-# PyPTO then keeps options, and perhaps half a function, that would reach the next case.
-traced_in_this_process = threading.Event()
+traced_in_this_process = threading.Event()  # PyPTO then keeps options, and perhaps half a function
 
 
 class TensorArgument(NamedTuple):
     name: str  # of the kernel's parameter
     address: int
-    dtype: DType  # unsigned, of the size of the elements
+    dtype: DType
     shape: tuple[int, ...]
 
 
@@ -53,7 +52,7 @@ class Graph:
         output = json.decode(self.function.text, type=Output)
         parts = [*(text for _, text in sorted(output.leaves.items())), output.control_flow]
         lines = [line for part in parts for line in part.splitlines()]
-        code = [line for line in lines if not line.lstrip().startswith("//")]
+        code = [line for line in lines if not line.lstrip().startswith(("//", "/*"))]
         return ProgramText("c++", "\n".join(code))
 
     def run(

@@ -7,14 +7,15 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import Any, NoReturn
 
 from harness.devices.protocol import Compiling
-from harness.devices.pypto.calls import Call
+from harness.devices.pypto.calls import Call, traced_in_this_process
 from harness.errors import CaseError
+from harness.paths import cache_dir
 from harness.results import Finding, Kind, Status
 
 _PRETENCE = Finding(
@@ -31,10 +32,23 @@ _PRETENDING = ("DeviceInit", "CostModelRunOnceDataFromHost")
 _LAUNCHING = ("LaunchKernel", "LaunchKernelTorch", "DeviceRunOnceDataFromHost")
 
 
-def print_its_errors() -> None:
-    """Before PyPTO is imported. Its passes say why they fail only in a log in the home folder."""
+def redirect_its_logs() -> None:
+    """Before PyPTO is imported. They would go to the home folder."""
+    # Each process leaves a record of its run, and deletes the oldest, which are the user's.
+    with suppress(OSError):  # the run itself reports a cache that it cannot write
+        os.putenv("PYPTO_HOME", os.getenv("PYPTO_HOME") or cache_dir("pypto"))
+    # Its passes say why they fail only in a log.
     if "ASCEND_HOME_PATH" not in os.environ:  # CANN reads it too, and its logs must stay in place
         os.putenv("ASCEND_SLOG_PRINT_TO_STDOUT", "1")
+
+
+def has_state() -> bool:
+    """Whether something that was done with PyPTO in this process would reach the next case."""
+    library = sys.modules.get("pypto.pypto_impl")
+    if library is None:
+        return False
+    options, defaults = library.CurrentScope().GetAllConfig(), library.GlobalScope().GetAllConfig()
+    return traced_in_this_process.is_set() or repr(options) != repr(defaults)
 
 
 def is_installed() -> bool:
@@ -61,7 +75,7 @@ def catching(handle: Callable[[Call], None], compiling: Compiling = nullcontext)
 
         return Launches(handle, compiling).caught()
 
-    with _refusing((*_PRETENDING, *_LAUNCHING)), _once_imported(hook):
+    with _refusing((*_PRETENDING, *_LAUNCHING)), once_imported(hook):
         yield
 
 
@@ -86,7 +100,7 @@ def on_a_card(compiling: Compiling) -> Iterator[None]:
         with patch.object(JitCallableWrapper, "compile", compile):
             yield
 
-    with _refusing(_PRETENDING), _once_imported(hook):
+    with _refusing(_PRETENDING), once_imported(hook):
         yield
 
 
@@ -109,7 +123,7 @@ def _refusing(names: tuple[str, ...]) -> Iterator[None]:
             yield
 
     try:
-        with _once_imported(hook):
+        with once_imported(hook):
             yield
     finally:
         if called:  # even if the function caught it
@@ -117,7 +131,7 @@ def _refusing(names: tuple[str, ...]) -> Iterator[None]:
 
 
 @contextmanager
-def _once_imported(hook: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+def once_imported(hook: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
     """Enter `hook` now, or as soon as PyPTO has been imported."""
     with ExitStack() as hooks:
         if "pypto" in sys.modules:

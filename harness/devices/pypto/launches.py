@@ -9,8 +9,10 @@ from unittest.mock import patch
 import numpy as np
 import pypto
 import torch
+from pypto.converter import _torch_dtype_from
 from pypto.frontend.parser.entry import JitCallableWrapper
 
+from harness.catalog.arrays import DType, element_type
 from harness.devices.protocol import Compiling
 from harness.devices.pypto import compiling
 from harness.devices.pypto.calls import (
@@ -87,7 +89,7 @@ class Launches:
             TensorArgument(
                 name or tensor.name,
                 tensor.data_ptr,
-                np.dtype(f"u{pypto.bytes_of(tensor.dtype)}"),
+                _element_type_of(tensor),
                 tuple(tensor.ori_shape),
             )
             for name, tensor in zip(function.parameters, tensors, strict=True)
@@ -118,10 +120,17 @@ def call_of(
     )
 
 
+def _element_type_of(tensor: Any) -> DType:
+    try:
+        return element_type(_torch_dtype_from(tensor.dtype))
+    except ValueError:  # the narrow floats
+        return np.dtype(f"u{pypto.bytes_of(tensor.dtype)}")
+
+
 def _argument(name: str, tensor: Any) -> TensorArgument:
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"{name} must be a tensor, but got {tensor!r}")
     if not tensor.is_contiguous():
         raise RuntimeError(f"{name} is not contiguous, and PyPTO takes only its address and shape")
     shape = tuple(tensor.shape) or (1,)
-    return TensorArgument(name, tensor.data_ptr(), np.dtype(f"u{tensor.element_size()}"), shape)
+    return TensorArgument(name, tensor.data_ptr(), element_type(tensor.dtype), shape)
