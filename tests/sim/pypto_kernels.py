@@ -96,6 +96,12 @@ def tail(x: Tensor([2, DYNAMIC, 16]), y: Tensor([3, DYNAMIC, 16])):
 
 
 @jit
+def too_wide(x: Tensor([8, DYNAMIC]), y: Tensor([4, 16])):
+    pypto.set_vec_tile_shapes(4, 16)
+    y[:] = pypto.view(x, [4, 16], [0, 0], valid_shape=[4, 16]) + 1.0
+
+
+@jit
 def through_a_tensor(x: Tensor([16, 16]), counts: Tensor([2], DT_INT32), y: Tensor([16, 16])):
     pypto.set_vec_tile_shapes(4, 16)
     between = pypto.tensor([16, 16], DT_FP32)

@@ -67,6 +67,7 @@ CALLS = {
         [],
     ),
     "tail": ("tail", tensors((2, 8, 16), (3, 8, 16)), []),
+    "too wide": ("too_wide", tensors((8, 10), (4, 16)), []),
     "between": ("through_a_tensor", [*tensors((16, 16)), ((2,), "int32"), *tensors((16, 16))], []),
     "unordered": ("written_twice", tensors((8, 16), (8, 16)), [False]),
     "submitted": ("written_twice", tensors((8, 16), (8, 16)), [True]),
@@ -196,6 +197,12 @@ def test_a_store_past_an_axis_is_out_of_bounds_though_it_stays_in_the_buffer(com
     assert (finding.kind, finding.buffer) == ("out-of-bounds", "t1")
     assert "on axis 1 the tile's extent is 8, but the valid extent is 3" in finding.message
     assert finding.source == line_of("# spills")
+
+
+def test_a_load_of_rows_longer_than_the_tensor_s_names_the_axis(compiled):
+    [finding] = run(compiled["too wide"], arrays_for("too wide")).findings
+    assert (finding.kind, finding.buffer) == ("out-of-bounds", "t0")
+    assert "on axis 1 the tile's extent is 16, but the valid extent is 10" in finding.message
 
 
 def test_a_loop_waits_for_the_part_of_a_tensor_that_it_reads(compiled):

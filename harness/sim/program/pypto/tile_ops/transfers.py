@@ -15,16 +15,20 @@ from harness.sim.unsupported import UnsupportedError
 
 def check_store(dst: Tensor, start: Shape, extents: Shape) -> None:
     """A store past the end of an axis lands in other rows, even if it stays in the buffer."""
+    _check_axes("stores", dst, start, extents)
+
+
+def _check_axes(verb: str, tensor: Tensor, start: Shape, extents: Shape) -> None:
     if 0 in extents:
         return
     for axis in reversed(range(AXES)):
-        room = dst.shape[axis] - start[axis]
+        room = tensor.shape[axis] - start[axis]
         if start[axis] >= 0 and extents[axis] <= room:
             continue
-        name, number = dst.pointer.memory.name, axis - AXES + dst.rank
+        name, number = tensor.pointer.memory.name, axis - AXES + tensor.rank
         message = (
-            f"stores a tile of {dst.text(extents)} at {list(start[-dst.rank :])} of {name} "
-            f"({dst.text(dst.shape)}): on axis {number} "
+            f"{verb} a tile of {tensor.text(extents)} at {list(start[-tensor.rank :])} of {name} "
+            f"({tensor.text(tensor.shape)}): on axis {number} "
         )
         if start[axis] < 0:
             raise FaultError(Kind.OUT_OF_BOUNDS, f"{message}the offset is negative", "", name)
@@ -48,6 +52,9 @@ def _pairs(local: Tensor, far: Tensor, start: Shape) -> Iterator[tuple[Tile, Vie
 
 @defines("TLoad")
 def load(isa: Issuer, dst: Tensor, src: Tensor, start: Shape) -> None:
+    rows, cols = dst.valid_matrix
+    if rows > 1 and cols > src.strides[3]:  # the rows would overlap, which no load can do
+        _check_axes("loads", src, five(start, 0), dst.valid)
     for plane, part in _pairs(dst, src, start):
         isa("tload", plane, part)
 
