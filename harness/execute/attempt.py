@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from harness import program_texts
 from harness.catalog.case import SkipError
 from harness.catalog.launch import Launch
@@ -99,7 +101,6 @@ class CaseAttempt:
             return result_of(case, Status.SKIPPED, reason=reason, unchanged=True, **fields)
         with printing(self.printout):
             findings = oracle.judge(self.launcher, compiled)
-        fields["output"] = self.printout.tail
         if not findings and self.launcher.tolerance_used is not None:
             fields["tolerance_used"] = self.launcher.tolerance_used
         fields["level"] = self.launcher.level
@@ -109,6 +110,8 @@ class CaseAttempt:
         if self.launcher.costs:
             fields["cost"] = reduce(operator.add, self.launcher.costs)
         result = settle(case, status_of(findings), *findings, **fields)
+        if result.status.acceptable:  # a failure gets all that its process printed
+            result = replace(result, output=self.printout.tail)
         return investigate(self._context, self._task, self.launcher, result)
 
     def _add_later_programs(self, compiled: CompiledLaunch) -> None:
