@@ -56,7 +56,8 @@ def launch(rng, arch, known_output=None, **options):
     c = times(a, b)[: drain.rows]
     scales, quantised = quantise(rng, c, drain.result)
     c, quantised = (np.maximum(each, 0) if drain.relu else each for each in (c, quantised))
-    moved = (quantised if drain.scaled else c)[:, : drain.moved[1]]
+    product = quantised if drain.scaled else c
+    moved = product[:, : min(drain.valid[1], drain.shape[1])]
     before = positions((2, *drain.shape), kind)
 
     def in_memory(tiles):
@@ -70,7 +71,8 @@ def launch(rng, arch, known_output=None, **options):
         return in_memory(after)
 
     output = InOut("c", in_memory(before))
-    wrong = known_output and (lambda: known_output(drain, moved, in_memory(before)))
+    in_blocks = product[:, : drain.moved[1]]
+    wrong = known_output and (lambda: known_output(drain, in_blocks, in_memory(before)))
     return Launch(drained(drain), a, b, scales, output, reference=reference, known_output=wrong)
 
 
@@ -134,10 +136,20 @@ def insert_into_ub(rng, arch, dtypes, rows):
     return inserted(rng, arch, dtypes, "vec", "nd", rows=rows, shape=(40, 64), at=(3, 16))
 
 
-@case(params={"scaled": [False, True]}, tags=[*TAGS, "tail"])
+def whole_blocks(drain, moved, before):
+    after, (row, col) = before.copy(), drain.at
+    after[0, 0, row : row + len(moved), col : col + moved.shape[1]] = moved
+    return after
+
+
+@case(
+    params={"scaled": [False, True]},
+    tags=[*TAGS, "tail"],
+    known=("mismatch", "tinsert writes past the valid columns, to the end of a 32-byte block"),
+)
 def insert_part_of_a_block_into_ub(rng, arch, scaled):
     options = {"shape": (40, 64), "at": (3, 16), "cols": 20, "scaled": scaled}
-    return inserted(rng, arch, CONVERTED[0], "vec", "nd", **options)
+    return inserted(rng, arch, CONVERTED[0], "vec", "nd", known_output=whole_blocks, **options)
 
 
 @case(params={"dtypes": CONVERTED[:3], "scaled": [False, True]}, tags=TAGS)

@@ -391,6 +391,18 @@ _known(
     "insert into a row-major tile",
 )(lambda fault: _into_nz(fault, "ub"))
 
+
+@_known(
+    "tinsert",
+    "fixpipe.py::insert_part_of_a_block_into_ub",
+    "from the accumulator, it writes past the valid columns, to the end of a 32-byte block",
+    "make the valid columns a multiple of 32 bytes",
+)
+def _(fault: Fault) -> bool:
+    ends_inside = _inside_a_block(fault.dst, fault.src.valid[1])
+    return fault.strays and fault.spaces == ("l0c", "ub") and ends_inside
+
+
 # The sync that ptoas inserts for a3
 
 
