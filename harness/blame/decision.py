@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from harness.blame import rounding, tile_program
 from harness.blame.kernel_launch import KernelLaunch
 from harness.blame.recording import OutOfTimeError
@@ -74,20 +76,26 @@ def decide(
         return None
     alike = next((each for each in tile_findings if _is_alike(each, finding)), None)
     has_other_values = wrong is None or any(each.any() for each in wrong.values())
-    if (
-        alike
-        and finding.kind == Kind.MISMATCH
-        and has_other_values
-        and _first_difference(runs, wrong)
-    ):
-        alike = None
-    if alike and has_other_values and finding.kind == Kind.MISMATCH and runs[-1].launch.fuses:
-        return None
+    if alike and has_other_values and finding.kind == Kind.MISMATCH:
+        if difference := _first_difference(runs, wrong):
+            return _of_both(alike, difference)
+        if runs[-1].launch.fuses:
+            return None
     if alike:
         return _of_the_tile_level(runs, alike)
-    other = tile_findings[0]
-    message = f"at the tile level it fails too, but not alike: {other.kind}: {other.message}"
-    return Blame(party="", finding=Finding(kind=other.kind, message=message, hint=other.hint))
+    return _of_both(tile_findings[0])
+
+
+def _of_both(other: Finding, difference: Blame | None = None) -> Blame:
+    """The tile level fails with `other`, which does not explain the first run."""
+    message = f"at the tile level it fails too, but in another way: {other.kind}: {other.message}"
+    shown = Finding(kind=other.kind, message=message, hint=other.hint)
+    if difference:
+        found = difference.finding
+        known = difference.known_bug and f"the known bug of {difference.known_bug}"
+        lines = f"the levels first differ here: {found.message}", known, found.hint
+        shown = replace(shown, detail="\n".join(filter(None, lines)), source=found.source)
+    return Blame(party="", finding=shown)
 
 
 def _is_alike(first: Finding, second: Finding) -> bool:

@@ -1,5 +1,6 @@
 """Records what each execution of a tile op reads and writes, at the tile level."""
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from harness.sim.ops.tile.tiles import Tile, View
 
 _STEP = "recorded step"  # a register, as work that waits in a pipe sees those of its issue
 _MOST_BYTES = 1 << 28
+_MAKING = ("pto.alloc_tile", "pto.copy_tile_descriptor")
 
 
 class OutOfTimeError(Exception):
@@ -25,6 +27,23 @@ class OutOfTimeError(Exception):
 
 class RecordingFullError(Exception):
     """Ends a run whose first steps are recorded."""
+
+
+class Birth(NamedTuple):
+    """One execution of an `alloc_tile`."""
+
+    line: int
+    number: int
+
+
+class _Handle(str):
+    """A tile keeps its handle through loops and branches, so the handle can tell its birth."""
+
+    birth: Birth | None
+
+
+def birth_of(tile: Tile) -> Birth | None:
+    return tile.handle.birth if isinstance(tile.handle, _Handle) else None
 
 
 class Written(NamedTuple):
@@ -126,6 +145,8 @@ def _recording_target(arch: str) -> sim.Target:
 
         if plain.add_checks:
             steps = plain.add_checks(op, definition, steps)
+        if op.name in _MAKING and op.results[0].kind == "tile":
+            return [*steps[:-1], steps[-1]._replace(run=_with_birth(op, steps[-1].run))]
         has_tile = any(each.kind == "tile" for each in op.operands)
         only_describes = op.outputs and not definition.pipe
         if definition.named and has_tile and not only_describes:
@@ -133,3 +154,18 @@ def _recording_target(arch: str) -> sim.Target:
         return steps
 
     return replace(plain, add_checks=with_beginning)
+
+
+def _with_birth(op: Op, make: definitions.Run) -> definitions.Run:
+    numbers = itertools.count()
+
+    def run(core: Core, *operands: Any) -> Tile:
+        tile: Tile = make(core, *operands)
+        if not isinstance(core.launch.listener, Recording):
+            return tile
+        handle = _Handle(tile.handle)
+        is_new = op.name == "pto.alloc_tile"
+        handle.birth = Birth(op.line, next(numbers)) if is_new else birth_of(operands[0])
+        return tile._replace(handle=handle)
+
+    return run

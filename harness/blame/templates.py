@@ -1,7 +1,6 @@
 """Which tile op the compiler has lowered wrongly."""
 
 from collections.abc import Mapping, Sequence
-from itertools import product
 
 from msgspec.structs import replace
 
@@ -10,23 +9,18 @@ from harness.blame.comparison import Comparison, Difference
 from harness.blame.description import describe, strays
 from harness.blame.kernel_lines import place_of
 from harness.blame.marking import MarkedProgram, marked
-from harness.blame.operands import described, holds, is_result, overlap
+from harness.blame.operands import described, holds
 from harness.blame.pairing import template_of
 from harness.blame.recording import Step
 from harness.blame.records import Blame
 from harness.blame.tile_run import TileRun
+from harness.blame.unsuitable import unsuitable_operands
 from harness.blame.written_kernel import written_kernel
 from harness.results import Finding, Kind
 from harness.sim.machine.values import Array
-from harness.sim.ops.tile.tiles import Tile
 
 OF_VALUES = (Kind.MISMATCH, Kind.UNWRITTEN_OUTPUT, Kind.UNINITIALISED_READ)
 _FEW_STEPS = 100  # to look past each known bug takes another run
-# They do not take each element from its own place, so they cannot work in place.
-_REORDERING = (
-    *("pto.ttrans", "pto.tgather", "pto.tgatherb", "pto.tscatter", "pto.tsort32", "pto.tmrgsort"),
-    *("pto.tconcat", "pto.textract", "pto.tinsert"),
-)
 
 
 class LevelComparison:
@@ -162,8 +156,7 @@ class LevelComparison:
             ir_lines=tuple(made),
             source=place_of(self._run, step.op),
         )
-        if kind in (Kind.MISMATCH, Kind.RACE) and (names := _overlapping(step)):
-            hint = f"{names} share memory, which the op need not allow: give each its own"
+        if kind in (Kind.MISMATCH, Kind.RACE) and (hint := unsuitable_operands(step)):
             return Blame(party="", finding=replace(shown, hint=hint), launch=launch)
         template = template_of(step.op)
         blame = Blame(
@@ -176,16 +169,3 @@ class LevelComparison:
             launch=launch,
         )
         return known_bugs.of_a_template(blame, found)
-
-
-def _overlapping(step: Step) -> str:
-    """Two operands that overlap, other than for an elementwise op in place."""
-    tiles = [(name, each) for name, each in step.data_operands() if isinstance(each, Tile)]
-    for (name, result), (other, tile) in product(tiles, tiles):
-        written = is_result(name) or name == "tmp"
-        if not written or name == other or not overlap(result, tile):
-            continue
-        same_places = (result.address, result.axes) == (tile.address, tile.axes)
-        if not same_places or step.op.name in _REORDERING or "tmp" in (name, other):
-            return f"{name} and {other}"
-    return ""

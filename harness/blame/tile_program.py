@@ -17,7 +17,6 @@ from harness.results import Finding, Kind
 from harness.sim.ir import Op
 from harness.sim.machine.places import place
 
-_OF_SYNC = (Kind.RACE, Kind.DEADLOCK, Kind.LEFTOVER_STATE)
 _SYNC_CAUSE = "the sync that ptoas inserted"
 _PLACEMENT_CAUSE = "the addresses that ptoas gave to tiles"
 
@@ -31,10 +30,11 @@ def overwritten_tile(run: TileRun, finding: Finding) -> Blame | None:
         found = first_overwrite(run)
     if found is None:
         return None
-    placed = found.reader.allocation.placed and found.intruder.allocation.placed
-    if placed and finding.kind == Kind.RACE:  # it may be meant, and then only lacks sync
+    if not all(use.identity.allocation.placed for use in (found.reader, found.intruder)):
+        return _of_an_overwrite(run, found, "compiler" if found.is_sure else "")
+    if finding.kind == Kind.RACE:  # it may be meant, and then only lacks sync
         return None
-    return _of_an_overwrite(run, found, "kernel" if placed else "compiler")
+    return _of_an_overwrite(run, found, "kernel")
 
 
 def blame_for(run: TileRun, finding: Finding) -> Blame | None:
@@ -53,16 +53,16 @@ def blame_for(run: TileRun, finding: Finding) -> Blame | None:
         shown = replace(shown, message=message, hint=hint)
         blame = Blame(party=party, finding=shown, tile_op=tile_op, cause=_SYNC_CAUSE, launch=launch)
         return known_bugs.of_sync(blame, finding, ops)
-    message, hint = _why_the_kernel(run, finding)
+    message, hint = _why_the_kernel(run, finding, ops)
     shown = replace(shown, message=message, hint=hint)
     return Blame(party=party, finding=shown, tile_op=tile_op, launch=launch)
 
 
-def _why_the_kernel(run: TileRun, finding: Finding) -> tuple[str, str]:
+def _why_the_kernel(run: TileRun, finding: Finding, ops: list[Op]) -> tuple[str, str]:
     if finding.kind == Kind.MISMATCH:
         hint = "check the kernel, then the reference, the golden and the tolerance"
         return "the kernel's tile ops, run as the ISA manual defines them, give this result", hint
-    if finding.kind in _OF_SYNC and not _is_a_race_in_one_op(finding):
+    if _names_a_flag(ops) or (finding.kind == Kind.RACE and not _is_a_race_in_one_op(finding)):
         return "this sync is the kernel's own: ptoas does not insert it", ""
     if run.launch.has_two_levels and any(map(_is_tile_op, run.ops.values())):
         return "it also fails in this way at the tile level, where no template takes part", ""
@@ -77,7 +77,7 @@ def _party(run: TileRun, finding: Finding, ops: list[Op]) -> Party:
         return ""
     if finding.kind == Kind.RACE:
         return _of_a_race(run, finding, ops)
-    if any(op.name.startswith((*FLAG_OPS, "pto.barrier")) for op in ops):
+    if _names_a_flag(ops):
         return _of_a_flag(run, finding, ops[0])
     if finding.kind == Kind.MISMATCH and not any(map(_is_tile_op, run.ops.values())):
         return ""  # ptoas lowers a kernel of micro-ops in one way only
@@ -85,6 +85,10 @@ def _party(run: TileRun, finding: Finding, ops: list[Op]) -> Party:
     if finding.kind in (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED) and is_local:
         return "kernel" if kernel.places_tiles else ""
     return "kernel"
+
+
+def _names_a_flag(ops: list[Op]) -> bool:
+    return any(op.name.startswith((*FLAG_OPS, "pto.barrier")) for op in ops)
 
 
 def _of_a_flag(run: TileRun, finding: Finding, first: Op) -> Party:
@@ -168,10 +172,9 @@ def _of_an_overwrite(run: TileRun, found: Overwrite, party: Party) -> Blame:
     )
     at = place_of(run, intruder.step.op)
     cause = _PLACEMENT_CAUSE
-    hint = "ptoas gave both tiles these addresses; place the tiles by hand"
-    if party == "kernel":
+    if party != "compiler":
         cause = f"a live tile is overwritten at {at or launch.source.entry}"
-        hint = "unless the two tiles are meant to share memory, give one of them another address"
+    hint = _against_an_overwrite(found, party)
     roles = {"writes it": found.writer, "overwrites it": intruder, "reads it": reader}
     texts = {role: text_of(run, each.step.op) for role, each in roles.items()}
     shown = Finding(
@@ -189,3 +192,16 @@ def _of_an_overwrite(run: TileRun, found: Overwrite, party: Party) -> Blame:
         step=intruder.step,
         launch=launch,
     )
+
+
+def _against_an_overwrite(found: Overwrite, party: Party) -> str:
+    if not party:
+        return "the tile is made in a loop: check that each iteration writes it before reading it"
+    if found.intruder.identity.allocation == found.reader.identity.allocation:
+        return (
+            "a tile that is made in a loop has one address in all iterations; "
+            "to hand on its values, copy them to a tile that is made before the loop"
+        )
+    if party == "kernel":
+        return "unless the two tiles are meant to share memory, give one of them another address"
+    return "ptoas gave both tiles these addresses; place the tiles by hand"

@@ -26,6 +26,7 @@ class Allocation(NamedTuple):
     number: int
     placed: bool  # by the kernel
     in_loop: bool
+    has_aliases: bool
 
 
 class WrittenKernel:
@@ -33,7 +34,7 @@ class WrittenKernel:
         self._module = parse(source.text, source.arch)
         ops = list(walk(self._module.operation))
         self._allocations = {
-            ir.Value(op.results[0]): Allocation(number, op.opview.addr is not None, _in_loop(op))
+            ir.Value(op.results[0]): _allocation(number, op)
             for number, op in enumerate(ops, 1)
             if op.name in _ALLOCATIONS
         }
@@ -83,6 +84,11 @@ def as_written(ops: Iterable[Op], module: Any) -> Iterator[tuple[Op, Any]]:
     for key, alike in lowered.items():
         if len(alike) == len(written[key]):
             yield from zip(alike, written[key], strict=True)
+
+
+def _allocation(number: int, op: Any) -> Allocation:
+    has_aliases = any(use.owner.name in _ALIASES for use in op.results[0].uses)
+    return Allocation(number, op.opview.addr is not None, _in_loop(op), has_aliases)
 
 
 def _in_loop(op: Any) -> bool:

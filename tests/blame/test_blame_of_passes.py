@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from blamed_kernels import launch, through, tile, view, with_scalar
+from blamed_kernels import F32, launch, through, tile, view, with_scalar
 from ptodsl import pto
 
 from harness import sim
@@ -19,7 +19,10 @@ MISMATCH = Finding(kind=Kind.MISMATCH, message="y is wrong")
 
 
 def kernel_launch(arch, body, rows=16, edit=lambda text: text, x=None, **options):
-    kernel = launch(arch, body, None, rows, **options).kernel
+    return launched_with(arch, launch(arch, body, None, rows, **options).kernel, rows, edit, x)
+
+
+def launched_with(arch, kernel, rows=16, edit=lambda text: text, x=None):
     program = SimulatedDevice(arch).build(source.trace(kernel), kernel)
     program = replace(program, lowered=replace(program.lowered, text=edit(program.lowered.text)))
     if x is None:
@@ -84,6 +87,32 @@ def test_a_tile_that_ptoas_lays_on_a_live_one_is_named():
     assert (blame.party, blame.tile_op) == ("compiler", "pto.tadds")
     for words in ("UB bytes 2048 to 4095", "dst of pto.tadds", "dst of pto.tmuls"):
         assert words in blame.finding.message
+
+
+def test_a_tile_that_the_next_iteration_overwrites_is_named():
+    @pto.jit(target="a3", backend="emitc", kernel_kind="vector")
+    def kernel(x: F32, y: F32):
+        before = tile()
+        pto.tile.load(view(x), before)
+        for row in range(0, 16, 8):
+            now = tile()
+            pto.tile.load(view(x, row), now)
+            pto.tile.store(before, view(y, row))
+            before = now
+
+    blame = second_opinion(launched_with("a3", kernel), [MISMATCH])
+    assert (blame.party, blame.tile_op) == ("compiler", "pto.tload")
+    assert "one address in all iterations" in blame.finding.hint
+
+
+def test_atomic_mode_that_is_left_on_is_no_fault_of_sync():
+    def body(x, y):
+        pto.set_atomic_f32()
+        pto.set_atomic_add()
+
+    launched = kernel_launch("a5", body, mode="explicit")
+    blame = second_opinion(launched, findings_of(launched))
+    assert (blame.party, blame.finding.message) == ("kernel", "the kernel's own ops do this")
 
 
 def test_a_reshaped_tile_is_no_other_tile():

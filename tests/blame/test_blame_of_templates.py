@@ -170,6 +170,8 @@ def test_a_known_bug_is_recognised_only_in_a_released_template(outcome):
 def test_where_both_are_wrong_nobody_is_blamed(outcome):
     assert outcome.statuses["both_are_wrong"] == "failed"
     assert "blame" not in outcome.cases["both_are_wrong"]
+    shown = outcome.cases["both_are_wrong"]["blame_finding"]
+    assert "the levels first differ here: pto.tadd gets" in shown["detail"]
 
 
 def test_a_difference_of_rounding_is_nobodys_fault(outcome):
