@@ -10,6 +10,7 @@ import bisect_speed
 import catalog_speed
 import check_speed
 import fleet_speed
+import history_speed
 import kernel_speed
 import pypto_speed
 from rig import ROOT, Row, Scratch
@@ -40,6 +41,7 @@ BENCHMARKS = {
         fleet_speed.hang,
         fleet_speed.many,
         bisect,
+        history_speed.history,
         catalog_speed.commands,
     )
 }
