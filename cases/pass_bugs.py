@@ -94,3 +94,9 @@ def fuse_a_reduction(arch):
 def fuse_across_a_load(arch):
     only_on_a5(arch)
     return launch(pass_bugs.fuse_across_a_load(), 1)
+
+
+@case(tags=TAGS, known=("mismatch", "fusion moves an op behind the store of its result"))
+def fuse_across_a_store(arch):
+    only_on_a5(arch)
+    return launch(pass_bugs.fuse_across_a_store(), 1, lambda x: 2 * x)

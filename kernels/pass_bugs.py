@@ -180,3 +180,18 @@ def fuse_across_a_load() -> Any:
         pto.tile.store(total, part(y, 0))
 
     return fuse_across_a_load
+
+
+@cache
+def fuse_across_a_store() -> Any:
+    """y = 2 x for one part. The tile is used again after its store."""
+
+    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
+    def fuse_across_a_store(x: floats, y: floats, n: pto.i32):
+        tile = loaded(x, 0, narrow())
+        pto.tile.muls(tile, 2.0, tile)
+        pto.tile.store(tile, part(y, 0))
+        pto.tile.sub(tile, tile, tile)
+        pto.tile.max(tile, tile, narrow())
+
+    return fuse_across_a_store

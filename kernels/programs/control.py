@@ -55,6 +55,7 @@ class Generator:
     def __init__(self, choices: Choices, features: frozenset[str]) -> None:
         self.choose, self.features = choices, features
         self.scope: list[Local] = []
+        self.ended: list[Local] = []  # in this top-level statement; ptoas may still hold them
         self.counters: list[str] = []  # of the loops around the next statement
         self.depth = 0
         self.budget = 0  # of statements
@@ -72,6 +73,8 @@ class Generator:
     def statement(self) -> Block:
         makers = [maker for weight, maker in self.makers() for _ in range(weight)]
         self.budget -= 1
+        if not self.depth:
+            self.ended = []
         while True:
             made = self.choose.one_of(makers)()
             if made:
@@ -89,6 +92,7 @@ class Generator:
         self.depth += 1
         made = tuple(each for maker in makers for each in maker())
         self.depth -= 1
+        self.ended += self.scope[len(outer) :]
         self.scope = outer
         return made
 

@@ -7,7 +7,8 @@ from kernels.programs.control import Choices, Generator, Local, Maker, lines
 from kernels.programs.recipe import Block, Statement
 
 X_PARTS, Y_PARTS = 6, 4  # of one tile's valid shape. The last of `y` sums up the program.
-_ROOM = 160 * 1024  # for named tiles: UB, less what an op's own temporaries need
+_ROOM = 176 * 1024  # of a3's UB, less what the smallest tiles need
+_MOST_TILES, _MOST_LARGE_TILES = 10, 8  # in scope
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class VectorGenerator(Generator):
     def __init__(self, choices: Choices, features: frozenset[str], tiles: Tiles) -> None:
         super().__init__(choices, features)
         self._tiles = tiles
-        self._most = min(_ROOM // (4 * tiles.shape[0] * tiles.shape[1]), 12) - 2
+        self._most = _MOST_LARGE_TILES if "pressure" in features else _MOST_TILES
 
     def program(self, budget: int) -> Block:
         return self._start() + self.statements(budget) + self._sum_up()
@@ -91,7 +92,11 @@ class VectorGenerator(Generator):
         return f"pto.partition_view({view}, offsets=[{first}, 0], sizes=valid)"
 
     def _has_room(self, tiles: int) -> bool:
-        return self.count_of("tile") + 2 * self.count_of("parent") + tiles <= self._most
+        return self._fits(tiles) and sum(each.size for each in self.scope) + tiles <= self._most
+
+    def _fits(self, tiles: int) -> bool:
+        held = sum(each.size for each in self.scope + self.ended) + tiles
+        return held * 4 * self._tiles.shape[0] * self._tiles.shape[1] <= _ROOM
 
     def _into_new(self, *calls: str) -> Block:
         """`{}` in a call is the tile that it writes."""
@@ -133,6 +138,9 @@ class VectorGenerator(Generator):
 
     def _with_temporaries(self) -> Block:
         """Tiles of other sizes, which live for two ops. A reduction also has a `tmp`."""
+        if not self._fits(1):
+            return ()
+        self.ended.append(Local("a temporary", "tile"))
         (rows, cols), source, small = self._tiles.shape, self.operand("tile"), self.name("small")
         kind = self.choose.below(3 if cols >= 16 else 2)  # a row of float16 needs 32 bytes
         if kind == 0:
@@ -185,7 +193,7 @@ class VectorGenerator(Generator):
         (rows, cols), name = self._tiles.shape, self.name("parent")
         if not self._has_room(2):
             return ()
-        self.scope.append(Local(name, "parent"))
+        self.scope.append(Local(name, "parent", size=2))
         return lines(
             f"{name} = pto.alloc_tile(shape=[{2 * rows}, {cols}], dtype=pto.f32)",
             f"pto.tile.expands({self.choose.below(9)}.0, {name})",
