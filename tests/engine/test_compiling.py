@@ -120,8 +120,9 @@ def test_kernels_that_nothing_has_read_for_a_month_leave_the_cache(project, tmp_
         "@case(params={'n': [1, 2]})\ndef sound(n): return adding(kernel=add(n), expect=n)"
     )
     assert project.run("--live").code == 0
-    old, recent = cache.glob("lowered/*/*")
-    for path, days in ((old, 31), (recent, 29), (cache / "pruned", 2)):
+    recent, *old = cache.glob("lowered/*/*")
+    assert len(old) == 3  # each program, and its text for a report
+    for path, days in (*((each, 31) for each in old), (recent, 29), (cache / "pruned", 2)):
         os.utime(path, (time.time() - days * 86400,) * 2)
     assert project.command("list").code == 0
     assert list(cache.glob("lowered/*/*")) == [recent]

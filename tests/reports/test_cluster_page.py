@@ -71,7 +71,7 @@ def cluster(tmp_path_factory):
     a5, a3 = Box(folder / "a5", range(4)), Box(folder / "a3", range(2), "a3")
     a5.spoil(3, "dead")
     project = Project(folder / "project")
-    project.env |= a5.env
+    project.env |= a5.env | {"PTO_HARNESS_CACHE": str(folder / "cache")}  # so that it must compile
     project.cases(f"HUNG = {str(folder / 'hung')!r}\n{CASES}")
     hosts = json.dumps([a5.env | {"TASK_DEVICE": "1,2,3"}, a3.env | {"TASK_DEVICE": "1"}])
     script = [sys.executable, "-P", "-c", CLUSTER, hosts, project.report]

@@ -16,7 +16,7 @@ pytest_plugins = ["harness.plugin"]
 
 def die_once(name, n):
     marker = Path(f"died-{n}")
-    if "PYTEST_XDIST_WORKER" in os.environ and f"n:{n}" in name and not marker.exists():
+    if os.environ["PYTEST_XDIST_WORKER"] and f"n:{n}" in name and not marker.exists():
         marker.touch()
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -36,6 +36,7 @@ def pytest_runtest_logfinish(nodeid):
 def test_each_case_is_counted_once(project, policy):
     project.cases(CASES)
     project.write("conftest.py", CONFTEST)
+    project.env["PYTEST_XDIST_WORKER"] = ""  # the controller would inherit this test's, and die too
     outcome = project.pytest("--live", "-n1", f"--dist={policy}", "--junitxml=pytest.xml")
     assert len(list(project.root.glob("died-*"))) == 4, outcome.text
     assert (project.root / "pytest.xml").exists(), outcome.text

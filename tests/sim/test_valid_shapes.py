@@ -149,7 +149,7 @@ def endless(sizes: I32, y: F32, n: pto.i32):
         pto.store(pto.f32(0), y, step)
         fill(tile_of(step % 8 + 1))
 
-@case
+@case(timeout=300)  # the check follows 100,000 iterations, which takes 15 s on a quiet machine
 def stopped_in_a_long_loop():
     return launch(endless, 2**31 - 1)
 """
