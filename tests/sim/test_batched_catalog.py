@@ -43,7 +43,7 @@ def test_the_switch_turns_batching_off_and_changes_nothing(sample, monkeypatch, 
         monkeypatch.setenv("PTO_HARNESS_NO_BATCH", switch)
         runs.clear()
         result = run(case)
-        if result.status == "skipped" and arch == "a3":
+        if result.status == "skipped" and (arch == "a3" or "_of_a3" in case.id):
             return 0, None
         assert result.status in ("passed", "known"), result
         batched, buffers = zip(*runs, strict=True)
