@@ -100,3 +100,9 @@ def fuse_across_a_load(arch):
 def fuse_across_a_store(arch):
     only_on_a5(arch)
     return launch(pass_bugs.fuse_across_a_store(), 1, lambda x: 2 * x)
+
+
+@case(tags=TAGS, known=(("uninitialised-read", "mismatch"), "fusion loses what a tabs reads"))
+def fuse_across_another_op(arch):
+    only_on_a5(arch)
+    return launch(pass_bugs.fuse_across_another_op(), 1, lambda x: -4 * np.abs(x))

@@ -195,3 +195,20 @@ def fuse_across_a_store() -> Any:
         pto.tile.max(tile, tile, narrow())
 
     return fuse_across_a_store
+
+
+@cache
+def fuse_across_another_op() -> Any:
+    """y += -4 |x| for one part. The first and the last op are fused, and tabs is not."""
+
+    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
+    def fuse_across_another_op(x: floats, y: floats, n: pto.i32):
+        tile, twice = loaded(x, 0), ub_tile(SHAPE, "float32")
+        pto.tile.muls(tile, -2.0, twice)
+        pto.tile.abs(twice, tile)
+        pto.tile.muls(tile, -2.0, tile)
+        total = loaded(y, 0)
+        pto.tile.add(total, tile, total)
+        pto.tile.store(total, part(y, 0))
+
+    return fuse_across_another_op

@@ -28,7 +28,7 @@ class OptionalPass(NamedTuple):
 _FUSION = OptionalPass(
     ("--enable-op-fusion=true",),
     without=_NOT_IN_VPTO | {"slots", "aliases", "temporaries", "pressure"},
-    features=frozenset({"loads into new tiles", "one store"}),
+    features=frozenset({"fusable", "one store"}),
 )
 _ON_BOTH = [
     OptionalPass(("--plan-memory-order-by-size",), features=frozenset({"pressure"})),

@@ -105,6 +105,8 @@ class VectorGenerator(Generator):
         return lines(f"{name} = pto.alloc_tile(**vec)", *_tile_ops(calls, name))
 
     def _into_any(self, *calls: str) -> Block:
+        if "fusable" in self.features:
+            return self._into_new(*calls)  # they are small, so any number fits
         if self._has_room(1) and self.choose.chance(0.5):
             return self._into_new(*calls)
         return lines(*_tile_ops(calls, self.operand("tile")))
@@ -112,14 +114,11 @@ class VectorGenerator(Generator):
     def _part_of_x(self) -> str:
         return self._part("xs", X_PARTS)
 
-    def _load(self, part: str = "") -> Block:
-        call = f"load({part or self._part_of_x()}, {{}})"
-        if "loads into new tiles" not in self.features:
-            return self._into_any(call)
-        return self._into_new(call) if self._has_room(1) else ()
+    def _load(self) -> Block:
+        return self._into_any(f"load({self._part_of_x()}, {{}})")
 
     def _reload(self) -> Block:
-        return self._load(self._part("ys", Y_PARTS - 1))
+        return self._into_any(f"load({self._part('ys', Y_PARTS - 1)}, {{}})")
 
     def _store(self, source: str = "") -> Block:
         if "one store" in self.features:
@@ -131,7 +130,10 @@ class VectorGenerator(Generator):
         if self.choose.chance(0.6):
             op = self.choose.one_of(["add", "sub", "sub", "max"])
             return f"{op}({source}, {self.operand('tile')}, {{}})"
-        return self.choose.one_of([f"muls({source}, -2.0, {{}})", f"abs({source}, {{}})"])
+        calls = [f"muls({source}, -2.0, {{}})"]
+        if "fusable" not in self.features:
+            calls.append(f"abs({source}, {{}})")
+        return self.choose.one_of(calls)
 
     def _compute(self) -> Block:
         return self._into_any(self._call(self.operand("tile")))
@@ -180,6 +182,8 @@ class VectorGenerator(Generator):
 
     def _slots(self) -> Block:
         count, name = self.choose.one_of([2, 2, 3, 4]), self.name("ring")
+        if "pressure" in self.features:
+            count = 2  # slots must lie side by side, and the gaps in UB may be small
         if self.counters or self.depth > 1 or not self._has_room(count):
             return ()
         loads = [f"load({self._part_of_x()}, slot({name}, {n}))" for n in range(count)]
