@@ -11,11 +11,15 @@ TAGS = ["program", "sim-only"]
 
 
 def launch(kernel, trips, function=np.asarray):
-    """The kernel writes `function` of the first `trips` parts."""
+    """The kernel writes `function` of the first `trips` parts, or of one if `trips` is 0."""
     x = positions((PARTS * 8, 8), "float32") - 9
     y = np.zeros_like(x)
     return Launch(
-        kernel, x, InOut("y", y), trips, reference=lambda: pasted(y, function(x[: trips * 8]))
+        kernel,
+        x,
+        InOut("y", y),
+        trips,
+        reference=lambda: pasted(y, function(x[: max(trips, 1) * 8])),
     )
 
 
@@ -106,3 +110,11 @@ def fuse_across_a_store(arch):
 def fuse_across_another_op(arch):
     only_on_a5(arch)
     return launch(pass_bugs.fuse_across_another_op(), 1, lambda x: -4 * np.abs(x))
+
+
+@case(tags=TAGS, known=("race", "two ops are ordered only through a loop, which runs zero times"))
+def order_through_a_loop_of_zero_trips(arch):
+    def result(x):
+        return x + pasted(x, x[:1, 1:2])
+
+    return launch(pass_bugs.order_through_a_loop(arch), 0, result)

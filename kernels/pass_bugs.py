@@ -5,7 +5,7 @@ from typing import Any
 
 from ptodsl import pto
 
-from kernels.programs.extra_ops import alloc_slots, jit_from_ir, slot, subview
+from kernels.programs.extra_ops import alloc_slots, getval, jit_from_ir, setval, slot, subview
 from kernels.tiles import gm, jit, ub_tile, window
 
 SHAPE, WIDE, PARTS = (8, 8), (8, 128), 4
@@ -212,3 +212,21 @@ def fuse_across_another_op() -> Any:
         pto.tile.store(total, part(y, 0))
 
     return fuse_across_another_op
+
+
+@cache
+def order_through_a_loop(arch: str) -> Any:
+    """With n = 0, y = 2 x for one part, but y[0, 0] = x[0, 0] + x[0, 1]."""
+
+    @as_cpp(arch)
+    def order_through_a_loop(x: floats, y: floats, n: pto.i32):
+        edited = loaded(x, 0)
+        setval(edited, 0, getval(edited, 1))
+        result = loaded(x, 0)
+        for _ in range(n):
+            pto.tile.load(part(x, 0), edited)
+            pto.tile.abs(edited, result)
+        pto.tile.add(result, edited, result)
+        pto.tile.store(result, part(y, 0))
+
+    return order_through_a_loop

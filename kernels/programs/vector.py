@@ -33,11 +33,18 @@ def choose_tiles(choose: Choices, features: frozenset[str]) -> Tiles:
 class VectorGenerator(Generator):
     def __init__(self, choices: Choices, features: frozenset[str], tiles: Tiles) -> None:
         super().__init__(choices, features)
-        self._tiles = tiles
+        self._tiles, self._has_gaps = tiles, False
         self._most = _MOST_LARGE_TILES if "pressure" in features else _MOST_TILES
 
     def program(self, budget: int) -> Block:
-        return self._start() + self.statements(budget) + self._sum_up()
+        start = self._start()
+        if "pressure" in self.features:
+            if "aliases" in self.features:
+                start += self._parent()
+            if "slots" in self.features:
+                start += self._slots()
+            self._has_gaps = True
+        return start + self.statements(budget) + self._sum_up()
 
     def consumer(self, pipe: str) -> Block:
         """Pops `n` tiles from the cube core. Each vector core has its own half of `y`."""
@@ -93,6 +100,10 @@ class VectorGenerator(Generator):
 
     def _has_room(self, tiles: int) -> bool:
         return self._fits(tiles) and sum(each.size for each in self.scope) + tiles <= self._most
+
+    def _has_room_in_one_piece(self, tiles: int) -> bool:
+        """Under pressure, only at the start. Later the gaps in UB may all be too small."""
+        return self._has_room(tiles) and not self._has_gaps
 
     def _fits(self, tiles: int) -> bool:
         held = sum(each.size for each in self.scope + self.ended) + tiles
@@ -182,12 +193,11 @@ class VectorGenerator(Generator):
 
     def _slots(self) -> Block:
         count, name = self.choose.one_of([2, 2, 3, 4]), self.name("ring")
-        if "pressure" in self.features:
-            count = 2  # slots must lie side by side, and the gaps in UB may be small
-        if self.counters or self.depth > 1 or not self._has_room(count):
+        if self.counters or self.depth > 1 or not self._has_room_in_one_piece(count):
             return ()
         loads = [f"load({self._part_of_x()}, slot({name}, {n}))" for n in range(count)]
         self.scope.append(Local(name, "tile", count, count))
+        self._has_gaps = "pressure" in self.features
         return lines(f"{name} = alloc_slots({count}, **vec)", *_tile_ops(loads, "")) + self.loop()
 
     def _subview(self, parent: str, row: str) -> str:
@@ -195,7 +205,7 @@ class VectorGenerator(Generator):
 
     def _parent(self) -> Block:
         (rows, cols), name = self._tiles.shape, self.name("parent")
-        if not self._has_room(2):
+        if not self._has_room_in_one_piece(2):
             return ()
         self.scope.append(Local(name, "parent", size=2))
         return lines(
