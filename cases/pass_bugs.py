@@ -10,8 +10,11 @@ from kernels.pass_bugs import PARTS
 TAGS = ["program", "sim-only"]
 
 
-def launch(kernel, trips, function=np.asarray):
-    """The kernel writes `function` of the first `trips` parts, or of one if `trips` is 0."""
+def launch(kernel, trips, function=np.asarray, wrong=None):
+    """The kernel writes `function` of the first `trips` parts, or of one if `trips` is 0.
+
+    `wrong` gives what the bug makes of all of x.
+    """
     x = positions((PARTS * 8, 8), "float32") - 9
     y = np.zeros_like(x)
     return Launch(
@@ -20,6 +23,7 @@ def launch(kernel, trips, function=np.asarray):
         InOut("y", y),
         trips,
         reference=lambda: pasted(y, function(x[: max(trips, 1) * 8])),
+        known_output=wrong and (lambda: pasted(y, wrong(x))),
     )
 
 
@@ -50,7 +54,7 @@ def swap_tiles_in_a_loop(arch):
 @case(
     tags=TAGS,
     known=("compile-error", "the backend vpto does not lower a tile that a loop hands on"),
-    known_error="unlowered",
+    known_error="leaves scf.yield",
 )
 def swap_tiles_as_micro_ops(arch):
     only_on_a5(arch)
@@ -83,7 +87,7 @@ def fuse_into_a_subview(arch):
     def moved_down(x):
         return 2 * x + np.pad(3 * x, ((4, 0), (0, 0)))[:8]
 
-    return launch(pass_bugs.fuse_into_a_subview(), 1, moved_down)
+    return launch(pass_bugs.fuse_into_a_subview(), 1, moved_down, wrong=lambda x: 2 * x[:8])
 
 
 @case(
@@ -97,13 +101,13 @@ def fuse_a_reduction(arch):
 @case(tags=TAGS, known=("mismatch", "fusion moves an op behind a load into the same tile"))
 def fuse_across_a_load(arch):
     only_on_a5(arch)
-    return launch(pass_bugs.fuse_across_a_load(), 1)
+    return launch(pass_bugs.fuse_across_a_load(), 1, wrong=lambda x: 2 * x[8:16])
 
 
 @case(tags=TAGS, known=("mismatch", "fusion moves an op behind the store of its result"))
 def fuse_across_a_store(arch):
     only_on_a5(arch)
-    return launch(pass_bugs.fuse_across_a_store(), 1, lambda x: 2 * x)
+    return launch(pass_bugs.fuse_across_a_store(), 1, lambda x: 2 * x, wrong=lambda x: x[:8])
 
 
 @case(tags=TAGS, known=(("uninitialised-read", "mismatch"), "fusion loses what a tabs reads"))

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from cases._program_reference import InvalidProgramError, outputs_of
 from harness import Generated, InOut, Launch, Scratch, case
-from kernels.programs import generate
+from kernels.programs import generate, has_features
 
 generated = case(params={"seed": list(range(27))}, tags=["program"])
 
@@ -36,9 +36,11 @@ def launches(recipe, arrays, resume=0):
 
 
 def program(rng, arch, seed, *features):
-    """The first program of this seed whose numbers stay small."""
-    for attempt in range(100):
+    """The first program of this seed that has the features, and whose numbers stay small."""
+    for attempt in range(1000):
         recipe = generate(arch, features, f"{features} {seed} {attempt}")
+        if not has_features(recipe, features):
+            continue
         arrays = {t.name: rng.randint(-3, 4, t.shape).astype(t.dtype) for t in recipe.tensors}
         with suppress(InvalidProgramError):
             return launches(recipe, arrays)
@@ -57,7 +59,7 @@ def branches_that_carry_tiles(rng, arch, seed):
 
 @generated
 def memory_pressure(rng, arch, seed):
-    return program(rng, arch, seed, "pressure")
+    return program(rng, arch, seed, "pressure", "reuse")
 
 
 @generated

@@ -1,5 +1,6 @@
 """Generates tile programs from a seed. ptoas has to place their tiles and insert their sync."""
 
+import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -46,6 +47,25 @@ _OPTIONAL_PASSES = {
         ),
     ],
 }
+
+
+# A feature only makes its statements likely. These show that a program has got one.
+_SIGNS = {
+    "loops": r"^        +for ",
+    "branches": r"^ +if ",
+    "carried": r" else \w+$|\w+, \w+ = ",
+    "slots": r"alloc_slots",
+    "aliases": r"subview\(",
+    "temporaries": r"tmp=",
+    "scalars": r"getval\(",
+    "reloads": r"(?s)store\(.*load\(pto\.partition_view\(ys.*total = ",
+    "cube": r"== 0:\n +pto\.tile\.matmul\(.*\n +else:\n +pto\.tile\.matmul_acc",
+}
+
+
+def has_features(recipe: Recipe, features: tuple[str, ...]) -> bool:
+    text = recipe.functions(native=True)
+    return all(re.search(_SIGNS.get(each, ""), text, re.MULTILINE) for each in features)
 
 
 def generate(arch: str, wanted: tuple[str, ...], seed: str) -> Recipe:

@@ -59,7 +59,7 @@ class Generator:
         self.counters: list[str] = []  # of the loops around the next statement
         self.depth = 0
         self.budget = 0  # of statements
-        self._names: Counter[str] = Counter()
+        self.names: Counter[str] = Counter()
 
     def makers(self) -> list[tuple[int, Maker]]:
         """Each kind of statement, with its weight."""
@@ -139,8 +139,8 @@ class Generator:
         return self.choose.one_of(forms)
 
     def name(self, prefix: str) -> str:
-        self._names[prefix] += 1
-        return f"{prefix}{self._names[prefix]}"
+        self.names[prefix] += 1
+        return f"{prefix}{self.names[prefix]}"
 
     def locals_of(self, kind: str) -> list[Local]:
         return [each for each in self.scope if each.kind == kind]

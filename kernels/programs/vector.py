@@ -9,6 +9,7 @@ from kernels.programs.recipe import Block, Statement
 X_PARTS, Y_PARTS = 6, 4  # of one tile's valid shape. The last of `y` sums up the program.
 _ROOM = 176 * 1024  # of a3's UB, less what the smallest tiles need
 _MOST_TILES, _MOST_LARGE_TILES = 10, 8  # in scope
+_TILES_BEYOND_UB = 17  # large ones, on a5
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,24 @@ class VectorGenerator(Generator):
             if "slots" in self.features:
                 start += self._slots()
             self._has_gaps = True
-        return start + self.statements(budget) + self._sum_up()
+        body = start + self._load_new() + self.statements(budget)
+        if "reuse" in self.features:
+            body += self._replace_tiles()
+        return body + self._sum_up()
+
+    def _replace_tiles(self) -> Block:
+        """Until all tiles together no longer fit in UB. Only then does ptoas reuse memory."""
+        made: Block = ()
+        while self.names["t"] < _TILES_BEYOND_UB:
+            self.ended = []
+            if self._has_room(1):
+                made += self._load_new()
+            else:
+                made += self._retire()
+        return made
+
+    def _load_new(self) -> Block:
+        return self._into_new(f"load({self._part_of_x()}, {{}})")
 
     def consumer(self, pipe: str) -> Block:
         """Pops `n` tiles from the cube core. Each vector core has its own half of `y`."""
@@ -68,12 +86,13 @@ class VectorGenerator(Generator):
 
     def _start(self) -> Block:
         (rows, cols), shape = self._tiles.valid, list(self._tiles.shape)
-        return lines(
+        declarations = lines(
             f"valid = [{'rows' if self._tiles.rows_at_run_time else rows}, {cols}]",
             f"vec = dict(shape={shape}, dtype=pto.f32, valid_shape=valid)",
             f"xs = pto.make_tensor_view(x, shape=[{X_PARTS * rows}, {cols}], strides=[{cols}, 1])",
             f"ys = pto.make_tensor_view(y, shape=[{Y_PARTS * rows}, {cols}], strides=[{cols}, 1])",
-        ) + self._into_new(f"load({self._part_of_x()}, {{}})")
+        )
+        return declarations + self._load_new()
 
     def makers(self) -> list[tuple[int, Maker]]:
         found = [*super().makers(), (4, self._load), (3, self._store), (6, self._compute)]
@@ -138,9 +157,11 @@ class VectorGenerator(Generator):
         return lines(f"pto.tile.store({source}, {self._part('ys', Y_PARTS - 1)})")
 
     def _call(self, source: str) -> str:
-        if self.choose.chance(0.6):
+        # With one tile twice, a wrong op could give the right result.
+        others = [each for each in (self.operand("tile") for _ in range(4)) if each != source]
+        if others and self.choose.chance(0.7):
             op = self.choose.one_of(["add", "sub", "sub", "max"])
-            return f"{op}({source}, {self.operand('tile')}, {{}})"
+            return f"{op}({source}, {others[0]}, {{}})"
         calls = [f"muls({source}, -2.0, {{}})"]
         if "fusable" not in self.features:
             calls.append(f"abs({source}, {{}})")
