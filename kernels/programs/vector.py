@@ -55,7 +55,8 @@ class VectorGenerator(Generator):
         made: Block = ()
         while self.names["t"] < _TILES_BEYOND_UB:
             self.ended = []
-            if self._has_room(1):
+            # Smaller tiles have left gaps that these cannot use.
+            if self._has_room(3) or len(self.locals_of("tile")) < 2:
                 made += self._load_new()
             else:
                 made += self._retire()
