@@ -69,10 +69,16 @@ def compile_launch(
     context.enter(Phase.COMPILE)
     with naming_refused_line(context, case, kernel):
         traced = trace_kernel(context, case, kernel, spec.arch)
-        with misfit:
-            args = signature.bind(traced, launch.args, typed=launch.check is None)
+        args = bind_arguments(context, case, launch, traced)
         with context.reporting_as(case, Kind.COMPILE_ERROR, f"{traced.entry} does not compile"):
             return CompiledLaunch(launch, device.build(traced, kernel), args, traced)
+
+
+def bind_arguments(
+    context: WorkerContext, case: CaseInfo, launch: Launch, traced: source.Source
+) -> list[Argument]:
+    with context.reporting_as(case, Kind.BAD_CASE, _MISFIT):
+        return signature.bind(traced, launch.args, typed=launch.check is None)
 
 
 def python_kernel(context: WorkerContext, case: CaseInfo, launch: Launch) -> Any:

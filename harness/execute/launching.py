@@ -12,7 +12,7 @@ from harness.devices.simulated import LoweredProgram
 from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError
 from harness.execute.buffers import CaseBuffers, buffers_among
-from harness.execute.compiling import CompiledLaunch, compile_launch
+from harness.execute.compiling import CompiledLaunch, bind_arguments, compile_launch
 from harness.execute.context import WorkerContext
 from harness.execute.sequence_findings import SequenceFindings, labelled
 from harness.execute.suite_run import FinishedLaunch
@@ -45,11 +45,19 @@ class Launcher:
 
     def compile(self, launch: Launch) -> CompiledLaunch:
         """With the launches before it."""
-        compiled = []
+        compiled: list[CompiledLaunch] = []
         for index, each in enumerate(launch.sequence):
             with _naming_launch(index, len(launch.sequence)):
-                compiled.append(compile_launch(self._context, self._case, each, self._spec))
+                compiled.append(self._compile_or_reuse(each, compiled))
         return replace(compiled[-1], earlier=tuple(compiled[:-1]))
+
+    def _compile_or_reuse(self, launch: Launch, done: list[CompiledLaunch]) -> CompiledLaunch:
+        for earlier in done:
+            # A kernel without a source, such as PyPTO's, is compiled for its arguments.
+            if earlier.launch.kernel is launch.kernel and earlier.source is not None:
+                args = bind_arguments(self._context, self._case, launch, earlier.source)
+                return replace(earlier, launch=launch, args=args)
+        return compile_launch(self._context, self._case, launch, self._spec)
 
     def launch(self, compiled: CompiledLaunch, expected: Mapping[str, Array]) -> FinishedLaunch:
         """One launch, on buffers of its own. Nothing is checked."""
