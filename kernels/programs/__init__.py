@@ -85,7 +85,7 @@ def generate(arch: str, wanted: tuple[str, ...], seed: str) -> Recipe:
         recipe = _cube(choose, features, options | {"kernel_kind": "cube"})
     else:
         recipe = _vector(choose, features, options | {"kernel_kind": "vector"})
-    return replace(recipe, native="carried" in features)  # `pto.if_` hands on no tile by itself
+    return replace(recipe, native=has_features(recipe, ("carried",)))  # `pto.if_` hands on no tile
 
 
 def _vector(choose: Choices, features: frozenset[str], options: dict[str, Any]) -> Recipe:

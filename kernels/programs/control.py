@@ -56,6 +56,8 @@ class Generator:
         self.choose, self.features = choices, features
         self.scope: list[Local] = []
         self.ended: list[Local] = []  # in this top-level statement; ptoas may still hold them
+        self.unread: set[str] = set()  # tiles whose last value no op has read
+        self.carried: set[str] = set()  # tiles that may live on under another name
         self.counters: list[str] = []  # of the loops around the next statement
         self.depth = 0
         self.budget = 0  # of statements
@@ -69,6 +71,10 @@ class Generator:
             if "branches" in self.features:
                 found.append((3, self.branch))
         return found
+
+    def use_up(self, local: Local) -> Block:
+        """Ops that take its value towards an output, so that a wrong value shows."""
+        raise NotImplementedError
 
     def statement(self) -> Block:
         makers = [maker for weight, maker in self.makers() for _ in range(weight)]
@@ -91,14 +97,19 @@ class Generator:
         outer = list(self.scope)
         self.depth += 1
         made = tuple(each for maker in makers for each in maker())
+        while len(self.scope) > len(outer):
+            self.ended.append(self.scope.pop())
+            if self.ended[-1].name in self.unread:
+                made += self.use_up(self.ended[-1])
         self.depth -= 1
-        self.ended += self.scope[len(outer) :]
         self.scope = outer
         return made
 
     def loop(self, *makers: Maker, trips: str = "", needed: bool = False) -> Block:
         counter = _COUNTERS[len(self.counters)]
         usual = ["n", "n", "m", "m", "1, n", "0, m, 2", "1", "2", "3", *self.counters]
+        if "fusable" in self.features:
+            usual.remove("1")  # see `fuse_in_a_loop_of_one_trip`
         header = f"for {counter} in range({trips or self.choose.one_of(usual)}):"
         self.counters.append(counter)
         body = self.nested(self._pick_slots, *makers or self._few_statements())
@@ -142,14 +153,45 @@ class Generator:
         self.names[prefix] += 1
         return f"{prefix}{self.names[prefix]}"
 
+    def retirable(self, kind: str) -> list[Local]:
+        """Those whose memory is free after their last use."""
+        owners = [each for each in self.locals_of(kind) if each.size]
+        return [each for each in owners if each.name not in self.carried]
+
     def locals_of(self, kind: str) -> list[Local]:
         return [each for each in self.scope if each.kind == kind]
 
     def count_of(self, kind: str) -> int:
         return sum(each.size for each in self.locals_of(kind))
 
-    def operand(self, kind: str) -> str:
+    def source(self, kind: str) -> str:
+        """A tile that an op reads."""
         local = self.choose.recent(self.locals_of(kind))
+        self.unread.discard(local.name)
+        return self._tile_of(local)
+
+    def target(self, kind: str, *, keeps_value: bool = False) -> str:
+        """A tile that an op writes. If it can, it spares those that no op has read."""
+        candidates = self.locals_of(kind)
+        if not keeps_value:
+            candidates = [each for each in candidates if each.name not in self.unread] or candidates
+        local = self.choose.recent(candidates)
+        self.unread.add(local.name)
+        return self._tile_of(local)
+
+    def all_unread(self, kind: str) -> bool:
+        return all(each.name in self.unread for each in self.locals_of(kind))
+
+    def declare(self, local: Local) -> str:
+        self.scope.append(local)
+        self.unread.add(local.name)
+        return local.name
+
+    def any_tile(self, kind: str) -> str:
+        """For a use after which its value must still be read: a later store may hide a store."""
+        return self._tile_of(self.choose.recent(self.locals_of(kind)))
+
+    def _tile_of(self, local: Local) -> str:
         if local.slots:
             return f"slot({local.name}, {self.number_below(local.slots)})"
         return local.name
@@ -161,8 +203,10 @@ class Generator:
             return ()
         first = names.pop(self.choose.below(len(names)))
         second = self.choose.recent(names)
+        self.carried |= {first, second}
         if self.depth and not self.counters and self.choose.chance(0.6):
+            self.unread |= {first, second}
             return lines(f"{first}, {second} = {second}, {first}")
-        chosen = self.name("either")
-        self.scope.append(Local(chosen, kind))
+        chosen = self.declare(Local(self.name("either"), kind, size=0))
+        self.unread -= {first, second}
         return lines(f"{chosen} = {first} if {self.condition()} else {second}")

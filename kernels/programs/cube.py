@@ -1,9 +1,11 @@
 """Generates the statements of a cube core. It multiplies parts of `a` and `b` into parts of `c`."""
 
-from kernels.programs.control import Choices, Generator, Local, Maker, lines
+from kernels.programs.control import MOST_TRIPS, Choices, Generator, Local, Maker, lines
 from kernels.programs.recipe import Block, Statement
 
-K_PARTS, C_PARTS = 6, 4
+K_PARTS = 6
+_SHARED_PARTS = 3  # of `c`. After them, it has one for the last product of each `n`.
+C_PARTS = _SHARED_PARTS + MOST_TRIPS + 1
 SIZE = 16  # m and n
 _SIDES = {"left": "a", "right": "b"}
 _L0_BYTES = 64 * 1024
@@ -33,13 +35,31 @@ class CubeGenerator(Generator):
 
     def program(self, budget: int) -> Block:
         body = self._start() + self.statements(budget)
-        return body + self._store(str(C_PARTS - 1))
+        for side in _SIDES:
+            body += self._use_up_all(f"mat_{_SIDES[side]}") + self._use_up_all(side)
+        body += self._store(self.source("acc"), f"({_SHARED_PARTS} + n)")
+        return body + self._use_up_all("acc")
+
+    def _use_up_all(self, kind: str) -> Block:
+        left = [each for each in self.locals_of(kind) if each.name in self.unread]
+        return tuple(statement for each in left for statement in self.use_up(each))
+
+    def use_up(self, local: Local) -> Block:
+        self.unread.discard(local.name)
+        if local.kind == "acc":
+            return self._store(local.name, self.number_below(_SHARED_PARTS))
+        if local.kind in _SIDES:
+            return self._accumulate(**{local.kind: local.name})
+        side = {"mat_a": "left", "mat_b": "right"}[local.kind]
+        tile = self.target(side)
+        self.unread.discard(tile)
+        return lines(f"pto.tile.mov({local.name}, {tile})") + self._accumulate(**{side: tile})
 
     def producer(self, pipe: str) -> Block:
         """Pushes `n` products to the vector cores."""
 
         def push() -> Block:
-            return lines(f"pipe.push({self.operand('acc')}, split=1)", needed=True)
+            return lines(f"pipe.push({self.source('acc')}, split=1)", needed=True)
 
         first = lines(
             'fifo = pto.import_reserved_buffer("fifo", peer_func="on_vector")',
@@ -91,10 +111,9 @@ class CubeGenerator(Generator):
     def _target(self, kind: str) -> tuple[Block, str]:
         """A tile to write: a new one with its allocation, or one in scope."""
         count = self.count_of(kind)
-        if count and (count >= self._most or self.choose.chance(0.5)):
-            return (), self.operand(kind)
-        name = self.name(f"{kind}_")
-        self.scope.append(Local(name, kind))
+        if count >= self._most or (not self.all_unread(kind) and self.choose.chance(0.6)):
+            return (), self.target(kind)
+        name = self.declare(Local(self.name(f"{kind}_"), kind))
         return lines(f"{name} = pto.alloc_tile(**{kind})"), name
 
     def _part(self, side: str, number: str) -> str:
@@ -109,40 +128,41 @@ class CubeGenerator(Generator):
         return new + lines(f"pto.tile.load({part}, {target})")
 
     def _move(self, side: str) -> Block:
-        source = self.operand(f"mat_{_SIDES[side]}")
+        source = self.source(f"mat_{_SIDES[side]}")
         new, target = self._target(side)
         return new + lines(f"pto.tile.mov({source}, {target})")
 
-    def _operands(self) -> str:
-        return f"{self.operand('left')}, {self.operand('right')}"
+    def _operands(self, left: str = "", right: str = "") -> str:
+        return f"{left or self.source('left')}, {right or self.source('right')}"
 
     def _product(self) -> Block:
         new, target = self._target("acc")
         return new + lines(f"pto.tile.matmul({self._operands()}, {target})")
 
-    def _accumulate(self) -> Block:
-        acc = self.operand("acc")
-        return lines(f"pto.tile.matmul_acc({acc}, {self._operands()}, {acc})")
+    def _accumulate(self, left: str = "", right: str = "") -> Block:
+        acc = self.target("acc", keeps_value=True)
+        return lines(f"pto.tile.matmul_acc({acc}, {self._operands(left, right)}, {acc})")
 
-    def _store(self, number: str) -> Block:
+    def _store(self, acc: str, number: str) -> Block:
         part = window("c_view", f"{number} * {SIZE}", 0, SIZE, SIZE)
-        return lines(f"pto.tile.store({self.operand('acc')}, {part})")
+        return lines(f"pto.tile.store({acc}, {part})")
 
     def _store_anywhere(self) -> Block:
-        return self._store(self.number_below(C_PARTS - 1))
+        return self._store(self.any_tile("acc"), self.number_below(_SHARED_PARTS))
 
     def _retire(self, side: str) -> Block:
         """The old tile is not used again, so ptoas may give its memory to the new one."""
-        if self.depth:
+        tiles = [each for each in self.retirable(side) if each.name not in self.unread]
+        if self.depth or not tiles:
             return ()
-        self.scope.remove(self.choose.one_of(self.locals_of(side)))
+        self.scope.remove(self.choose.one_of(tiles))
         return self._move(side) + self._accumulate()
 
     def _k_loop(self) -> Block:
         """The first step starts the sum. With slots, the parts of `a` take turns in L1."""
         if len(self.counters) > 1:
             return ()
-        acc, ring, before = self.operand("acc"), "", lines()
+        acc, ring, before = self.target("acc"), "", lines()
         if "slots" in self.features and not self.counters:
             ring = self.name("ring")
             before = lines(f"{ring} = alloc_slots(2, **mat_a)")
@@ -156,6 +176,7 @@ class CubeGenerator(Generator):
                 fetch, mat_a = self._target("mat_a")
             targets = [self._target(kind) for kind in ("mat_b", "left", "right")]
             mat_b, left, right = (name for _, name in targets)
+            self.unread -= {mat_a, mat_b, left, right}
             return (
                 *fetch,
                 *(each for new, _ in targets for each in new),
@@ -170,4 +191,5 @@ class CubeGenerator(Generator):
                 ),
             )
 
-        return before + self.loop(step, trips=self.choose.one_of("nm")) + self._store_anywhere()
+        loop = self.loop(step, trips=self.choose.one_of("nm"))
+        return before + loop + self._store(acc, self.number_below(_SHARED_PARTS))

@@ -176,6 +176,8 @@ def _simpler(statement: Statement) -> Iterator[Block]:
             yield statement.otherwise
         if statement.text.startswith("for "):
             yield _renamed(statement.body, statement.text.split()[1], "0")
+        if re.match(r"pto.tile.add\(\w+, ", statement.text):  # a term stands in for its sum
+            yield (Statement(re.sub(r"add\(\w+, ", "mov(", statement.text)),)
     for body in _smaller_blocks(statement.body):
         yield (replace(statement, body=body),)
     for otherwise in _smaller_blocks(statement.otherwise):

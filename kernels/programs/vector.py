@@ -1,15 +1,14 @@
 """Generates the statements of a vector core. It reads `x`, and reads and writes `y`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernels.programs.control import Choices, Generator, Local, Maker, lines
 from kernels.programs.recipe import Block, Statement
 
 X_PARTS, Y_PARTS = 6, 4  # of one tile's valid shape. The last of `y` sums up the program.
-_ROOM = 176 * 1024  # of a3's UB, less what the smallest tiles need
-_MOST_TILES, _MOST_LARGE_TILES = 10, 8  # in scope
-_TILES_BEYOND_UB = 17  # large ones, on a5
+# Of a3's 192 KiB. ptoas places tiles greedily and not in the order of their use, so it needs slack.
+_ROOM = 144 * 1024
+_LARGEST_UB = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,10 @@ class Tiles:
     shape: tuple[int, int]
     valid: tuple[int, int]
     rows_at_run_time: bool = False
+
+    @property
+    def bytes(self) -> int:
+        return 4 * self.shape[0] * self.shape[1]
 
 
 def choose_tiles(choose: Choices, features: frozenset[str]) -> Tiles:
@@ -34,18 +37,17 @@ def choose_tiles(choose: Choices, features: frozenset[str]) -> Tiles:
 class VectorGenerator(Generator):
     def __init__(self, choices: Choices, features: frozenset[str], tiles: Tiles) -> None:
         super().__init__(choices, features)
-        self._tiles, self._has_gaps = tiles, False
-        self._most = _MOST_LARGE_TILES if "pressure" in features else _MOST_TILES
+        self._tiles = tiles
+        self._allocated = 0  # in tiles
 
     def program(self, budget: int) -> Block:
-        start = self._start()
+        body = self._start() + self._load_new()
         if "pressure" in self.features:
             if "aliases" in self.features:
-                start += self._parent()
+                body += self._parent()
             if "slots" in self.features:
-                start += self._slots()
-            self._has_gaps = True
-        body = start + self._load_new() + self.statements(budget)
+                body += self._slots()
+        body += self.statements(budget)
         if "reuse" in self.features:
             body += self._replace_tiles()
         return body + self._sum_up()
@@ -53,12 +55,10 @@ class VectorGenerator(Generator):
     def _replace_tiles(self) -> Block:
         """Until all tiles together no longer fit in UB. Only then does ptoas reuse memory."""
         made: Block = ()
-        while self.names["t"] < _TILES_BEYOND_UB:
+        while self._allocated * self._tiles.bytes <= _LARGEST_UB:
             self.ended = []
-            # Smaller tiles have left gaps that these cannot use.
-            if self._has_room(3) or len(self.locals_of("tile")) < 2:
-                made += self._load_new()
-            else:
+            made += self._load_new()
+            if not self._has_room(2):
                 made += self._retire()
         return made
 
@@ -71,7 +71,7 @@ class VectorGenerator(Generator):
         def pop() -> Block:
             popped = lines("popped = pipe.pop(split=1, result_type=t1)", needed=True)
             free = lines("pipe.free(split=1)", needed=True)
-            return popped + self._into_any(f"sub(popped, {self.operand('tile')}, {{}})") + free
+            return popped + self._into_any(f"sub(popped, {self.source('tile')}, {{}})") + free
 
         rows, cols = self._tiles.valid
         first = lines(
@@ -101,11 +101,15 @@ class VectorGenerator(Generator):
             "pressure": [(5, self._with_temporaries), (4, self._retire)],
             "temporaries": [(3, self._with_temporaries)],
             "carried": [(3, lambda: self.carry("tile"))],
-            "slots": [(4, self._slots)],
-            "aliases": [(2, self._parent), (5, self._through_subview), (2, self._reshaped)],
+            "aliases": [(5, self._through_subview), (2, self._reshaped)],
             "scalars": [(5, self._scalar)],
             "reloads": [(4, self._reload), (2, self._store)],
         }
+        if (
+            "pressure" not in self.features
+        ):  # else only at the start, as they are larger than a tile
+            optional["slots"] = [(4, self._slots)]
+            optional["aliases"].append((1, self._parent))
         return found + [
             each for name in optional if name in self.features for each in optional[name]
         ]
@@ -119,28 +123,25 @@ class VectorGenerator(Generator):
         return f"pto.partition_view({view}, offsets=[{first}, 0], sizes=valid)"
 
     def _has_room(self, tiles: int) -> bool:
-        return self._fits(tiles) and sum(each.size for each in self.scope) + tiles <= self._most
+        """Besides those that may be live, and one for the sum."""
+        held = sum(each.size for each in self.scope + self.ended)
+        return (held + tiles + 1) * self._tiles.bytes <= _ROOM
 
-    def _has_room_in_one_piece(self, tiles: int) -> bool:
-        """Under pressure, only at the start. Later the gaps in UB may all be too small."""
-        return self._has_room(tiles) and not self._has_gaps
+    def _new(self, prefix: str, kind: str, size: int = 1, slots: int = 0) -> str:
+        self._allocated += size
+        return self.declare(Local(self.name(prefix), kind, slots, size))
 
-    def _fits(self, tiles: int) -> bool:
-        held = sum(each.size for each in self.scope + self.ended) + tiles
-        return held * 4 * self._tiles.shape[0] * self._tiles.shape[1] <= _ROOM
+    def _into_new(self, call: str) -> Block:
+        """`{}` in the call is the tile that it writes."""
+        name = self._new("t", "tile")
+        return lines(f"{name} = pto.alloc_tile(**vec)", f"pto.tile.{call.format(name)}")
 
-    def _into_new(self, *calls: str) -> Block:
-        """`{}` in a call is the tile that it writes."""
-        name = self.name("t")
-        self.scope.append(Local(name, "tile"))
-        return lines(f"{name} = pto.alloc_tile(**vec)", *_tile_ops(calls, name))
-
-    def _into_any(self, *calls: str) -> Block:
+    def _into_any(self, call: str) -> Block:
         if "fusable" in self.features:
-            return self._into_new(*calls)  # they are small, so any number fits
-        if self._has_room(1) and self.choose.chance(0.5):
-            return self._into_new(*calls)
-        return lines(*_tile_ops(calls, self.operand("tile")))
+            return self._into_new(call)  # they are small, so any number fits
+        if self._has_room(1) and (self.all_unread("tile") or self.choose.chance(0.4)):
+            return self._into_new(call)
+        return lines(f"pto.tile.{call.format(self.target('tile'))}")
 
     def _part_of_x(self) -> str:
         return self._part("xs", X_PARTS)
@@ -154,82 +155,96 @@ class VectorGenerator(Generator):
     def _store(self, source: str = "") -> Block:
         if "one store" in self.features:
             return ()
-        source = source or self.operand("tile")
+        source = source or self.any_tile("tile")
         return lines(f"pto.tile.store({source}, {self._part('ys', Y_PARTS - 1)})")
 
     def _call(self, source: str) -> str:
         # With one tile twice, a wrong op could give the right result.
-        others = [each for each in (self.operand("tile") for _ in range(4)) if each != source]
-        if others and self.choose.chance(0.7):
-            op = self.choose.one_of(["add", "sub", "sub", "max"])
-            return f"{op}({source}, {others[0]}, {{}})"
+        if self.choose.chance(0.7):
+            for _ in range(4):
+                other = self.source("tile")
+                if other != source:
+                    op = self.choose.one_of(["add", "sub", "sub", "max"])
+                    return f"{op}({source}, {other}, {{}})"
         calls = [f"muls({source}, -2.0, {{}})"]
         if "fusable" not in self.features:
             calls.append(f"abs({source}, {{}})")
         return self.choose.one_of(calls)
 
     def _compute(self) -> Block:
-        return self._into_any(self._call(self.operand("tile")))
+        return self._into_any(self._call(self.source("tile")))
+
+    def _temporary(self, prefix: str, shape: tuple[int, int], dtype: str, valid: str) -> Block:
+        """Under pressure it is as large as a tile. A smaller one would leave useless gaps in UB."""
+        if "pressure" in self.features:
+            shape = self._tiles.shape
+        name = self._new(prefix, "temporary")
+        self.ended.append(self.scope.pop())
+        tile = f"shape={list(shape)}, dtype=pto.{dtype}, valid_shape={valid}"
+        return lines(f"{name} = pto.alloc_tile({tile})")
 
     def _with_temporaries(self) -> Block:
-        """Tiles of other sizes, which live for two ops. A reduction also has a `tmp`."""
-        if not self._fits(1):
+        """Tiles of other shapes, which live for two ops. A reduction also has a `tmp`."""
+        if not self._has_room(2):
             return ()
-        self.ended.append(Local("a temporary", "tile"))
-        (rows, cols), source, small = self._tiles.shape, self.operand("tile"), self.name("small")
-        kind = self.choose.below(3 if cols >= 16 else 2)  # a row of float16 needs 32 bytes
+        (rows, cols), source = self._tiles.shape, self.source("tile")
+        small, tmp = f"small{self.names['small'] + 1}", f"tmp{self.names['tmp'] + 1}"
+        # A row of float16 needs 32 bytes, and its tile is half as large.
+        with_halves = cols >= 16 and "pressure" not in self.features
+        kind = self.choose.below(3 if with_halves else 2)
         if kind == 0:
-            tmp, op = self.name("tmp"), self.choose.one_of(["rowmax", "rowsum"])
-            first = lines(
-                f"{tmp} = pto.alloc_tile(**vec)",
-                f"{small} = pto.alloc_tile(shape=[{rows}, 8], dtype=pto.f32, "
-                "valid_shape=[valid[0], 1])",
-                f"pto.tile.{op}({source}, {small}, tmp={tmp})",
-            )
-            return first + self._into_any(f"rowexpand({small}, {{}})")
-        if kind == 1:
-            first = lines(
-                f"{small} = pto.alloc_tile(shape=[1, {cols}], dtype=pto.f32, "
-                "valid_shape=[1, valid[1]])",
-                f"pto.tile.colmax({source}, {small})",
-            )
-            return first + self._into_any(f"colexpand({small}, {{}})")
-        first = lines(
-            f"{small} = pto.alloc_tile(shape=[{rows}, {cols}], dtype=pto.f16, valid_shape=valid)",
-            f"pto.tile.cvt({source}, {small})",
-        )
-        return first + self._into_any(f"cvt({small}, {{}})")
+            made = self._temporary("tmp", (rows, cols), "f32", "valid")
+            made += self._temporary("small", (rows, 8), "f32", "[valid[0], 1]")
+            op = self.choose.one_of(["rowmax", "rowsum"])
+            first, second = f"{op}({source}, {small}, tmp={tmp})", "rowexpand"
+        elif kind == 1:
+            made = self._temporary("small", (1, cols), "f32", "[1, valid[1]]")
+            first, second = f"colmax({source}, {small})", "colexpand"
+        else:
+            made = self._temporary("small", (rows, cols), "f16", "valid")
+            first, second = f"cvt({source}, {small})", "cvt"
+        return made + lines(f"pto.tile.{first}") + self._into_any(f"{second}({small}, {{}})")
 
     def _retire(self) -> Block:
         """A tile's last use, after which ptoas may give its memory to another."""
-        tiles = self.locals_of("tile")
-        if self.depth or len(tiles) < 2:
+        tiles = self.retirable("tile")
+        if self.depth or not tiles or len(self.locals_of("tile")) < 2:
             return ()
         old = self.choose.one_of(tiles)
         self.scope.remove(old)
         self.budget += 1
-        source = f"slot({old.name}, 0)" if old.slots else old.name
-        target = self.operand("tile")
-        stored = self._store(source) if self.choose.chance(0.5) else ()
-        return stored or lines(f"pto.tile.add({target}, {source}, {target})")
+        made = self.use_up(old)
+        if self.choose.chance(0.5):
+            made += self._store(self._terms(old)[0])
+        return made
+
+    def use_up(self, local: Local) -> Block:
+        made: Block = ()
+        for term in self._terms(local):
+            target = self.target("tile", keeps_value=True)
+            made += lines(f"pto.tile.add({target}, {term}, {target})")
+        return made
+
+    def _terms(self, local: Local) -> list[str]:
+        if local.kind == "parent":
+            return [self._subview(local.name, str(row)) for row in (0, self._tiles.shape[0])]
+        if local.slots:
+            return [f"slot({local.name}, n % {local.slots})"]
+        return [local.name]
 
     def _slots(self) -> Block:
-        count, name = self.choose.one_of([2, 2, 3, 4]), self.name("ring")
-        if self.counters or self.depth > 1 or not self._has_room_in_one_piece(count):
+        count = self.choose.one_of([2, 2, 3, 4])
+        if self.counters or self.depth > 1 or not self._has_room(count):
             return ()
-        loads = [f"load({self._part_of_x()}, slot({name}, {n}))" for n in range(count)]
-        self.scope.append(Local(name, "tile", count, count))
-        self._has_gaps = "pressure" in self.features
-        return lines(f"{name} = alloc_slots({count}, **vec)", *_tile_ops(loads, "")) + self.loop()
+        name = self._new("ring", "tile", count, count)
+        loads = [f"pto.tile.load({self._part_of_x()}, slot({name}, {n}))" for n in range(count)]
+        return lines(f"{name} = alloc_slots({count}, **vec)", *loads) + self.loop()
 
     def _subview(self, parent: str, row: str) -> str:
         return f"subview({parent}, {row}, {list(self._tiles.shape)}, valid)"
 
     def _parent(self) -> Block:
-        (rows, cols), name = self._tiles.shape, self.name("parent")
-        if not self._has_room_in_one_piece(2):
-            return ()
-        self.scope.append(Local(name, "parent", size=2))
+        (rows, cols), name = self._tiles.shape, self._new("parent", "parent", size=2)
         return lines(
             f"{name} = pto.alloc_tile(shape=[{2 * rows}, {cols}], dtype=pto.f32)",
             f"pto.tile.expands({self.choose.below(9)}.0, {name})",
@@ -248,40 +263,36 @@ class VectorGenerator(Generator):
         if kind == 1:
             return self._store(view)
         if kind == 2:
-            return lines(*_tile_ops([self._call(self.operand("tile"))], view))
+            return lines(f"pto.tile.{self._call(self.source('tile')).format(view)}")
         return self._into_any(self._call(view))
 
     def _reshaped(self) -> Block:
         (rows, cols), alias = self._tiles.shape, self.name("alias")
         if self._tiles.valid != self._tiles.shape or self._tiles.rows_at_run_time:
             return ()
+        tile = self.target("tile", keeps_value=True)
         return lines(
-            f"{alias} = pto.tile.reshape({self.operand('tile')}, shape=[{rows // 2}, {2 * cols}])",
+            f"{alias} = pto.tile.reshape({tile}, shape=[{rows // 2}, {2 * cols}])",
             f"pto.tile.muls({alias}, -2.0, {alias})",
         )
 
     def _scalar(self) -> Block:
         (rows, cols), pitch = self._tiles.valid, self._tiles.shape[1]
-        source, target = self.operand("tile"), self.operand("tile")
         (a, b), (c, d) = [(self.choose.below(rows), self.choose.below(cols)) for _ in range(2)]
-        value = f"getval({source}, {a * pitch + b})"
+        value = f"getval({self.any_tile('tile')}, {a * pitch + b})"
         if self.choose.chance(0.5):
+            target = self.target("tile", keeps_value=True)
             return lines(f"setval({target}, {c * pitch + d}, {value} + 1.0)")
-        return self._into_any(f"adds({target}, {value}, {{}})")
+        return self._into_any(f"adds({self.source('tile')}, {value}, {{}})")
 
     def _sum_up(self) -> Block:
-        """The last part of `y` adds up the tiles that are left, over all launches."""
+        """The last part of `y` adds up what no op has read, over all launches."""
         total = self._part("ys", 1, str(Y_PARTS - 1))
-        terms = [self._subview(each.name, "1") for each in self.locals_of("parent")]
-        for each in self.locals_of("tile"):
-            terms.append(f"slot({each.name}, n % {each.slots})" if each.slots else each.name)
+        left = [each for each in self.scope if each.name in self.unread or each.slots]
+        terms = [term for each in left for term in self._terms(each)]
         return (
             Statement("total = pto.alloc_tile(**vec)"),
             Statement(f"pto.tile.load({total}, total)"),
             *lines(*(f"pto.tile.add(total, {term}, total)" for term in terms)),
             Statement(f"pto.tile.store(total, {total})"),
         )
-
-
-def _tile_ops(calls: Sequence[str], target: str) -> list[str]:
-    return [f"pto.tile.{call.format(target)}" for call in calls]
