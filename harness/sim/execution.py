@@ -37,6 +37,7 @@ class Outcome:
     completed: bool  # False if a fault stopped the run, so the outputs mean nothing
     tiles: dict[str, tuple[int, int]] = field(default_factory=dict)  # the usual store of each
     batched: int = 0  # loop iterations and blocks that ran in batches
+    replayed: int = 0  # runs of vector scopes that only computed
     undefined: dict[str, Array] = field(default_factory=dict)  # marks bytes, in outputs with any
     overrun: Spill | None = None  # of the store past a buffer that ended the run
     cost: Cost | None = None  # only if it completed
@@ -109,6 +110,7 @@ def run_launch(
         completed=completed,
         tiles={memory.name: tile_shape(memory, layout) for (memory, layout), _ in stores},
         batched=launch.batching.count,
+        replayed=launch.batching.scopes,
         undefined={m.name: m.undef != 0 for m in outputs if not m.defined(0, m.size)},
         overrun=launch.overrun,
         cost=launch.counts.cost(launch.schedule.run()) if completed else None,

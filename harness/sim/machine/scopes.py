@@ -95,6 +95,8 @@ class Scope:
         self.barriers.append((len(self.steps), pairs))
 
     def check(self, touched: Touched) -> None:
+        if not self.steps:  # as in a replay, whose recording had the check
+            return
         ops = _by_op(touched)
         if not self._find_conflicts(ops):
             return

@@ -7,12 +7,15 @@ generator, which yields while that pipe waits. A vector scope and a batch never 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from harness.sim.definitions import Definition, Run, Step
 from harness.sim.ir import Block, Op, Value
 from harness.sim.machine import runtime
 from harness.sim.machine.batch.loops import Loop
+from harness.sim.machine.batch.recording import record
+from harness.sim.machine.batch.vector_scopes import VectorScope
 from harness.sim.machine.target import Target
 from harness.sim.program.block_costs import ScopeCycles, tally_of, uses_registers
 from harness.sim.unsupported import UnsupportedError
@@ -25,6 +28,7 @@ _LOADS = (
     *("pto.tgetval", "pto.local_array_get", "pto.eventid_array_get"),
 )
 _SCALARS = ("int", "float", "encoded")
+_REPLAYED = (*_SCALARS, "ptr", "vreg", "mask")
 _DESCRIPTORS = ("tile", "conv", "view")  # they exist only while a kernel is compiled
 
 
@@ -32,6 +36,7 @@ class CodeMode(NamedTuple):
     vector: bool = False  # inside a vector scope
     batch: bool = False  # many iterations at once
     watched: bool = False  # it tells the listener of each op; other code has no line for that
+    recorded: bool = False  # it calls ops on data through a `Recorder`
 
     @property
     def waits(self) -> bool:
@@ -87,6 +92,21 @@ class Translation:
                 steps = self.target.add_checks(op, definition, steps)
             self._built[op] = definition, steps
         return self._built[op]
+
+    def is_replayable(self, scope: Op) -> bool:
+        """Whether all in a vector scope follows from its operands and from vector loads."""
+        for op in scope.walk():
+            if op.name.startswith("scf.") or op.name in ("arith.constant", "pto.mem_bar"):
+                continue
+            built = self._built.get(op)
+            if not (built and built[0].batch):
+                return False
+            if any(held.kind not in _REPLAYED for held in (*op.operands, *op.results)):
+                return False
+            only_computes = built[0].role in ("scalar", "load") and not built[0].pipe
+            if not (uses_registers(op) or (only_computes and op.inputs)):
+                return False
+        return True
 
 
 def _why_missing(op: Op, target: Target) -> str:
@@ -292,6 +312,8 @@ class _Writer:
 
     def step(self, op: Op, step: Step, operands: str, targets: str, takes_undefined: bool) -> None:
         name, run = self.program.name(op), self.program.name(step.run)
+        if self.mode.recorded and not step.orders and (step.pipe or uses_registers(op)):
+            run = self.program.name(partial(record, op, step.run))
         if step.orders:
             self.line(f"{targets}core.sync({name}, {run}, {operands})")
             self.stall("scalar")
@@ -332,8 +354,12 @@ class _Writer:
         elif op.outputs:
             raise UnsupportedError("with results")
         else:
-            run = self.program.function(op, self.mode._replace(vector=True))
-            self.issue(op, "V", run, _names(op.inputs) + self.captures(op))
+            program, mode = self.program, self.mode._replace(vector=True)
+            run, operands = program.function(op, mode), _names(op.inputs) + self.captures(op)
+            if mode == CodeMode(vector=True) and program.is_replayable(op):
+                recorded = partial(program.compiled, op, mode._replace(recorded=True))
+                run, operands = program.name(VectorScope(op, recorded).run), f"{run}, {operands}"
+            self.issue(op, "V", run, operands)
 
     def inline(self, op: Op) -> None:
         self.assign(op.outputs, self.region(op.regions[0]))

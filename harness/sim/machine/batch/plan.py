@@ -13,7 +13,7 @@ FEWEST_BLOCKS = 4  # a block is more work, and uneven shares cut the grid into s
 _LEAST, _PROBE, _MOST = 16, 64, 1024  # widths
 _BUDGET = 16 << 20  # bytes of private memory; the last batch of a loop may take twice that
 # An op may also trip over the batch axis. If the fault is real, plain execution meets it again.
-_ERRORS_IN_A_BATCH = (
+ERRORS_IN_A_BATCH = (
     FaultError,
     UnsupportedError,
     ArithmeticError,
@@ -63,7 +63,7 @@ class BatchPlan:
                 if width < self.fewest and self.period < self.longest_period:
                     self.period, self.carried = self.period + 1, {}
                     return None
-            except (CannotBatchError, *_ERRORS_IN_A_BATCH):
+            except (CannotBatchError, *ERRORS_IN_A_BATCH):
                 if not self.guessed:
                     break
                 self.carried, self.guessed = {}, False

@@ -1,0 +1,241 @@
+"""A vector scope that runs again and again with the same operands, outside any batch.
+
+Unless data decides an address or a store's mask, each such run makes the same calls, and touches
+the same bytes. So one run is recorded, and has all the checks inside the scope. Later runs take its
+accesses and counts as they are, and only compute. They make all calls of one op that do not depend
+on each other as a single call, with a batch axis.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from harness.sim.definitions import Run
+from harness.sim.ir import Op
+from harness.sim.machine.accesses import Site
+from harness.sim.machine.batch.plan import ERRORS_IN_A_BATCH
+from harness.sim.machine.batch.recording import Call, Recorder, Source, as_tuple, rows_of
+from harness.sim.machine.core import Core
+from harness.sim.machine.cost.counts import Tally
+from harness.sim.machine.faults import CannotBatchError
+from harness.sim.machine.layout import windows
+from harness.sim.machine.memory import Memory, Pointer
+from harness.sim.machine.values import Array, Data, Mask
+from harness.sim.types import UNSIGNED, DType
+
+PLAIN_RUNS = 2  # before one is recorded, which takes about as long as three
+FEWEST_ACCESSES = 12  # that make it worth recording
+
+
+class VectorScope:
+    def __init__(self, op: Op, recorded_body: Callable[[], Run]) -> None:
+        self.op = op
+        self.recorded_body = recorded_body
+
+    def run(self, core: Core, body: Run, *operands: Any) -> None:
+        batching, marked = core.launch.batching, core.launch.races.marked
+        if not batching.enabled or (marked and self._has_a_suspect(core)):
+            body(core, *operands)
+            return
+        key = self, core.registers["ctrl"], *map(_identity, operands)
+        known = batching.plans.get(key, 0)  # its plain runs so far, its replay, or None
+        if known == PLAIN_RUNS:
+            batching.plans[key] = self._record(core, operands)
+        elif not (isinstance(known, _Replay) and known.run(core)):
+            body(core, *operands)
+            assert core.work.scope is not None
+            if isinstance(known, int) and len(core.work.scope.steps) >= FEWEST_ACCESSES:
+                batching.plans[key] = known + 1
+
+    def _has_a_suspect(self, core: Core) -> bool:
+        plans = core.launch.batching.plans
+        if self not in plans:
+            suspects = {op for op, _, _ in core.launch.races.marked}
+            plans[self] = not suspects.isdisjoint(self.op.walk())
+        return bool(plans[self])
+
+    def _record(self, core: Core, operands: tuple[Any, ...]) -> "_Replay | None":
+        assert core.work.scope is not None
+        steps, seen = core.work.scope.steps, 0
+
+        def new_steps() -> list[tuple[Site, int]]:
+            nonlocal seen
+            new, seen = steps[seen:], len(steps)
+            return new
+
+        recorder = core.launch.batching.recorder = Recorder(new_steps)
+        before = Counter(core.counts.blocks)
+        self.recorded_body()(core, *operands)
+        calls = recorder.calls
+        if not all(map(_is_repeatable, calls.values())):
+            return None
+        groups = _grouped(calls, core.pointer("ub", 0).memory)
+        return _Replay(core, groups, Counter(core.counts.blocks) - before)
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal only for values that no op can tell apart. `==` takes -0.0 for 0.0."""
+    if type(value) is int:
+        return value
+    if type(value) is Pointer:
+        return value.memory.space, value.address
+    if type(value) is Mask:
+        return _identity(value.bits)
+    if type(value) is Data:
+        return value.values.tobytes(), value.undef is None or value.undef.tobytes()
+    if isinstance(value, np.generic):
+        return value.tobytes()
+    return object()
+
+
+def _is_repeatable(call: Call) -> bool:
+    """Whether it does the same with any data: it computes registers, or moves one run of UB."""
+    if not any(type(each) is Pointer for each in call.operands):
+        return all(isinstance(each, Data | Mask) for each in call.results)
+    if len(call.accesses) != 1 or any(type(call.operands[at]) is Mask for at in call.sources):
+        return False
+    (_, memory, _, layout), _ = call.accesses[0]
+    return isinstance(layout, int) and memory.space == "ub"
+
+
+@dataclass(eq=False)
+class _Group:
+    """Calls of one op that can be made at once."""
+
+    level: int  # it comes after all groups of lower levels
+    first: Call
+    sources: dict[int, tuple["_Group", int, list[int]]]  # by position: group, result, and rows
+    addresses: list[int] = field(default_factory=list)
+    size: int = 0
+
+
+def _grouped(calls: dict[int, Call], memory: Memory) -> list[_Group]:
+    groups: dict[Hashable, _Group] = {}
+    places: dict[int, tuple[_Group, int]] = {}  # of each call: its group and row
+    written, touched = np.zeros((2, memory.size), np.int32)  # the highest level to do so
+    for number, call in calls.items():
+        level = 1 + max([places[each][0].level for each, _ in call.sources.values()], default=0)
+        shared: list[Hashable] = []
+        for at, operand in enumerate(call.operands):
+            if at in call.sources:
+                shared.append((places[call.sources[at][0]][0], call.sources[at][1]))
+            elif not (call.accesses and isinstance(operand, Pointer | int)):  # else its address
+                shared.append(_identity(operand))
+        for (_, _, mode, size), address in call.accesses:
+            run = slice(address, address + size)
+            if mode == "reads":
+                level = max(level, 1 + int(written[run].max()))
+                np.maximum(touched[run], level, out=touched[run])
+            else:
+                level = max(level, 1 + int(touched[run].max()))
+                written[run] = touched[run] = level
+        key = call.op, level, *shared
+        if key not in groups:
+            sources = {at: _source(places, source) for at, source in call.sources.items()}
+            groups[key] = _Group(level, call, sources)
+        group = groups[key]
+        places[number] = group, group.size
+        group.size += 1
+        group.addresses += [address for _, address in call.accesses]
+        for at, (source, _) in call.sources.items():
+            group.sources[at][2].append(places[source][1])
+    return sorted(groups.values(), key=lambda group: group.level)
+
+
+def _source(places: dict[int, tuple[_Group, int]], source: Source) -> tuple[_Group, int, list[int]]:
+    return places[source[0]][0], source[1], []
+
+
+def _index(rows: list[int], count: int) -> Any:
+    """The quickest index for these of `count` rows. None takes them all."""
+    if rows == list(range(count)):
+        return None
+    if len(set(rows)) == 1:
+        return rows[0]
+    step = rows[1] - rows[0]
+    if step > 0 and rows == list(range(rows[0], rows[-1] + 1, step)):
+        return slice(rows[0], rows[-1] + 1, step)
+    return np.array(rows)
+
+
+class _Runs:
+    """Stands in for `MemoryAccess`. An op reads or writes at the addresses of its whole group."""
+
+    def __init__(self, addresses: list[int]) -> None:
+        self.memory: Memory
+        self.low, self.high = min(addresses), max(addresses)
+        self.starts: Array | int = np.array(addresses) if len(addresses) > 1 else self.low
+
+    def read(self, pointer: Pointer, dtype: DType, length: int) -> Data:
+        memory, size = self.memory, length * dtype.itemsize
+        if self.low == self.high:
+            return memory.load_run(self.low, size, dtype)
+        values = windows(memory.data, size)[self.starts].view(dtype)
+        if memory.defined(self.low, self.high + size):
+            return Data(values)
+        undef = windows(memory.undef, size)[self.starts]
+        return Data(values, undef.view(UNSIGNED[dtype.itemsize]) if undef.any() else None)
+
+    def write(self, pointer: Pointer, data: Data) -> None:
+        memory, raw = self.memory, data.view(UNSIGNED[1])
+        size = raw.values.shape[-1]
+        windows(memory.data, size)[self.starts] = raw.values
+        if raw.undef is not None:
+            windows(memory.undef, size)[self.starts] = raw.undef
+        elif not memory.defined(self.low, self.high + size):
+            windows(memory.undef, size)[self.starts] = 0
+
+
+class _Replay:
+    def __init__(self, core: Core, groups: list[_Group], blocks: dict[Tally, int]) -> None:
+        self.blocks, self.busy = blocks, core.work.busy
+        self.touched = [(site, list(at)) for site, at in core.work.touched.items()]
+        stores = [(min(at), max(at) + site[3]) for site, at in self.touched if site[2] != "reads"]
+        self.changed = slice(
+            min((low for low, _ in stores), default=0), max((end for _, end in stores), default=0)
+        )
+        numbers = {group: number for number, group in enumerate(groups)}
+        self.steps = [
+            (
+                group.first,
+                [
+                    (at, numbers[source], result, _index(rows, source.size))
+                    for at, (source, result, rows) in group.sources.items()
+                ],
+                _Runs(group.addresses) if group.addresses else None,
+            )
+            for group in groups
+        ]
+
+    def run(self, core: Core) -> bool:
+        """Tells whether it worked. If not, nothing has changed."""
+        memory = core.pointer("ub", 0).memory
+        before = memory.data[self.changed].copy(), memory.undef[self.changed].copy()
+        try:
+            self._compute(copy(core), memory)
+        except (CannotBatchError, *ERRORS_IN_A_BATCH):
+            memory.data[self.changed], memory.undef[self.changed] = before
+            return False
+        for (op, _, mode, size), addresses in self.touched:
+            core.work.touched[op, memory, mode, size] = addresses
+        for tally, runs in self.blocks.items():
+            core.counts.blocks[tally] += runs
+        core.work.busy = self.busy
+        core.launch.batching.scopes += 1
+        return True
+
+    def _compute(self, core: Any, memory: Memory) -> None:
+        results: list[tuple[Any, ...]] = []
+        for call, sources, runs in self.steps:
+            operands = list(call.operands)
+            for at, group, result, rows in sources:
+                register = results[group][result]
+                operands[at] = register if rows is None else rows_of(register, rows)
+            if runs:
+                core.memory, runs.memory = runs, memory
+            core.work.op = call.op
+            results.append(as_tuple(call.run(core, *operands)))
