@@ -41,7 +41,7 @@ def start(project: Scratch) -> Iterator[Row]:
     stock, ours = map(statistics.median, zip(*pairs, strict=True))
     assert len(project.results["devices"]) == 16
     figures = f"{ours:.1f} s, {ours / stock:.2f} of stock's {stock:.1f} s"
-    yield Row("Starting 16 devices, whole command", figures, "0.5", ours / stock <= 0.5)
+    yield Row("Starting 16 devices, whole command", figures, "0.25", ours / stock <= 0.25)
 
 
 def busy(project: Scratch) -> Iterator[Row]:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+from harness.compiler import toolchain
 from harness.devices.spec import DeviceRequest, DeviceSpec
 from harness.errors import CannotJudgeError
 from harness.execute.task import Compiled, Task
@@ -103,7 +104,11 @@ class Fleet:
         with self._changing:
             if len(self.specs) > 1 and not (self._head or self._hosts or self._closed):
                 _log.info("starting Ray for %d devices", len(self.specs))
-                self._head = RayHead(len(self.specs))
+                self._head = RayHead(
+                    len(self.specs),
+                    share_parent=self.simulated,  # a card's start is nearly all torch and CANN
+                    compiler=toolchain.compiler_in(self._config.workspace.toolchain),
+                )
                 self._cleanup.callback(self._head.stop)
 
     def submit(
@@ -221,11 +226,13 @@ class Fleet:
             os.environ.update(private_environment())
         from harness.fleet import ray_actors
 
+        shared_parent = None
         if self._head is not None:
             ray_actors.connect(self._head.address())
+            shared_parent = self._head.shared_parent
             self._cleanup.callback(ray_actors.disconnect)
         return [
-            ray_actors.ActorHandle(spec, self._config, self._hosts.get(spec.host))
+            ray_actors.ActorHandle(spec, self._config, self._hosts.get(spec.host), shared_parent)
             for spec in self.specs
         ]
 

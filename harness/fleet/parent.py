@@ -1,6 +1,7 @@
 """The warm parent: imports the toolchain once, then forks a worker whenever one is needed.
 
-When its runner goes away, for whatever reason, it kills everything below it and ends.
+When its runner goes away, for whatever reason, it kills everything below it and ends. A shared
+parent forks no workers. It forks a warm parent for each runner that connects to it.
 """
 
 import ctypes
@@ -18,7 +19,7 @@ from pathlib import Path
 from harness.compiler import toolchain
 from harness.compiler.imports import import_from_source
 from harness.execute.task import Workspace
-from harness.fleet import processes
+from harness.fleet import processes, warm_copies
 from harness.fleet.log_relay import send_records
 from harness.fleet.messages import Fork, Preload, Reap, Reaped
 
@@ -68,18 +69,20 @@ def _fork(workspace: Workspace, control: Connection) -> int:
     parent = os.getpid()
     if (pid := os.fork()) == 0:
         control.close()
+        for stream in (1, 2):
+            os.dup2(output, stream)
+        os.close(output)
         _enter(workspace)
-        serve(workspace, Connection(channel), output, shared_phase, parent)
+        serve(workspace, Connection(channel), shared_phase, parent)
     for descriptor in (channel, output, shared_phase):
         os.close(descriptor)
     return pid
 
 
-def main(control: Connection) -> None:
+def _serve_runner(runner: socket.socket) -> None:
     processes.adopt_orphans()
-    send_records()
+    control = Connection(runner.detach())
     worker = 0
-    _warm_up(control.recv())
     scratch = None  # for the temporary files of workers, which are killed without warning
     try:
         while True:
@@ -105,5 +108,14 @@ def main(control: Connection) -> None:
     os._exit(0)  # taking the interpreter apart would only keep the runner waiting
 
 
+def main(role: str, descriptor: str, compiler: str) -> None:
+    channel = socket.socket(fileno=int(descriptor))
+    send_records()
+    _warm_up(Path(compiler) if compiler else None)
+    if role == "shared":
+        warm_copies.serve(channel, _serve_runner)
+    _serve_runner(channel)
+
+
 if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])))
+    main(*sys.argv[1:])

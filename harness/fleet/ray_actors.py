@@ -22,7 +22,9 @@ from harness.execute.task import Compiled, Phase, Task, Workspace
 from harness.fleet import shipping
 from harness.fleet.device_handle import SupervisorLostError
 from harness.fleet.log_relay import send_records
+from harness.fleet.parent_handle import SharedParent
 from harness.fleet.pool import Pool
+from harness.fleet.runner import Runner
 from harness.fleet.supervisor import AttemptReport, Supervisor, SupervisorConfig, SupervisorEvent
 from harness.results import DeviceInfo, Result
 
@@ -102,9 +104,11 @@ def _compile(tasks: Sequence[Task], device: DeviceSpec) -> list[Compiled | Resul
 
 
 class _LoggingSupervisor(Supervisor):
-    def __init__(self, device: DeviceSpec, config: SupervisorConfig) -> None:
+    def __init__(
+        self, device: DeviceSpec, config: SupervisorConfig, shared_parent: SharedParent | None
+    ) -> None:
         send_records()
-        super().__init__(device, config)
+        super().__init__(device, config, Runner(shared_parent))
 
 
 _Actor = ray.remote(num_cpus=0)(_LoggingSupervisor)
@@ -114,10 +118,15 @@ class ActorHandle:
     """Ray neither restarts the actor nor picks its card: it could come back on another one."""
 
     def __init__(
-        self, device: DeviceSpec, config: SupervisorConfig, host: Host | None = None
+        self,
+        device: DeviceSpec,
+        config: SupervisorConfig,
+        host: Host | None,
+        shared_parent: SharedParent | None,
     ) -> None:
         self.device = device
         self._config, self._host = config, host
+        self._shared_parent = shared_parent
         self._actor: Any = None
         self._closed = False
 
@@ -127,7 +136,8 @@ class ActorHandle:
             if self._host is not None:
                 config = replace(config, workspace=self._host.copy_of(config.workspace))
                 placement = self._host.placement
-            self._actor = _Actor.options(scheduling_strategy=placement).remote(self.device, config)
+            placed = _Actor.options(scheduling_strategy=placement)
+            self._actor = placed.remote(self.device, config, self._shared_parent)
         opened: tuple[DeviceInfo, tuple[SupervisorEvent, ...]] = self._call("open", (), 0)
         return opened
 

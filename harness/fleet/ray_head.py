@@ -12,10 +12,12 @@ import sys
 import tempfile
 import threading
 import traceback
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from harness.errors import CannotJudgeError
-from harness.fleet import processes
+from harness.fleet import processes, ray_worker, warm_copies
+from harness.fleet.parent_handle import SharedParent, start_shared_parent
 
 _READY = "address: "
 
@@ -37,9 +39,15 @@ _TOKEN = secrets.token_hex(32)  # one a process: Ray reads it only once
 
 
 class RayHead:
-    def __init__(self, actors: int) -> None:
+    def __init__(
+        self, actors: int, *, share_parent: bool = False, compiler: Path | None = None
+    ) -> None:
+        """With `share_parent`, it also keeps a warm parent that has `compiler` imported."""
+        self.shared_parent: SharedParent | None = None  # known once the cluster is up
+        self._share_parent, self._compiler = share_parent, compiler
+        shared = [str(compiler or "")] if share_parent else []
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(actors)],
+            [sys.executable, "-P", "-m", __name__, str(actors), *shared],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -55,7 +63,10 @@ class RayHead:
         printed = []
         for line in self._process.stdout:
             if line.startswith(_READY):
-                return line.removeprefix(_READY).strip()
+                address, folder = line.removeprefix(_READY).split()
+                if self._share_parent:
+                    self.shared_parent = _shared_parent(folder, self._compiler)
+                return address
             printed.append(line)
         raise CannotJudgeError(f"Ray does not start:\n{''.join(printed[-6:]).rstrip()}")
 
@@ -65,9 +76,13 @@ class RayHead:
         self._process.wait()
 
 
-def _keep(actors: int) -> NoReturn:
+def _shared_parent(folder: str, compiler: Path | None) -> SharedParent:
+    return SharedParent(f"{folder}/parents", compiler)
+
+
+def _keep(actors: str, compiler: str | None = None) -> NoReturn:
     processes.adopt_orphans()
-    # Not $TMPDIR: Ray's socket paths must stay within 107 bytes.
+    # Not $TMPDIR: Ray's socket paths must stay within 107 bytes. Only this user can enter it.
     folder = tempfile.mkdtemp(prefix="pto-harness-ray-", dir="/tmp")
     scratch = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="pto-harness-")  # of all we will kill
 
@@ -81,37 +96,62 @@ def _keep(actors: int) -> NoReturn:
         os.read(0, 1)
         end()
 
-    threading.Thread(target=end_with_the_run).start()
     try:
-        print(f"\n{_READY}{_start_ray(actors, folder)}", flush=True)
-        with open(os.devnull, "w") as quiet:  # noqa: PTH123
-            os.dup2(quiet.fileno(), 1)
-            os.dup2(quiet.fileno(), 2)
+        if compiler is not None:
+            start_shared_parent(_shared_parent(folder, Path(compiler) if compiler else None))
+        _fork_warm_workers(f"{folder}/workers")
+        threading.Thread(target=end_with_the_run).start()
+        # Ray opens its own folder to every user.
+        node = _start_ray(int(actors), f"{folder}/ray")
+        print(f"\n{_READY}{node.gcs_address} {folder}", flush=True)
+        _silence()
         threading.Event().wait()
     except BaseException:
         traceback.print_exc()
     end()
 
 
-def _start_ray(actors: int, folder: str) -> str:
-    import ray
+def _silence() -> None:
+    """The front end reads our output only until the cluster is up."""
+    with open(os.devnull, "w") as quiet:  # noqa: PTH123
+        os.dup2(quiet.fileno(), 1)
+        os.dup2(quiet.fileno(), 2)
+
+
+def _fork_warm_workers(address: str) -> None:
+    """Before Ray has started any thread in this process."""
+    import ray  # noqa: F401
+
+    os.environ[ray_worker.ADDRESS_VARIABLE] = address
+    with warm_copies.listen(address) as listener:
+        if os.fork() == 0:
+            try:
+                _silence()
+                ray_worker.serve_copies(listener)
+            finally:
+                os._exit(1)
+
+
+def _start_ray(actors: int, folder: str) -> Any:
     from ray._private.node import Node
+    from ray._private.parameter import RayParams
 
     # Even with the dashboard and statistics off, this process asks cloud metadata addresses.
     Node.start_api_server = lambda *args, **kwargs: None
-    # An autoscaler and a log forwarder would only slow the start.
-    Node.start_monitor = Node.start_log_monitor = lambda self: None
-    context = ray.init(
-        address="local",
+    os.environ["RAY_worker_maximum_startup_concurrency"] = str(actors)  # noqa: SIM112
+    parameters = RayParams(
         include_dashboard=False,
-        log_to_driver=False,
+        no_monitor=True,  # an autoscaler and a log forwarder would only slow the start
+        include_log_monitor=False,
         num_cpus=actors,  # Ray starts that many processes ahead
         num_gpus=0,
         object_store_memory=80 << 20,
-        _temp_dir=folder,
+        temp_dir=folder,
+        worker_path=ray_worker.__file__,
     )
-    return str(context.address_info["gcs_address"])
+    # The reaper ends Ray's servers if this process is killed.
+    return Node(parameters, head=True, shutdown_at_exit=False, spawn_reaper=True)
 
 
 if __name__ == "__main__":
-    _keep(int(sys.argv[1]))
+    _keep(*sys.argv[1:])

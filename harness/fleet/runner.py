@@ -5,23 +5,20 @@ import os
 import select
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.compiler import toolchain
-from harness.devices import cann
 from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Phase, Workspace
 from harness.fleet import processes
 from harness.fleet.jobs import Job
 from harness.fleet.messages import Done, Fork, Preload, Raised, Reap, Reaped
+from harness.fleet.parent_handle import ParentHandle, SharedParent, start_parent
 from harness.fleet.phases import SharedPhase
 from harness.results import Finding, Kind
 
@@ -31,11 +28,6 @@ _OUTPUT_BYTES = 8192
 _SCRIPT_OUTPUT_BYTES = 1 << 20
 _STACK_PATIENCE = 0.5
 _ALLOWED_GROWTH = {False: 96 << 20, True: 2 << 30}  # a worker on a card is slow to replace
-_WORKER_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",  # there is a worker for each core already
-    "OMP_NUM_THREADS": "1",
-    "PYTHONHASHSEED": "0",  # the order of a set must not change ids or IR between workers
-}
 _log = logging.getLogger(__name__)
 
 
@@ -78,16 +70,6 @@ class _Output:
 
 
 @dataclass
-class _Parent:
-    compiler: Path | None  # None for the installed one
-    process: subprocess.Popen[bytes]
-    control: Connection
-    carrier: socket.socket  # the same socket, for descriptors and for hanging up
-    slow_imports: set[str] = field(default_factory=set)  # that its workers need
-    used: bool = False
-
-
-@dataclass
 class _Worker:
     workspace: Workspace
     pid: int
@@ -99,25 +81,26 @@ class _Worker:
 class Runner:
     """One job at a time. Only `close` may be called from a second thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared_parent: SharedParent | None = None) -> None:
+        self._shared_parent = shared_parent
         self.on_card = False
         self.output = ""  # what the last job printed
         self.launched = False  # the last job got as far as the device
         self.stuck = False  # a worker could not be killed
-        self._parent: _Parent | None = None
+        self._parent: ParentHandle | None = None
         self._worker: _Worker | None = None
         self._printed: _Output | None = None
         self._busy = threading.Lock()
         self._closed = False
 
-    def warm(self, workspace: Workspace) -> _Parent:
+    def warm(self, workspace: Workspace) -> ParentHandle:
         """Start the parent, without waiting for its imports."""
         compiler = toolchain.compiler_in(workspace.toolchain)
         if self._parent is not None and self._parent.compiler != compiler:
             self._stop()
         if self._parent is None:
             self._printed = _Output()
-            self._parent = _start_parent(compiler, self._printed.sink)
+            self._parent = start_parent(compiler, self._printed.sink, self._shared_parent)
         if self._closed:
             raise ClosedError
         return self._parent
@@ -185,13 +168,9 @@ class Runner:
     def _stop(self) -> None:
         parent, self._parent = self._parent, None
         if parent is not None and self._printed is not None:
-            parent.control.close()
-            parent.carrier.close()
-            if not parent.used:  # it has nothing to clear up, and may be deep in imports
-                parent.process.kill()
+            parent.stop()
             if self._worker is not None:
                 self._worker.channel.close()
-            parent.process.wait()
             os.close(self._printed.sink)
             self._printed.close()
         self._worker = None
@@ -217,7 +196,9 @@ class Runner:
                 return _Worker(workspace, parent.control.recv(), ours, shared_phase)
             if self._closed:
                 raise ClosedError
-            code, printed = parent.process.wait(), self._printed.take().strip()
+            # A copy had the compiler loaded, so only a kill can have ended it.
+            code = parent.process.wait() if parent.process else -signal.SIGKILL
+            printed = self._printed.take().strip()
             self._stop()
             if code != -signal.SIGKILL:
                 break
@@ -295,7 +276,7 @@ class Runner:
         )
         return JobError(phase, finding, killed)
 
-    def _tidy(self, parent: _Parent, worker: _Worker, done: Done) -> None:
+    def _tidy(self, parent: ParentHandle, worker: _Worker, done: Done) -> None:
         if not parent.slow_imports.issuperset(done.slow_imports):
             parent.slow_imports.update(done.slow_imports)
             worker.baseline = 0
@@ -305,25 +286,6 @@ class Runner:
             self.replace_worker()
         elif done.spent:
             self.replace_worker()
-
-
-def _start_parent(compiler: Path | None, output: int) -> _Parent:
-    ours, theirs = socket.socketpair()
-    environment = _WORKER_ENVIRONMENT | dict(os.environ) | cann.NO_CARD
-    environment.pop("RAY_AUTH_TOKEN", None)
-    with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", "harness.fleet.parent", str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env=environment,
-            start_new_session=True,  # Ctrl-C is for the front end, which then ends us in order
-        )
-    control = Connection(os.dup(ours.fileno()))
-    control.send(compiler)
-    return _Parent(compiler, process, control, ours)
 
 
 def _stack_dump(printed: _Output) -> str:

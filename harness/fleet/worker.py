@@ -26,11 +26,9 @@ from harness.identity.recorder import Recorder
 from harness.paths import cache_dir
 
 
-def serve(
-    workspace: Workspace, channel: Connection, output: int, shared_phase: int, parent: int
-) -> NoReturn:
+def serve(workspace: Workspace, channel: Connection, shared_phase: int, parent: int) -> NoReturn:
     try:
-        _settle_in(channel, output, parent)
+        _settle_in(channel, parent)
         fork_server()
         pypto.redirect_its_logs()
         if workspace.read_log is not None:
@@ -60,12 +58,9 @@ def serve(
         os._exit(1)
 
 
-def _settle_in(channel: Connection, output: int, parent: int) -> None:
+def _settle_in(channel: Connection, parent: int) -> None:
     os.setpgid(0, 0)
     processes.die_with_parent(parent)
-    os.dup2(output, 1)
-    os.dup2(output, 2)
-    os.close(output)
     # The supervisor sees our death as the end of the channel, so no child may hold it open.
     os.set_inheritable(channel.fileno(), False)
     os.register_at_fork(after_in_child=channel.close)

@@ -1,15 +1,20 @@
 """Real Ray: private by default, gone with the run, and at home on the user's cluster."""
 
 import itertools
+import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import psutil
 import pytest
 from projects import has_namespaces, wait_until
+
+from harness.fleet import warm_copies
 
 needs_namespace = pytest.mark.skipif(not has_namespaces(), reason="needs a network namespace")
 
@@ -34,6 +39,23 @@ def held(project, when="n == 0"):
     )
 
 
+def below(process, name):
+    children = psutil.Process(process.pid).children(recursive=True)
+    return [child for child in children if (child.as_dict(["name"])["name"] or "").startswith(name)]
+
+
+def files_of(process):
+    descriptors = Path(f"/proc/{process.pid}/fd").iterdir()
+    return {Path(os.path.realpath(descriptor)).name for descriptor in descriptors}
+
+
+def actor_of(worker, process):
+    """It reads what the worker prints."""
+    output = Path(f"/proc/{worker.pid}/fd/1").readlink().name
+    [actor] = (each for each in below(process, "ray::") if output in files_of(each))
+    return actor
+
+
 def assert_one_case_at_a_time(run):
     stays = defaultdict(list)
     for attempt in (attempt for case in run["cases"] for attempt in case["attempts"]):
@@ -45,9 +67,7 @@ def assert_one_case_at_a_time(run):
 def test_a_killed_actor_comes_back_on_its_device_and_blames_no_case(project):
     go, worker = held(project)
     process = project.start_run("--live", "--repeat=3", device="sim:3")
-    actor = worker().parent().parent()
-    assert actor.name().startswith("ray::")
-    actor.kill()
+    actor_of(worker(), process).kill()
     go.touch()
     outcome = project.finish(process)
     assert set(outcome.statuses.values()) == {"passed"}
@@ -59,10 +79,42 @@ def test_a_killed_actor_comes_back_on_its_device_and_blames_no_case(project):
     assert not project.processes()
 
 
+def test_devices_share_their_imports_privately_and_do_without_when_those_die(project):
+    go, worker = held(project)
+    process = project.start_run("--live", device="sim:2")
+    first = worker()
+    actor = actor_of(first, process)
+    shared_parent, warm_ray = first.parent().parent(), actor.parent()
+    assert "shared" in shared_parent.cmdline()
+    assert "harness.fleet.ray_head" in warm_ray.cmdline()
+    sockets = Path(f"/proc/{first.pid}/net/unix").read_text().splitlines()
+    [listener] = (name for name in files_of(shared_parent) if name.startswith("socket:"))
+    [address] = (line.split()[7] for line in sockets if f"[{line.split()[6]}]" in listener)
+    assert stat.S_IMODE(Path(address).parent.stat().st_mode) == 0o700
+    for victim in (shared_parent, warm_ray, actor):
+        victim.kill()
+    # Only an actor and a warm parent that started by themselves can give this device a worker.
+    wait_until(lambda: any("own" in each.cmdline() for each in project.processes()))
+    go.touch()
+    outcome = project.finish(process)
+    assert set(outcome.statuses.values()) == {"passed"}
+    assert [event["kind"] for event in outcome.run["events"]] == ["restart"]
+    assert not project.processes()
+
+
+def test_nobody_waits_for_ever_for_a_copy_of_a_stuck_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(warm_copies, "_PATIENCE", 0.05)
+    monkeypatch.chdir(tmp_path)
+    with warm_copies.listen("socket"):
+        assert warm_copies.connect("socket") is None
+
+
 def test_the_death_of_ray_ends_the_run_with_its_report(project):
     _, worker = held(project)
     process = project.start_run("--live", device="sim:2")
-    next(parent for parent in worker().parents() if parent.name() == "raylet").kill()
+    worker()
+    [raylet] = below(process, "raylet")
+    raylet.kill()
     outcome = project.finish(process)
     assert outcome.code in (1, 125)
     assert outcome.statuses["step[n:0]"] == "not-run"
