@@ -13,6 +13,7 @@ import fleet_speed
 import history_speed
 import kernel_speed
 import pypto_speed
+import small_speed
 from rig import ROOT, Row, Scratch
 
 
@@ -31,6 +32,7 @@ BENCHMARKS = {
         kernel_speed.large,
         kernel_speed.small_a3,
         kernel_speed.large_a3,
+        small_speed.small_softmax,
         pypto_speed.pypto,
         catalog_speed.catalog,
         catalog_speed.one_case,

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness.compiler import internals, toolchain
+from harness.compiler import internals, template_rewrites, toolchain
 from harness.compiler.fork_server import fork_server
 from harness.compiler.imports import import_from_source
 from harness.identity import recorder
@@ -132,6 +132,7 @@ def _serve(channel: Connection) -> None:
     os.environ.update(environment)
     import_from_source([Path("/")])
     internals.compile_on_one_thread()
+    template_rewrites.reuse()
     reads: list[Read] = []
 
     def note(read: Read) -> None:
