@@ -7,7 +7,8 @@ generator, which yields while that pipe waits. A vector scope and a batch never 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
+from types import CodeType
 from typing import Any, NamedTuple
 
 from harness.sim.definitions import Definition, Run, Step
@@ -57,12 +58,13 @@ class Translation:
         self._built: dict[Op, tuple[Definition, list[Step]] | None] = {}
         self._functions: dict[tuple[Op, CodeMode], str] = {}
         self._pending: list[str] = []
+        self._numbers: dict[int, int] = {}  # by id, of the objects that the code names
 
     def compiled(self, op: Op, mode: CodeMode) -> Run:
         name = self.function(op, mode)
         source, self._pending = "\n".join(self._pending), []
         if source and not self.lacking:
-            exec(compile(source, "<simulated kernel>", "exec"), self.names)
+            exec(_compile(source), self.names)
         run: Run = self.names.get(name, runtime.cannot_batch)
         return run
 
@@ -75,7 +77,7 @@ class Translation:
         return self._functions[op, mode]
 
     def name(self, thing: object) -> str:
-        name = f"x{id(thing)}"
+        name = f"x{self._numbers.setdefault(id(thing), len(self._numbers))}"
         self.names[name] = thing
         return name
 
@@ -107,6 +109,12 @@ class Translation:
             if not (uses_registers(op) or (only_computes and op.inputs)):
                 return False
         return True
+
+
+@lru_cache(maxsize=64)
+def _compile(source: str) -> CodeType:
+    """Constants are names in the source, so kernels that differ only in sizes often share it."""
+    return compile(source, "<simulated kernel>", "exec")
 
 
 def _why_missing(op: Op, target: Target) -> str:
