@@ -130,6 +130,84 @@ def random_passes(rng):
     return k.load(), grid
 
 
+def random_accumulation(rng):
+    """Sums in UB or in GM, with a seeded share of what may go wrong in a middle iteration."""
+
+    def rarely(odd, usual, chance=0.1):
+        return odd if rng.random() < chance else usual
+
+    k = Kernel("x", "y", "z")
+    grid, trips = rng.choice([(1, 60), (1, 120), (2, 55), (20, 2)])
+    lanes, period, atomic = rng.choice([64, 64, 8, 20]), rng.choice([1, 1, 2]), rng.random() < 0.4
+    total, second, third = (1024 + n * rng.choice([64, -(-lanes // 8) * 8]) for n in range(3))
+    start = k.arith("muli", k.value("pto.get_block_idx"), trips)
+
+    def order(*pipes):
+        rarely(lambda *_: None, k.order)(*pipes)
+
+    def set_atomic(kind):
+        k.line(f"pto.set_ctrl {k.int(1 << 48 | kind << 6)} : i64")
+
+    k.copy_in("x", 0, 1024, rarely(lanes, 256))
+    k.barrier()
+    set_atomic(4 * atomic)  # adds of int32
+    with k.loop(trips) as index:
+        at = k.arith("muli", k.arith("addi", start, index), rarely(80, 64))
+        slot = k.arith("muli", k.arith("remsi", index, period), 64)
+        short = k.arith("select", f"{k.arith('cmpi eq,', index, 51)}, {k.int(5)}", 64)
+        k.copy_in("x", at, slot, rarely(short, 64))
+        order("MTE2", "V")
+        k.add(total, slot, rarely(third, total), lanes)
+        if rng.random() < 0.5:  # it depends on the first sum
+            k.add(second, total, second, lanes)
+        with k.when(*rarely(("ne", index, 50), ("eq", 0, rng.choice([0, 1])))):
+            k.add(third, rng.choice([second, slot, (k.int(index, "i32"),)]), total, lanes)
+        order("V", "MTE2")
+        if atomic or rng.random() < 0.5:
+            order("V", "MTE3")
+            shared = k.arith("muli", k.arith("remsi", index, rng.choice([1, 3])), rarely(32, 64))
+            target = rarely("y", "z") if atomic else "y"
+            for offset in rng.choice([[0], [0], [0, 0], [0, 8], [0, 512]])[: 1 + atomic]:
+                place = k.arith("addi", rarely(at, shared, 0.3) if atomic else at, offset)
+                k.copy_out(rng.choice([total, slot]), target, place, lanes)
+            order("MTE3", "V")
+            order("MTE3", "MTE2")
+    set_atomic(0)
+    rarely(lambda: None, k.barrier, 0.3)()
+    with k.when("eq", start, trips * rng.choice([0, grid - 1])):
+        k.copy_out(rng.choice([total, second]), "z", rarely(64, SIZE - 64, 0.3), lanes)
+    return k.load(), grid
+
+
+def random_scopes(rng):
+    """A long vector scope in a loop that is too short for a batch. Its tiles may overlap."""
+    k = Kernel("x", "y", "z")
+    lanes, rows = rng.choice([64, 64, 24, 5]), rng.randint(5, 9)
+    pitch = rng.choice([64, -(-lanes // 8) * 8])
+    k.copy_in("x", 0, 0, rng.choice([3072, 3072, 1100]))
+    k.barrier()
+    with k.loop(8) as index:
+        size = k.arith(
+            "subi", 512, k.arith("muli", k.arith("divsi", index, 6), rng.choice([0, 99]))
+        )
+        k.copy_in("x", k.arith("muli", index, 512), 0, size)
+        rng.choice([k.barrier] * 5 + [lambda: None])()
+        with k.nested("pto.vecscope"):
+            for _ in range(rng.randint(1, 3)):
+                with k.loop(rows) as row:
+                    places = [
+                        k.arith("addi", k.arith("muli", row, rng.choice([pitch] * 3 + [0])), base)
+                        for base in rng.choices([0, 1024, 1024, 1024 + pitch, 2048], k=3)
+                    ]
+                    k.add(*places, lanes, scope=False)
+                    if rng.random() < 0.8:
+                        k.line('pto.mem_bar "VV_ALL"')
+        k.barrier()
+        k.copy_out(rng.choice([1024, 2048]), "y", k.arith("muli", index, 512), 512)
+        k.barrier()
+    return k.load(), rng.choice([1, 1, 2])
+
+
 def observe(program, watched=False, **options):
     x, z = np.random.RandomState(0).randint(0, 1000, (2, SIZE), np.int32)
     y, z = out(SIZE, np.int32), Buffer("z", z, "inout")
@@ -152,6 +230,23 @@ def test_batches_change_nothing(kernel, seed):
         outcomes.append(outcome)
     assert sum(each.batched > 0 and not each.findings for each in outcomes) >= 2
     assert sum(each.batched > 0 and bool(each.findings) for each in outcomes) >= 2
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("kernel", "count"), [(random_accumulation, "batched"), (random_scopes, "replayed")]
+)
+def test_sums_and_replayed_scopes_change_nothing(kernel, count, seed):
+    rng = random.Random(seed)
+    quick = []
+    for number in range(30):
+        program, grid = kernel(rng)
+        options = {"grid": grid, "watched": number % 5 == 0}
+        outcome, fast = observe(program, **options)
+        assert fast == observe(program, batching=False, **options)[1], number
+        if getattr(outcome, count):
+            quick.append(bool(outcome.findings))
+    assert min(quick.count(True), quick.count(False)) >= 3
 
 
 @pytest.mark.parametrize(("grid", "found"), [(1, []), (3, ["race"])])

@@ -417,7 +417,11 @@ class _Writer:
     def scalar_pipe_loop(self, op: Op, steps: str) -> None:
         """Hands a loop of the scalar pipe to `Loop`, which may run it in batches."""
         program, batch_mode = self.program, self.mode._replace(batch=True)
-        loop = program.name(Loop(op, lambda: program.compiled(op, batch_mode)))
+
+        def batch_body(recorded: bool) -> Run:
+            return program.compiled(op, batch_mode._replace(recorded=recorded))
+
+        loop = program.name(Loop(op, batch_body))
         body = program.function(op, self.mode)
         values = f"({_names(op.inputs[3:])}), ({self.captures(op)})"
         self.line(

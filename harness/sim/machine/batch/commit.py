@@ -21,8 +21,11 @@ Stamps = list[int]  # for each step of the trace, the stamp that a replay gave i
 
 def store(batch: BatchCore, core: Core) -> bool:
     """Writes the results to GM. Tells whether no access in GM can add to the findings."""
-    apart = [_apart(each) or _apart(_distinct(each)) for each in batch.memory.in_gm.values()]
+    apart = [_are_independent(*each) for each in batch.memory.in_gm.items()]
     for memory, accesses in batch.memory.in_gm.items():
+        if accesses[0].atomic:
+            _update(memory, accesses)
+            continue
         for addresses, layout, strides, data, *_ in accesses:
             if data is not None:
                 bits, shape = UNSIGNED[data.values.itemsize], data.values.shape[-len(strides) :]
@@ -37,6 +40,40 @@ def store(batch: BatchCore, core: Core) -> bool:
         for memory, accesses in batch.memory.in_gm.items()
         for access in accesses
     )
+
+
+def _are_independent(memory: Memory, accesses: list[GlobalAccess]) -> bool:
+    """Whether they cannot race with each other. Raises if their values depend on their order."""
+    if not any(access.atomic for access in accesses):
+        return _apart(accesses) or _apart(_distinct(accesses))
+    places = {}
+    for access in accesses:
+        addresses, (low, high) = np.unique(access.addresses), extent(access.layout)
+        if not (access.atomic and access.stored and access.stored.undef is None):
+            raise CannotBatchError
+        if not memory.defined(int(addresses[0]) + low, int(addresses[-1]) + high):
+            raise CannotBatchError
+        key = access.addresses.tobytes(), access.layout
+        places[key] = access._replace(addresses=addresses, stored=None)
+    # Updates never race. But `mark` can tell the last of them only at equal places.
+    return _apart(list(places.values()))
+
+
+def _update(memory: Memory, accesses: list[GlobalAccess]) -> None:
+    """Applies atomic stores in the order of the iterations, as sums of floats depend on it."""
+    updates = []
+    for access in accesses:
+        assert access.stored is not None
+        assert access.atomic is not None
+        values, starts = access.stored.values, access.addresses + extent(access.layout)[0]
+        shape = values.shape[-len(access.strides) :]
+        targets = sliding(memory.data, values.dtype, shape, access.strides)
+        rows = np.broadcast_to(values, (len(starts), *shape))
+        updates.append((access.atomic, targets, starts.tolist(), rows))
+    for iteration in range(len(accesses[0].addresses)):
+        for atomic, targets, addresses, rows in updates:
+            target = targets[addresses[iteration]]
+            target[...] = atomic(target, rows[iteration])
 
 
 def meets_caches(batch: BatchCore) -> bool:
@@ -194,6 +231,8 @@ def mark(
             shadow, accessor = launch.races.shadow(memory), launch.races.log[-1][0]
             for each in addresses:
                 cells, width = shadow.cells(_starts(each, layout), layout.size)
-                shadow.mark(accessor, cells[:1], width, entries[:1])  # the first of repeated reads
+                # Where iterations share a cell, the first of them is kept too.
+                earliest = slice(None, None, -1) if mode == "updates" else slice(1)
+                shadow.mark(accessor, cells[earliest], width, entries[earliest])
                 shadow.mark(accessor, cells, width, entries)
             launch.count_stores(step.pipe, memory, mode, layout, batch.batch)

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Generator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from harness.sim.machine.accesses import Accessor
 from harness.sim.machine.batch import commit, timing
 from harness.sim.machine.batch.core import BatchCore
 from harness.sim.machine.batch.plan import FEWEST, FEWEST_BLOCKS, BatchPlan
+from harness.sim.machine.batch.recurrence import Prepare
 from harness.sim.machine.core import Core
 from harness.sim.machine.faults import CannotBatchError, DivergedError
 from harness.sim.machine.layout import Footprint
@@ -26,7 +26,8 @@ _LONGEST_PERIOD = 4
 
 
 class Loop:
-    def __init__(self, op: Op, batch_body: Callable[[], Run]) -> None:
+    def __init__(self, op: Op, batch_body: Callable[[bool], Run]) -> None:
+        """`batch_body` is told whether to record."""
         self.op = op
         self.batch_body = batch_body
 
@@ -103,7 +104,7 @@ class _Attempt:
         return tuple(_extend(*pair, items, t.bits) for pair, t in zip(pairs, types, strict=True))
 
     def _try_batch(self, width: int) -> BatchCore:
-        batch = self.plan.independent(partial(self._run_body, width))
+        batch = self.plan.independent(self._run_body, width, len(self.steps))
         cached = commit.cached_accesses(batch, self.core)
         self.gm_is_clear = commit.store(batch, self.core) and cached is not None
         self.cached = []
@@ -111,12 +112,12 @@ class _Attempt:
             self.cached = cached
         return batch
 
-    def _run_body(self, width: int, first_run: BatchCore | None) -> BatchCore:
+    def _run_body(self, width: int, prepare: Prepare | None) -> BatchCore:
         core, period, steps = self.core, self.plan.period, self.steps
         batch, items = BatchCore(core, width, self.plan.carried), np.arange(width)
-        if first_run:
-            batch.memory.follow(first_run.memory)
-        carried, body = self._guess(items), self.loop.batch_body()
+        if prepare:
+            prepare(batch)
+        carried, body = self._guess(items), self.loop.batch_body(batch.memory.log is not None)
         for index in steps[:period]:
             carried = body(batch, index + items * (period * steps.step), *carried, *self.captures)
         if batch.work.touched:

@@ -30,6 +30,13 @@ class GlobalAccess(NamedTuple):
     accessor: Accessor
     stamp: int  # this and the clock know only of the syncs inside the iteration
     clock: Clock
+    atomic: Atomic | None
+
+
+class LoggedAccess(NamedTuple):
+    window: Window | None  # None outside UB
+    data: Data
+    writes: bool
 
 
 class BatchMemoryAccess(MemoryAccess):
@@ -46,11 +53,17 @@ class BatchMemoryAccess(MemoryAccess):
         self.carried = carried  # by the name of a memory, as `PrivateMemory` takes it
         self.private: dict[Memory, PrivateMemory] = {}
         self.in_gm: dict[Memory, list[GlobalAccess]] = defaultdict(list)
+        self.log: list[LoggedAccess] | None = None  # if a list, it keeps every access
+
+    def take_log(self) -> list[LoggedAccess]:
+        assert self.log is not None
+        taken, self.log = self.log, []
+        return taken
 
     def follow(self, first_run: "BatchMemoryAccess") -> None:
         """Starts each iteration with what the one before it left in `first_run`."""
         for memory, private in first_run.private.items():
-            self._private(memory).follow(private)
+            self.private_of(memory).follow(private)
 
     def uses_carried(self) -> bool:
         """Whether any result depends on what an earlier iteration left in local memory."""
@@ -67,30 +80,48 @@ class BatchMemoryAccess(MemoryAccess):
     ) -> Data:
         if pointer.memory.space == "gm":
             self._note_in_gm(pointer, layout, strides, None)
-            return _load_global(pointer, extent(layout), dtype, shape, strides)
+            data = _load_global(pointer, extent(layout), dtype, shape, strides)
+            self._log(pointer, None, data, writes=False)
+            return data
         address, end = self._reach(pointer, layout, "reads")
         window = Window(address, end, UNSIGNED[dtype.itemsize], shape, strides)
-        return self._private(pointer.memory).load(window, dtype)
+        return self._load_local(pointer, window, dtype)
 
     def _store(
         self, pointer: Pointer, layout: Layout, data: Data, strides: Shape, atomic: Atomic | None
     ) -> None:
-        if atomic or (layout.counts and layout.overlaps_itself()):
+        is_local = pointer.memory.space != "gm"
+        if (atomic and is_local) or (layout.counts and layout.overlaps_itself()):
             raise CannotBatchError
-        if pointer.memory.space != "gm":
+        if is_local:
             bits, shape = UNSIGNED[data.values.itemsize], data.values.shape[-len(strides) :]
             window = Window(*self._reach(pointer, layout, "writes"), bits, shape, strides)
-            self._private(pointer.memory).store(window, data)
+            self._store_local(pointer, window, data)
         else:
-            self._note_in_gm(pointer, layout, strides, data)
+            self._note_in_gm(pointer, layout, strides, data, atomic)
+            self._log(pointer, None, data, writes=True)
 
     def _load_each(self, pointer: Pointer, layout: Layout, dtype: DType, mode: Mode) -> Data:
         window = self._scattered(pointer, layout, mode)
-        return self._private(pointer.memory).load(window, dtype)
+        return self._load_local(pointer, window, dtype)
 
     def _store_each(self, pointer: Pointer, layout: Layout, data: Data, mode: Mode) -> None:
         window = self._scattered(pointer, layout, mode)
-        self._private(pointer.memory).store(window, data)
+        self._store_local(pointer, window, data)
+
+    def _load_local(self, pointer: Pointer, window: Window, dtype: DType) -> Data:
+        data = self.private_of(pointer.memory).load(window, dtype)
+        self._log(pointer, window, data, writes=False)
+        return data
+
+    def _store_local(self, pointer: Pointer, window: Window, data: Data) -> None:
+        self.private_of(pointer.memory).store(window, data)
+        self._log(pointer, window, data, writes=True)
+
+    def _log(self, pointer: Pointer, window: Window | None, data: Data, *, writes: bool) -> None:
+        if self.log is not None:
+            in_ub = pointer.memory.space == "ub"
+            self.log.append(LoggedAccess(window if in_ub else None, data, writes))
 
     def _scattered(self, pointer: Pointer, layout: Layout, mode: Mode) -> Window:
         if pointer.memory.space == "gm" or mode == "updates":
@@ -104,7 +135,7 @@ class BatchMemoryAccess(MemoryAccess):
         self._touch(pointer.memory, address, layout, mode)
         return address, address + extent(layout)[1]
 
-    def _private(self, memory: Memory) -> PrivateMemory:
+    def private_of(self, memory: Memory) -> PrivateMemory:
         if memory not in self.private:
             spare = self._launch.batching.spare.pop(memory.space, np.empty(0, np.uint8))
             self.private[memory] = PrivateMemory(
@@ -113,7 +144,12 @@ class BatchMemoryAccess(MemoryAccess):
         return self.private[memory]
 
     def _note_in_gm(
-        self, pointer: Pointer, layout: Layout, strides: Shape, stored: Data | None
+        self,
+        pointer: Pointer,
+        layout: Layout,
+        strides: Shape,
+        stored: Data | None,
+        atomic: Atomic | None = None,
     ) -> None:
         memory, (low, high) = pointer.memory, extent(layout)
         addresses = np.broadcast_to(pointer.address, self.batch)
@@ -122,12 +158,13 @@ class BatchMemoryAccess(MemoryAccess):
             raise DivergedError(int(outside.argmax()))
         assert memory.buffer is not None
         work = self._work
-        accessor = Accessor(work.pipe, work.op, "writes" if stored else "reads")
+        mode: Mode = "writes" if stored else "reads"
+        accessor = Accessor(work.pipe, work.op, "updates" if atomic else mode)
         work.touched[work.op, memory, accessor.mode, layout].append(addresses)
         if memory.buffer.role != "in":
             when = work.pipe.stamp + 1, dict(work.pipe.clock)
             self.in_gm[memory].append(
-                GlobalAccess(addresses, layout, strides, stored, accessor, *when)
+                GlobalAccess(addresses, layout, strides, stored, accessor, *when, atomic)
             )
         elif stored:
             raise CannotBatchError

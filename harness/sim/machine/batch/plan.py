@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from harness.sim.machine.batch.core import BatchCore
+from harness.sim.machine.batch.recurrence import Recurrence, RunBatch
 from harness.sim.machine.faults import CannotBatchError, DivergedError, FaultError
 from harness.sim.machine.values import Array
 from harness.sim.unsupported import UnsupportedError
 
 FEWEST = 8  # iterations that make a batch worth its overhead
 FEWEST_BLOCKS = 4  # a block is more work, and uneven shares cut the grid into short stretches
+FEWEST_ACCUMULATING = 48  # iterations; a batch of these runs the body several times
 _LEAST, _PROBE, _MOST = 16, 64, 1024  # widths
 _BUDGET = 16 << 20  # bytes of private memory; the last batch of a loop may take twice that
 # An op may also trip over the batch axis. If the fault is real, plain execution meets it again.
@@ -37,6 +39,7 @@ class BatchPlan:
     failures: int = 0
     carried: dict[str, Array] = field(default_factory=dict)  # by name, so all blocks share it
     guessed: bool | None = None  # whether `carried` may hold too much; None before the guess
+    recurrence: Recurrence | None = None  # if the loop accumulates
 
     def guess(self, written: dict[str, Array]) -> None:
         """What one plain iteration wrote spares the first batch a run that would find it out."""
@@ -61,17 +64,17 @@ class BatchPlan:
             except DivergedError as error:
                 width = min(error.agreeing, width - 1)
                 if width < self.fewest and self.period < self.longest_period:
-                    self.period, self.carried = self.period + 1, {}
+                    self.period, self.carried, self.recurrence = self.period + 1, {}, None
                     return None
             except (CannotBatchError, *ERRORS_IN_A_BATCH):
                 if not self.guessed:
                     break
-                self.carried, self.guessed = {}, False
+                self.carried, self.guessed, self.recurrence = {}, False, None
             else:
                 self._widen(batch)
                 return batch
         self.failures += 1
-        self.period, self.width, self.carried = 1, _LEAST, {}
+        self.period, self.width, self.carried, self.recurrence = 1, _LEAST, {}, None
         self.pause = 4**self.failures  # so failed attempts cost a vanishing share
         return None
 
@@ -82,12 +85,28 @@ class BatchPlan:
         for memory, private in batch.memory.private.items():
             batch.launch.batching.spare[memory.space] = private.spare
 
-    def independent(self, run: Callable[[BatchCore | None], BatchCore]) -> BatchCore:
+    def independent(self, run: RunBatch, width: int, remaining: int) -> BatchCore:
         """Runs a batch whose results do not depend on anything that it lacks.
 
         A loop that prefetches takes two runs: the first makes the tiles that the second hands on.
         """
-        batch = run(None)
+        if self.recurrence is None:
+            first = self._marked(run(width, None))
+            if not first.memory.uses_carried():
+                return first
+            if any(private.passed_on().any() for private in first.memory.private.values()):
+                batch = run(width, lambda second: second.memory.follow(first.memory))
+                if not batch.memory.uses_carried():
+                    return batch
+            if remaining < FEWEST_ACCUMULATING:
+                raise CannotBatchError
+            self.recurrence = Recurrence(run, first)
+        batch = self._marked(self.recurrence.solve(run, width))
+        if batch.memory.uses_carried():
+            raise CannotBatchError
+        return batch
+
+    def _marked(self, batch: BatchCore) -> BatchCore:
         unmarked = [
             private for private in batch.memory.private.values() if private.has_unmarked_carry()
         ]
@@ -96,13 +115,7 @@ class BatchPlan:
             self.carried[private.memory.name] = known | (private.written != 0)
         if unmarked:
             raise UnmarkedCarryError
-        if not batch.memory.uses_carried():
-            return batch
-        if any(private.passed_on().any() for private in batch.memory.private.values()):
-            batch = run(batch)
-            if not batch.memory.uses_carried():
-                return batch
-        raise CannotBatchError
+        return batch
 
 
 def _fitting(size: int, most: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.sim.machine.faults import DivergedError
 from harness.sim.machine.findings import CARRIED
+from harness.sim.machine.layout import grid
 from harness.sim.machine.memory import Memory, at_every_byte
 from harness.sim.machine.values import Array, Data
 from harness.sim.types import UNSIGNED, DType
@@ -22,6 +23,13 @@ class Window(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     index: Any = ...  # or the addresses of scattered elements
+
+    def starts(self) -> Array:
+        """The address of each element."""
+        starts: Array = self.index
+        if self.index is ...:
+            starts = self.address + grid(self.shape, self.strides)
+        return starts
 
     def view(self, raw: Array) -> Array:
         if self.index is not ...:
@@ -136,6 +144,30 @@ class PrivateMemory:
         np.copyto(self.rows[1:, :end], first_run.rows[:-1, :end], where=first_run.varies[:end] != 0)
         self.varies[known] = 0xFF
         self.undef[known] = self.memory.undef[known]
+
+    def start_with(self, place: Any, ends: Array | None) -> None:
+        """Starts each iteration with the bytes at an index that the one before `ends` with.
+
+        Without `ends`, all start as the first does.
+        """
+        self.undef[place] = self.memory.undef[place]
+        if ends is not None:
+            self.rows[0, place] = self.memory.data[place]
+            self.rows[1:, place] = ends[:-1]
+            self.varies[place] = 0xFF
+
+    def ends(self, place: Any) -> Array:
+        """The bytes at an index after each iteration."""
+        ends: Array = self.rows[:, place].copy()
+        alike = self.varies[place] == 0
+        if alike.any():
+            ends[:, alike] = self.alike[place][alike]
+        return ends
+
+    def ends_with(self, place: Any, ends: Array) -> bool:
+        """Whether each iteration has left what `start_with` gave the next."""
+        same_shadow = np.array_equal(self.undef[place], self.memory.undef[place])
+        return same_shadow and np.array_equal(self.ends(place)[:-1], ends[:-1])
 
     def commit(self) -> None:
         """Leaves the memory as the last iteration left it."""
