@@ -12,6 +12,7 @@ import check_speed
 import fleet_speed
 import history_speed
 import kernel_speed
+import layer_speed
 import pypto_speed
 import small_speed
 from rig import ROOT, Row, Scratch
@@ -33,6 +34,7 @@ BENCHMARKS = {
         kernel_speed.small_a3,
         kernel_speed.large_a3,
         small_speed.small_softmax,
+        layer_speed.layer,
         pypto_speed.pypto,
         catalog_speed.catalog,
         catalog_speed.one_case,
