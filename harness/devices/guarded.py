@@ -13,19 +13,35 @@ _GUARD_BYTES = (4096, 1 << 20)  # between these, a band is as long as the buffer
 _ALIGNMENT = 512  # of the vendor's allocator, which the data inside must keep
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Guarded:
-    """`image` is guard band, data, guard band. A device runs on all of it, and hands it back."""
+    """`image` is guard band, data, guard band. A device runs on all of it, and hands it back.
+
+    It is made on first use. The simulator reads an input where it is, and so saves a large copy.
+    """
 
     operand: Operand
-    image: Array
-    band: Array  # what both guard bands hold
+    number: int  # sets the bands apart, so that a kernel which copies one to another is seen
     initial: Array  # what the data held before the kernel ran: the input, or poison
     undefined: Array | None = None  # marks the bytes that earlier launches have left undefined
+    made_image: Array | None = None
+
+    @property
+    def image(self) -> Array:
+        if self.made_image is None:
+            inside = bits(self.initial).ravel().view(np.uint8)
+            self.made_image = np.concatenate([self.band, inside, self.band])
+        return self.made_image
+
+    @property
+    def band(self) -> Array:
+        """What both guard bands hold."""
+        return _noise(self.number, self.offset)
 
     @property
     def offset(self) -> int:
-        return len(self.band)
+        least, most = _GUARD_BYTES
+        return -(-min(max(self.initial.nbytes, least), most) // _ALIGNMENT) * _ALIGNMENT
 
     @property
     def data(self) -> Array:
@@ -47,13 +63,8 @@ class Guarded:
 
 
 def guard(operand: Operand, number: int, expected: Array | None, tolerance: Tolerance) -> Guarded:
-    """`number` sets the bands apart, so that a kernel which copies one to another is seen."""
-    least, most = _GUARD_BYTES
-    length = -(-min(max(operand.data.nbytes, least), most) // _ALIGNMENT) * _ALIGNMENT
-    band = _noise(number, length)
     initial = operand.data if operand.has_contents else _poison(operand.data, expected, tolerance)
-    image = np.concatenate([band, bits(initial).ravel().view(np.uint8), band])
-    return Guarded(operand, image, band, initial)
+    return Guarded(operand, number, initial)
 
 
 @lru_cache(maxsize=32)

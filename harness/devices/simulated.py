@@ -8,6 +8,8 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from harness import sim
 from harness.compiler.lowering import LLVM_IR, TILE_OPS, Lowered, lower, tile_ops_of_a_build
 from harness.compiler.shape_checks import ShapePlan, plan_for
@@ -122,14 +124,18 @@ def _batching() -> bool:
 
 
 def sim_arguments(args: Sequence[DeviceArgument | SimArgument]) -> list[SimArgument]:
-    buffers = {
-        arg: sim.Buffer(
-            arg.operand.name, arg.data, arg.operand.role, arg.undefined, arg.operand.where
-        )
-        for arg in args
-        if isinstance(arg, Guarded)
-    }
+    buffers = {arg: _sim_buffer(arg) for arg in args if isinstance(arg, Guarded)}
     return [buffers[arg] if isinstance(arg, Guarded) else arg for arg in args]
+
+
+def _sim_buffer(guarded: Guarded) -> sim.Buffer:
+    operand = guarded.operand
+    if operand.role == "in":  # the simulator reports a write to it, and makes that in a copy
+        data = np.asarray(guarded.initial, order="C").view()
+        data.flags.writeable = False
+    else:
+        data = guarded.data
+    return sim.Buffer(operand.name, data, operand.role, guarded.undefined, operand.where)
 
 
 @dataclass(frozen=True)

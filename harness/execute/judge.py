@@ -76,6 +76,8 @@ def departures(
 def _inspect(
     buffer: Guarded, wrong: Array | None, expected: Array | None, tolerance: Tolerance | None
 ) -> Iterator[Finding]:
+    if buffer.operand.role == "in" and buffer.made_image is None:
+        return  # no device had it in a form that can be written
     name, data = buffer.operand.name, buffer.data
     if not buffer.operand.is_output:
         yield from overrun(buffer, np.zeros(data.shape, bool))

@@ -208,9 +208,11 @@ def _batch_blocks(
 def _check_defined(launch: LaunchState, memory: Memory) -> None:
     """Reports undefined bytes that the kernel stored in an output, once for each origin."""
     assert memory.buffer is not None
-    if memory.buffer.role in ("in", "scratch") or memory.undef.max(initial=0) <= UNWRITTEN:
+    if memory.buffer.role in ("in", "scratch") or memory.defined(0, memory.size):
         return
     undef = memory.undef
+    if undef.max() <= UNWRITTEN:
+        return
     if memory.buffer.where is not None:
         undef = undef * np.repeat(memory.buffer.where.reshape(-1), memory.buffer.data.itemsize)
     present = np.zeros(256, bool)

@@ -10,12 +10,14 @@ from typing import Literal
 
 import numpy as np
 
+from harness.sim.machine.layout import extent, strided
 from harness.sim.machine.values import Array, Data, Scalar
 from harness.sim.types import UNSIGNED, DType
 
 POISON = 0xCD  # what local memory holds at the start
 UNWRITTEN = 1  # the origin of the bytes of an output that nothing has written yet
 _ZEROS = memoryview(bytes(1 << 20))
+_SHORT = 1 << 17  # bytes
 
 
 @dataclass(eq=False)
@@ -49,9 +51,20 @@ class Memory:
         self.buffer: Buffer | None = None
         self.detached = False
         self.base = 0  # its address as an integer
+        self._origins: bytearray | None = None  # while all is defined, as a large input is
+        if origin:
+            self._make_origins()
+
+    def _make_origins(self) -> None:
         # A bytearray compares a short range some twenty times faster than NumPy does.
-        self._origins = bytearray([origin]) * self.size
-        self.undef = np.frombuffer(self._origins, np.uint8)
+        self._origins = bytearray([self.origin]) * self.size
+        self._undef = np.frombuffer(self._origins, np.uint8)
+
+    @property
+    def undef(self) -> Array:
+        if self._origins is None:
+            self._make_origins()
+        return self._undef
 
     @staticmethod
     def local(name: str, space: str, size: int, origin: int) -> "Memory":
@@ -80,9 +93,18 @@ class Memory:
             self.data, self.detached = self.data.copy(), True
 
     def defined(self, low: int, high: int) -> bool:
+        if self._origins is None:
+            return True
         if high - low <= len(_ZEROS):
             return self._origins.startswith(_ZEROS[: high - low], low)
-        return not self.undef[low:high].any()
+        return not self._undef[low:high].max()
+
+    def _plainly_defined(self, address: int, bounds: tuple[int, int]) -> bool:
+        """Of a strided access with its gaps, if they are so short that this is the quicker test."""
+        low, high = bounds
+        if high - low > _SHORT:
+            return self._origins is None
+        return self.defined(address + low, address + high)
 
     def load_run(self, address: int, size: int, dtype: DType) -> Data:
         values = self.data[address : address + size].copy().view(dtype)
@@ -103,19 +125,25 @@ class Memory:
         self, address: int, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
     ) -> Data:
         values: Array = np.ndarray(shape, dtype, self.data, address, strides).copy()
+        if self._plainly_defined(address, extent(strided(shape, strides, dtype.itemsize))):
+            return Data(values)
         undef: Array = np.ndarray(shape, UNSIGNED[dtype.itemsize], self.undef, address, strides)
         return Data(values, undef.copy() if undef.any() else None)
 
     def store(self, address: int, data: Data, strides: tuple[int, ...]) -> None:
         shape, bits = data.values.shape, UNSIGNED[data.values.itemsize]
         np.ndarray(shape, bits, self.data, address, strides)[...] = data.values.view(bits)
-        undef = 0 if data.undef is None else data.undef
-        np.ndarray(shape, bits, self.undef, address, strides)[...] = undef
+        if data.undef is not None:
+            np.ndarray(shape, bits, self.undef, address, strides)[...] = data.undef
+        elif not self._plainly_defined(address, extent(strided(shape, strides, bits.itemsize))):
+            np.ndarray(shape, bits, self.undef, address, strides)[...] = 0
 
     def load_each(self, addresses: Array, dtype: DType) -> Data:
         bits = UNSIGNED[dtype.itemsize]
-        undef = at_every_byte(self.undef, bits)[addresses]
         values = at_every_byte(self.data, bits)[addresses].view(dtype)
+        if self._origins is None:
+            return Data(values)
+        undef = at_every_byte(self.undef, bits)[addresses]
         return Data(values, undef if undef.any() else None)
 
     def store_each(self, addresses: Array, data: Data) -> None:
