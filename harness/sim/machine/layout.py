@@ -36,13 +36,18 @@ class Layout(NamedTuple):
         return grid(self.counts, self.strides).reshape(-1)
 
     def overlaps_itself(self) -> bool:
-        reach = self.size
-        for stride, count in sorted(zip(map(abs, self.strides), self.counts, strict=True)):
-            if stride < reach:
-                starts = np.sort(self.offsets())
-                return bool((np.diff(starts) < self.size).any())
-            reach += stride * (count - 1)
-        return False
+        return _overlaps_itself(self)
+
+
+@lru_cache(maxsize=1024)
+def _overlaps_itself(layout: Layout) -> bool:
+    reach = layout.size
+    for stride, count in sorted(zip(map(abs, layout.strides), layout.counts, strict=True)):
+        if stride < reach:
+            starts = np.sort(layout.offsets())
+            return bool((np.diff(starts) < layout.size).any())
+        reach += stride * (count - 1)
+    return False
 
 
 def as_layout(layout: Layout | int) -> Layout:

@@ -18,6 +18,7 @@ Origins = NDArray[np.uint8] | None  # why each element is undefined; 0 where it 
 Scalar = Any  # an int or a NumPy float; in a batch also an array with one for each iteration
 
 VECTOR_BYTES = 256
+_MANY, _SHORT_RUN = 2048, 64  # elements; bytes
 _EVERY_BYTE = {size: dtype.type((256**size - 1) // 255) for size, dtype in UNSIGNED.items()}
 
 
@@ -86,6 +87,14 @@ def move(function: Callable[..., Array], *sources: Data) -> Data:
     if all(source.undef is None for source in sources):
         return Data(values)
     return _tidy(values, function(*_batched([source.shadow for source in sources])))
+
+
+def in_order(array: Array) -> Array:
+    """C-contiguous. NumPy copies a short run twice as fast if it takes it for one item."""
+    run = array.shape[-1] * array.itemsize
+    if array.size < _MANY or run > _SHORT_RUN or array.strides[-1] != array.itemsize:
+        return np.ascontiguousarray(array)
+    return np.ascontiguousarray(array.view(f"V{run}")).view(array.dtype)
 
 
 def merge(*origins: Origins) -> Origins:

@@ -88,6 +88,15 @@ def decode(codes: Array, form: Format) -> Array:
     return values_of(form).take(codes, mode="wrap")
 
 
+def decode_wide(codes: Array, form: Format) -> Array:
+    """As float64."""
+    if form is BF16:  # in one pass
+        return codes.view(ml_dtypes.bfloat16).astype(np.float64)
+    if codes.ndim > 1 and not codes.flags.c_contiguous and codes.mT.flags.c_contiguous:
+        return decode_wide(codes.mT, form).mT  # `take` would first put them in order
+    return decode(codes, form).astype(np.float64)
+
+
 @cache
 def values_of(form: Format) -> Array:
     """The value of every code of a format of 16 bits or fewer."""

@@ -10,7 +10,7 @@ import numpy as np
 from harness.sim.machine.core import Core
 from harness.sim.machine.layout import Shape
 from harness.sim.machine.memory import POISON, Pointer
-from harness.sim.machine.values import Array, Data, move
+from harness.sim.machine.values import Array, Data, in_order, move
 from harness.sim.ops.tile.tiles import Axis, Pair, Tile
 from harness.sim.types import UNSIGNED, Type
 from harness.sim.unsupported import UnsupportedError
@@ -145,23 +145,32 @@ class _Piece:
         # In the order of memory, so that the checks see long runs of bytes.
         self._order = sorted(range(len(axes)), key=lambda index: -axes[index][1])
         self._back = np.argsort(self._order).tolist()
+        # A region stays column by column if it is stored so. To turn it is the slowest copy.
+        self._by_columns = rows.strides[1] < cols.strides[1]
+        if self._by_columns:
+            row_axes = sum(count != 1 for count in rows.counts)
+            self._back = self._back[row_axes:] + self._back[:row_axes]
         counts, strides = zip(*(axes[index] for index in self._order), strict=True)
         self.stored: tuple[Shape, Shape] = counts, strides
 
     def from_memory(self, stored: Array) -> Array:
         batch = stored.shape[: -len(self._back)]
-        return _transposed(stored, self._back).reshape(*batch, *self._shape)
+        split = in_order(_transposed(stored, self._back))
+        if self._by_columns:
+            return split.reshape(*batch, *self._shape[::-1]).mT
+        return split.reshape(*batch, *self._shape)
 
     def to_memory(self, region: Array) -> Array:
         rows, cols = self._part
         split = region[..., rows, cols].reshape(*region.shape[:-2], *self._counts)
-        return _transposed(split, self._order)
+        return in_order(_transposed(split, self._order))
 
 
 def _transposed(array: Array, order: list[int]) -> Array:
     """`order` is of the last axes."""
-    batch = array.ndim - len(order)
-    return array.transpose(*range(batch), *(batch + axis for axis in order))
+    if array.ndim == len(order):
+        return array.transpose(order)
+    return array.transpose([0] + [axis + 1 for axis in order])
 
 
 @lru_cache(maxsize=1024)

@@ -74,13 +74,9 @@ class Tile(NamedTuple):
         valid: Pair | None = None,
     ) -> "Tile":
         """The same address, read in another way."""
-        return self._replace(
-            dtype=self.dtype if dtype is None else dtype,
-            shape=shape or self.shape,
-            layout=layout or self.layout,
-            valid=valid or self.valid,
-            handle="",
-        )
+        dtype = self.dtype if dtype is None else dtype
+        layout, shape, valid = layout or self.layout, shape or self.shape, valid or self.valid
+        return Tile(self.type, dtype, layout, self.memory, self.address, shape, valid)
 
     # Translated code passes each operand through one of the next two.
 
@@ -128,6 +124,8 @@ class View(NamedTuple):
     def five_axes(self) -> "View":
         """As pto-isa gets it, with axes of length 1 in front."""
         added = _VIEW_AXES - len(self.shape)
+        if not added:
+            return self
         outermost = self.shape[0] * self.strides[0]
         return self._replace(
             shape=(1,) * added + self.shape, strides=(outermost,) * added + self.strides

@@ -8,7 +8,7 @@ from harness.results import Kind
 from harness.sim.machine.core import Core
 from harness.sim.machine.faults import FaultError
 from harness.sim.machine.memory import Pointer
-from harness.sim.machine.values import Data, move
+from harness.sim.machine.values import Array, Data, move
 from harness.sim.ops.micro.units import BLOCK_BYTES
 from harness.sim.types import UNSIGNED
 
@@ -60,14 +60,22 @@ def read_strips(
             source, _WORD, (strips, rows, words), (stride, row_stride, _WORD.itemsize)
         )
         data = data.reshape(2, -1)
-    return swap(data.reshape(1, rows, words), -3, -2).reshape(2, -1).view(BYTE)
+    return regrouped(data, width).view(BYTE)
 
 
 def write_strips(
     core: Core, target: Pointer, matrix: Data, stride: int, width: int = BLOCK_BYTES
 ) -> None:
-    rows = matrix.view(_WORD).reshape(1, -1, width // _WORD.itemsize)
-    core.memory.write(target, swap(rows, -3, -2).reshape(2, -1), (stride, _WORD.itemsize))
+    core.memory.write(target, regrouped(matrix.view(_WORD), width), (stride, _WORD.itemsize))
+
+
+def regrouped(data: Data, width: int = BLOCK_BYTES) -> Data:
+    """Rows as strips, or strips as rows: the transpose of a matrix of runs of `width` bytes."""
+
+    def turn(array: Array) -> Array:
+        return array.view(f"V{width}").mT.copy().view(array.dtype)
+
+    return move(turn, data)
 
 
 def swap(data: Data, first: int = -2, second: int = -1) -> Data:

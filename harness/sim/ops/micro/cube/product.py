@@ -123,9 +123,12 @@ def _factor(core: Core, source: Pointer, held: Type, rows: int, k: int, scaled: 
     storage = form.storage if form else held.dtype
     codes = nibbles(raw) if width == 4 else raw.view(storage)
     codes = codes[..., :k]
-    values = _numbers(codes.values, form, core.registers["ctrl"]) if form else codes.values
+    if form:
+        values = _numbers(codes.values, form, core.registers["ctrl"])
+    else:
+        values = codes.values.astype(np.float64)
     if not scaled:
-        return _Factor(values.astype(np.float64), codes.origins)
+        return _Factor(values, codes.origins)
     scales = _scales(core, source, rows, k)
     return _Factor(values * _SCALES[scales.values], merge(codes.origins, scales.origins))
 
@@ -133,12 +136,12 @@ def _factor(core: Core, source: Pointer, held: Type, rows: int, k: int, scaled: 
 def _numbers(codes: Array, form: Format, ctrl: int) -> Array:
     if form.bits == 8 and bits(ctrl, _HIF8):
         form = formats.HIF8
-    values = formats.decode(codes, form)
+    values = formats.decode_wide(codes, form)
     if not bits(ctrl, NO_SATURATION) and not np.isfinite(values).all():
         largest = formats.decode(np.array([form.largest], form.storage), form)[0]
         values = np.nan_to_num(values, posinf=largest, neginf=-largest)
     if form is formats.F32 and bits(ctrl, _TF32):
-        fraction, exponent = np.frexp(values.astype(np.float64))
+        fraction, exponent = np.frexp(values)
         rounded = formats.ROUNDINGS["A" if bits(ctrl, _TF32_AWAY) else "R"](fraction * 2**11)
         values = np.ldexp(rounded, exponent - 11)
     return values

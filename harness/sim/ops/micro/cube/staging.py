@@ -9,7 +9,7 @@ from harness.sim.machine.core import Core
 from harness.sim.machine.layout import strided
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.values import Data, move, unsigned
-from harness.sim.ops.micro.cube.fractals import BYTE, bits, check_unused, swap
+from harness.sim.ops.micro.cube.fractals import BYTE, bits, check_unused, regrouped, swap
 from harness.sim.ops.micro.dma import load_bursts, set_loop_counts
 from harness.sim.ops.micro.units import BLOCK_BYTES
 from harness.sim.types import UNSIGNED
@@ -104,11 +104,11 @@ def _write_fractals(core: Core, target: Pointer, matrices: Data, layout: int) ->
     if short:
         zeros = np.zeros((*matrices.values.shape[:-1], short), BYTE)
         matrices = move(lambda a: np.concatenate([a, zeros], axis=-1), matrices)
-    data = swap(matrices.view(UNSIGNED[8]).reshape(1, -1, 4), -3, -2)
+    data = regrouped(matrices.view(UNSIGNED[8]))  # a strip in each row
     row, strip, matrix = (bits(layout, low, 16) * BLOCK_BYTES for low in (16, 32, 48))
-    strides: tuple[int, ...] = (matrix, strip, row, 8)
-    if row == BLOCK_BYTES:  # so a strip is one run
-        data, strides = data.reshape(2, -1), (matrix, strip, 8)
+    strides: tuple[int, ...] = (matrix, strip, 8)
+    if row != BLOCK_BYTES:  # so a strip is not one run
+        data, strides = data.reshape(1, -1, 4), (matrix, strip, row, 8)
     core.align(target)
     core.memory.write(target, data, strides)
     if strided(data.values.shape[-len(strides) :], strides, 8).overlaps_itself():

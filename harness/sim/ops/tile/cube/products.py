@@ -163,11 +163,11 @@ class _Multiplier:
             data = read(core, gapless, shape)
             if self.strict and data.undef is not None and _has_gaps(tile, gapless):
                 data = _blame_gaps(core, data)
-        values = data.values
-        if not self.integers:
+        if self.integers:
+            values = data.values.astype(np.float64)
+        else:
             form = formats.BY_ELEMENT[tile.type.element]
-            values = formats.decode(values.view(form.storage), form)
-        values = values.astype(np.float64)
+            values = formats.decode_wide(data.values.view(form.storage), form)
         if self.tf32:
             fraction, exponent = np.frexp(values)
             whole = formats.ROUNDINGS[self.tf32](np.ldexp(fraction, _TF32_BITS))
