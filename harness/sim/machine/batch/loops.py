@@ -87,6 +87,7 @@ class _Attempt:
             return 0
         for private in batch.memory.private.values():
             private.commit()
+        batch.memory.sums.commit(core)
         commit.replay_loop(batch, core, self.gm_is_clear)
         timing.set_times(core, timing.times_after(batch))
         core.counts.add(batch.counts, batch.batch)
@@ -118,6 +119,7 @@ class _Attempt:
         if prepare:
             prepare(batch)
         carried, body = self._guess(items), self.loop.batch_body(batch.memory.log is not None)
+        batch.memory.sums.enabled = self.plan.recurrence is None and batch.memory.log is None
         for index in steps[:period]:
             carried = body(batch, index + items * (period * steps.step), *carried, *self.captures)
         if batch.work.touched:

@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.sim.machine.accesses import Accessor, Mode
 from harness.sim.machine.batch.private import PrivateMemory, Window, common
+from harness.sim.machine.batch.sums import HeldSums
 from harness.sim.machine.faults import CannotBatchError, DivergedError
 from harness.sim.machine.findings import CARRIED
 from harness.sim.machine.layout import Layout, Shape, extent, strided
@@ -54,11 +55,17 @@ class BatchMemoryAccess(MemoryAccess):
         self.private: dict[Memory, PrivateMemory] = {}
         self.in_gm: dict[Memory, list[GlobalAccess]] = defaultdict(list)
         self.log: list[LoggedAccess] | None = None  # if a list, it keeps every access
+        self.sums = HeldSums()
 
     def take_log(self) -> list[LoggedAccess]:
         assert self.log is not None
         taken, self.log = self.log, []
         return taken
+
+    def can_hold_sums(self, memory: Memory) -> bool:
+        """Not if this iteration has started a sum of its own, or the op may race."""
+        may_race = any(op is self._work.op for op, _, _ in self._suspects)
+        return self.sums.enabled and memory not in self.private and not may_race
 
     def follow(self, first_run: "BatchMemoryAccess") -> None:
         """Starts each iteration with what the one before it left in `first_run`."""
@@ -70,7 +77,9 @@ class BatchMemoryAccess(MemoryAccess):
         stored = (access.stored for accesses in self.in_gm.values() for access in accesses)
         shadows = (data.origins for data in stored if data and data.undef is not None)
         reached_gm = any(np.any(origins == CARRIED) for origins in shadows)
-        return reached_gm or any(private.uses_carried() for private in self.private.values())
+        if reached_gm or self.sums.uses_carried():
+            return True
+        return any(private.uses_carried() for private in self.private.values())
 
     def _agreed(self, lanes: Array) -> Array:
         return common(lanes, 1)
@@ -137,6 +146,8 @@ class BatchMemoryAccess(MemoryAccess):
 
     def private_of(self, memory: Memory) -> PrivateMemory:
         if memory not in self.private:
+            if memory in self.sums.memories:
+                raise CannotBatchError
             spare = self._launch.batching.spare.pop(memory.space, np.empty(0, np.uint8))
             self.private[memory] = PrivateMemory(
                 memory, self.batch, self.carried.get(memory.name), spare

@@ -5,15 +5,18 @@ order of summation, so a sum that float32 cannot hold exactly needs a tolerance 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from harness.sim.definitions import Run, op
 from harness.sim.ir import Op
+from harness.sim.machine.batch.sums import Accumulator
 from harness.sim.machine.core import Core
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.values import Array, Data, Origins, merge, move
 from harness.sim.ops.common import formats
+from harness.sim.ops.common.accumulation import accumulate
 from harness.sim.ops.common.formats import Format
 from harness.sim.ops.common.unit_flags import fractals_of, unit_flag
 from harness.sim.ops.latencies import product_cycles
@@ -96,14 +99,14 @@ def _multiplier(op: Op) -> Run:
         second = _factor(core, b, right, cols, k, scaled)
         total, origins = first.values @ second.values.mT, _reach(first, second, integers)
         core.align(c, FRACTAL_BYTES)
-        start = _start(core, c, bias, result.dtype, (rows, cols), packed)
-        if start:
-            start = start[..., : total.shape[-2], :]
-            total, origins = total + start.values, merge(origins, start.origins)
-        made = Data.of(_rounded(core, total, result.dtype), origins)
-        write_strips(
-            core, c, _fill_fractal(core, made) if gemv else made, rows * ACC_BYTES, ACC_BYTES
-        )
+        accumulator = _accumulator(core, c, result.dtype, (rows, cols), gemv)
+        if bits(packed, _FROM_ZERO):
+            accumulator.store(core, Data.of(accumulator.rounded(total), origins))
+        elif bits(packed, _FROM_BIAS):
+            start = core.memory.read(bias or core.pointer("bt", 0), result.dtype, (1, cols))
+            accumulator.store(core, accumulator.sum_of(start, total, origins))
+        else:
+            accumulate(core, accumulator, total, origins)
 
     return run
 
@@ -176,26 +179,33 @@ def _reach(first: _Factor, second: _Factor, integers: bool) -> Origins:
     return merge(spread(first, second), None if by_column is None else by_column.mT)
 
 
-def _start(
-    core: Core, c: Pointer, bias: Pointer | None, dtype: DType, shape: tuple[int, int], packed: int
-) -> Data | None:
-    """What the product is added to."""
-    rows, cols = shape
-    if bits(packed, _FROM_ZERO):
-        return None
-    if bits(packed, _FROM_BIAS):
-        return core.memory.read(bias or core.pointer("bt", 0), dtype, (1, cols))
-    return read_strips(core, c, rows, cols // 16, rows * ACC_BYTES, width=ACC_BYTES).view(dtype)
+def _accumulator(
+    core: Core, c: Pointer, dtype: DType, shape: tuple[int, int], gemv: bool
+) -> Accumulator:
+    (rows, cols), saturate = shape, not bits(core.registers["ctrl"], NO_SATURATION)
+
+    def load(core: Core) -> Data:
+        data = read_strips(core, c, rows, cols // 16, rows * ACC_BYTES, width=ACC_BYTES).view(dtype)
+        if gemv:
+            return data[..., :1, :]
+        return data
+
+    def store(core: Core, data: Data) -> None:
+        if gemv:
+            data = _fill_fractal(core, data)
+        write_strips(core, c, data, rows * ACC_BYTES, ACC_BYTES)
+
+    place = c.address, dtype, shape, gemv
+    return Accumulator(c.memory, place, load, store, partial(_rounded, dtype, saturate))
 
 
-def _rounded(core: Core, total: Array, dtype: DType) -> Array:
+def _rounded(dtype: DType, saturate: bool, total: Array) -> Array:
     if dtype.kind == "i":
         return total.astype(np.int64).astype(dtype)
     # BLAS libraries differ in the sign of a zero sum.
     values: Array = (total + 0.0).astype(dtype)
     if np.isfinite(values).all():
         return values
-    saturate = not bits(core.registers["ctrl"], NO_SATURATION)
     if saturate:
         return np.nan_to_num(values)
     return formats.one_nan(values)

@@ -12,9 +12,11 @@ import numpy as np
 
 from harness.sim.definitions import tile_op
 from harness.sim.ir import Op
+from harness.sim.machine.batch.sums import Accumulator
 from harness.sim.machine.core import Core
 from harness.sim.machine.values import Array, Data, Origins, merge, move
 from harness.sim.ops.common import formats
+from harness.sim.ops.common.accumulation import accumulate
 from harness.sim.ops.latencies import product_cycles
 from harness.sim.ops.tile.cube.fractals import (
     FRACTAL_BYTES,
@@ -136,19 +138,31 @@ class _Multiplier:
         origins = _reach(left, right, self.integers)
         result = self._accumulator(tiles.result, m)
         core.align(result.pointer, FRACTAL_BYTES)
-        if tiles.start is not None:
+        accumulator = Accumulator(
+            result.memory,
+            place=(result, m, n),
+            load=lambda core: read(core, result, (m, n)),
+            store=lambda core, data: _write_fractals(core, result, data),
+            rounded=lambda sums: _narrowed(sums, result.dtype),
+        )
+        if tiles.start is None:
+            accumulator.store(core, Data.of(accumulator.rounded(total), origins))
+        elif self._adds_in_place(tiles.start, tiles.result):
+            accumulate(core, accumulator, total, origins)
+        else:
             start = self._start(core, tiles.start, result, (m, n))
-            total, origins = total + start.values, merge(origins, start.origins)
-        _write_fractals(core, result, Data.of(_narrowed(total, result.dtype), origins))
+            accumulator.store(core, accumulator.sum_of(start, total, origins))
         large = -(-m // ROWS) * -(-n // ROWS) >= _FRACTALS_IN_ORDER
         if self.arch == "a3" and (large or self.gemv):
             barrier(core)
 
+    def _adds_in_place(self, start: Tile, result: Tile) -> bool:
+        """The cube always does, and pto-isa ignores which tile is named."""
+        return start.type.space != "bt" and (self.strict or start == result)
+
     def _start(self, core: Core, start: Tile, result: Tile, shape: Pair) -> Data:
         if start.type.space == "bt":
             return core.memory.read(start.pointer, result.dtype, (1, shape[1]))
-        if self.strict:  # the cube adds in place, and pto-isa ignores which tile is named
-            return read(core, result, shape)
         return read(core, self._accumulator(start, shape[0]), shape)
 
     def _factor(self, core: Core, tile: Tile, shape: Pair) -> _Matrix:
