@@ -91,7 +91,8 @@ def decode(codes: Array, form: Format) -> Array:
 def decode_wide(codes: Array, form: Format) -> Array:
     """As float64."""
     if form is BF16:  # in one pass
-        return codes.view(ml_dtypes.bfloat16).astype(np.float64)
+        wide: Array = codes.view(ml_dtypes.bfloat16).astype(np.float64)
+        return wide
     if codes.ndim > 1 and not codes.flags.c_contiguous and codes.mT.flags.c_contiguous:
         return decode_wide(codes.mT, form).mT  # `take` would first put them in order
     return decode(codes, form).astype(np.float64)
