@@ -31,8 +31,10 @@ BENCHMARKS = {
     for benchmark in (
         kernel_speed.small,
         kernel_speed.large,
+        kernel_speed.loops,
         kernel_speed.small_a3,
         kernel_speed.large_a3,
+        kernel_speed.loops_a3,
         small_speed.small_softmax,
         layer_speed.layer,
         pypto_speed.pypto,

@@ -28,7 +28,7 @@ def converted(rng, arch, height, width):
 LARGE = """
 import numpy as np
 import large_kernels as kernels
-from harness import Close, Launch, Out, case
+from harness import Close, InOut, Launch, Out, Scratch, case
 
 sizes = case(params={"millions": [1, 10]})
 
@@ -67,6 +67,46 @@ def convert(rng, arch, millions):
 def accumulation(rng, arch, millions):
     x, y = floats(rng, millions, 64).round(), Out("y", 64, "float32")
     return Launch(kernels.accumulation(arch=arch), x, y, len(x), reference=lambda: x.sum(0))
+
+@sizes
+def register_sum(rng, arch, millions):
+    x, y = floats(rng, millions, 64).round(), Out("y", 64, "float32")
+    return Launch(kernels.register_sum(arch=arch), x, y, len(x), reference=lambda: x.sum(0))
+
+@sizes
+def online_softmax(rng, arch, millions):
+    x, y = floats(rng, millions, 128), Out("y", 128, "float32")
+    def reference():
+        return np.log(np.exp(x.astype("float64")).sum(0))
+    kernel = kernels.online_softmax(arch=arch)
+    return Launch(kernel, x, y, len(x), reference=reference, tolerance=Close(rtol=1e-5))
+
+@sizes
+def atomic_sum(rng, arch, millions):
+    x, y = floats(rng, millions, 64).round(), InOut("y", np.zeros((8, 64), "float32"))
+    def reference():
+        return np.square(x).reshape(-1, 8, 64).sum(0)
+    return Launch(kernels.atomic_sum(arch=arch), x, y, len(x), grid=8, reference=reference)
+
+@sizes
+def mixed(rng, arch, millions):
+    a, b = (rng.randint(-4, 5, s).astype("float16") for s in ((millions * 1024, 128), (128, 1024)))
+    x = floats(rng, millions, 1024)
+    ring, c = Scratch("ring", (256, 128), "float32"), Out("c", x.shape, x.dtype)
+    def reference():
+        return np.maximum(a.astype("float32") @ b / 8, 0) + x
+    return Launch(kernels.mixed(arch=arch), a, b, x, ring, c, len(a), reference=reference)
+
+@sizes
+def simt_axpy(rng, arch, millions):
+    x, y = floats(rng, millions, 64), floats(rng, millions, 64)
+    z = Out("z", x.shape, x.dtype)
+    return Launch(kernels.simt_axpy(arch=arch), x, y, z, x.size, reference=lambda: 2 * x + y)
+
+@sizes
+def simt_histogram(rng, arch, millions):
+    x, y = rng.randint(0, 256, millions * 2**20, "int32"), InOut("y", np.zeros(256, "int32"))
+    return Launch(kernels.simt_histogram(arch=arch), x, y, x.size, reference=lambda: np.bincount(x))
 """
 
 
@@ -75,8 +115,12 @@ def small(project: Scratch) -> Iterator[Row]:
 
 
 def large(project: Scratch) -> Iterator[Row]:
-    targets = {"add": 1.5, "softmax": 3, "matmul": 3, "convert": 3, "accumulation": None}
-    return _large(project, "a5", targets)
+    return _large(project, "a5", {"add": 1.5, "softmax": 3, "matmul": 3, "convert": 3})
+
+
+def loops(project: Scratch) -> Iterator[Row]:
+    names = ("accumulation", "register_sum", "online_softmax", "atomic_sum", "mixed")
+    return _large(project, "a5", dict.fromkeys((*names, "simt_axpy", "simt_histogram"), 1.5))
 
 
 def small_a3(project: Scratch) -> Iterator[Row]:
@@ -85,6 +129,10 @@ def small_a3(project: Scratch) -> Iterator[Row]:
 
 def large_a3(project: Scratch) -> Iterator[Row]:
     return _large(project, "a3", {"add": 1, "softmax": 1, "matmul": 1})
+
+
+def loops_a3(project: Scratch) -> Iterator[Row]:
+    return _large(project, "a3", {"accumulation": None, "online_softmax": None})
 
 
 def _small(project: Scratch, arch: str, shares: dict[str, int]) -> Iterator[Row]:
@@ -102,7 +150,8 @@ def _small(project: Scratch, arch: str, shares: dict[str, int]) -> Iterator[Row]
 
 def _large(project: Scratch, arch: str, targets: Mapping[str, float | None]) -> Iterator[Row]:
     project.write("cases/large.py", LARGE)
-    project.seconds(*HARNESS, "goldens", "update", f"--arch={arch}")
+    cases = [f"cases/large.py::{name}" for name in targets]
+    project.seconds(*HARNESS, "goldens", "update", *cases, f"--arch={arch}")
     for name, most in targets.items():
         unit = project.unit(getattr(large_kernels, name)(arch=arch))
         (one, command), (ten, _) = (_cold(project, arch, name, millions) for millions in (1, 10))

@@ -1,9 +1,6 @@
 """What threads do with memory, with their private buffers and with short vectors."""
 
-import operator
 import re
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +10,7 @@ from harness.sim.machine.faults import FaultError
 from harness.sim.machine.memory import POISON, Memory, Pointer
 from harness.sim.machine.values import Array, Data, merge
 from harness.sim.ops.common import formats
+from harness.sim.ops.micro.simt import atomics
 from harness.sim.ops.micro.simt.flow import shared, steering
 from harness.sim.ops.micro.simt.handovers import ThreadAccess
 from harness.sim.ops.micro.simt.threads import PerThread, Step, Threads, threaded
@@ -21,18 +19,7 @@ from harness.sim.unsupported import UnsupportedError
 
 _PRIVATE = "private"
 _TIES_AWAY = 4
-_ATOMICS: dict[str, Callable[..., Any]] = {
-    "exch": lambda old, new: new,
-    "add": operator.add,
-    "sub": operator.sub,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "cas": lambda old, expected, new: new if old.tobytes() == expected.tobytes() else old,
-}
-ATOMIC_OPS = [f"pto.atomic_{name}" for name in _ATOMICS]
+ATOMIC_OPS = [f"pto.atomic_{name}" for name in atomics.NAMES]
 
 
 def _size(held: Type) -> int:
@@ -50,7 +37,8 @@ def _places(
         addresses = addresses + steering(threads, index, "the address") * size
     if memory.space != _PRIVATE:
         unit = min(size & -size, 8)
-        threads.core.align(Pointer(memory, int(addresses[np.argmax(addresses % unit)])), unit)
+        excess = addresses & unit - 1
+        threads.core.align(Pointer(memory, int(addresses[excess.argmax()])), unit)
         return memory, addresses
     own = memory.size // threads.total
     for at in np.flatnonzero((addresses < 0) | (addresses + size > own))[:1]:
@@ -60,7 +48,9 @@ def _places(
 
 
 def _elements(addresses: Array, held: Type) -> Array:
-    return (addresses[:, None] + np.arange(held.lanes or 1) * held.size).ravel()
+    if not held.lanes:
+        return addresses
+    return (addresses[:, None] + np.arange(held.lanes) * held.size).ravel()
 
 
 @threaded("pto.load", "pto.ldg", "llvm.load")
@@ -102,21 +92,15 @@ def store(op: Op) -> Step:
 @threaded(*ATOMIC_OPS)
 def atomic(op: Op) -> Step:
     """Threads that meet at an address take their turns in the order of their ids."""
-    held, function = op.operands[1], _ATOMICS[op.name.removeprefix("pto.atomic_")]
+    held, name = op.operands[1], op.name.removeprefix("pto.atomic_")
     dtype = UNSIGNED[held.size] if op.attributes.get("signedness") == "unsigned" else held.dtype
 
     def step(threads: Threads, base: PerThread, *operands: PerThread) -> PerThread:
         memory, addresses = _places(threads, base, None, held)
         start, elements = Pointer(memory, 0), _elements(addresses, held)
         found = PerThread.of(threads.core.memory.claim(start, dtype, elements), held)
-        old = found.data(held).values.view(dtype).copy()
-        given = [each.data(held).values.view(dtype) for each in operands]
-        new = old.copy()
-        last: dict[int, int] = {}
-        for thread, address in enumerate(addresses.tolist()):
-            if address in last:
-                old[thread] = new[last[address]]
-            new[thread], last[address] = function(old[thread], *(g[thread] for g in given)), thread
+        before, *given = (each.data(held).values.view(dtype) for each in (found, *operands))
+        old, new = atomics.in_turns(name, addresses, before, given)
         origins = _shared_origins(addresses, merge(found.origins, *(e.origins for e in operands)))
         threads.core.memory.scatter(
             start, Data.of(new, origins).reshape(2, -1), elements, atomic=True

@@ -84,7 +84,11 @@ def _contested(accesses: dict[int, ThreadAccess]) -> Iterator[tuple[int, int, li
     for each in accesses.values():
         size |= int(np.bitwise_or.reduce(each.addresses)) | each.size
     size &= -size
-    table = np.concatenate([_columns(*item, size) for item in accesses.items()], axis=1)
+    chosen = _in_shared_cells(list(accesses.values()), size)
+    if not chosen:
+        return
+    parts = zip(accesses.items(), chosen, strict=True)
+    table = np.concatenate([_columns(*item, size)[:, part] for item, part in parts], axis=1)
     table = table[:, table[0].argsort(kind="stable")]
     cells, times, threads, modes, values = table
     # Neighbours in time tell: a cell is safe if one warp has it alone, or if all do the same to it.
@@ -101,13 +105,36 @@ def _contested(accesses: dict[int, ThreadAccess]) -> Iterator[tuple[int, int, li
         yield cell * size, size, list(touches.values())
 
 
+def _in_shared_cells(accesses: list[ThreadAccess], size: int) -> list[Array]:
+    """Of each access, which of its cells another thread touches too. Empty if there are none."""
+    touches = [_cells(each, size) for each in accesses]
+    lowest = min(cells.min() for cells, _ in touches)
+    touches = [(cells - lowest, threads) for cells, threads in touches]
+    count = 1 + max(cells.max() for cells, _ in touches)
+    last, shared = np.empty(count, np.int16), np.zeros(count, bool)
+    for cells, threads in touches:
+        last[cells] = threads
+    found = False
+    for cells, threads in touches:
+        others = last[cells] != threads
+        if others.any():
+            shared[cells[others]] = found = True
+    return [shared[cells] for cells, _ in touches if found]
+
+
+def _cells(access: ThreadAccess, size: int) -> tuple[Array, Array]:
+    """Each cell that each thread touches, and that thread."""
+    count, first = access.size // size, access.addresses >> size.bit_length() - 1
+    if count == 1:
+        return first, access.threads
+    return (first[:, None] + np.arange(count)).ravel(), access.threads.repeat(count)
+
+
 def _columns(time: int, access: ThreadAccess, size: int) -> Array:
     """For each cell that each thread touches: the cell, time, thread, mode and value."""
-    count = access.size // size
-    columns = np.zeros((5, len(access.threads) * count), np.int64)
-    columns[0] = (access.addresses[:, None] // size + np.arange(count)).ravel()
-    columns[1] = time
-    columns[2] = access.threads.repeat(count)
+    cells, threads = _cells(access, size)
+    columns = np.zeros((5, len(cells)), np.int64)
+    columns[0], columns[1], columns[2] = cells, time, threads
     columns[3] = ("reads", "writes", "updates").index(access.mode)
     if access.written:
         columns[4] = np.frombuffer(access.written, UNSIGNED[size])
