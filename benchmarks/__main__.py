@@ -9,6 +9,7 @@ from pathlib import Path
 import bisect_speed
 import catalog_speed
 import check_speed
+import edit_speed
 import fleet_speed
 import history_speed
 import kernel_speed
@@ -39,6 +40,7 @@ BENCHMARKS = {
         layer_speed.layer,
         pypto_speed.pypto,
         catalog_speed.catalog,
+        edit_speed.edits,
         catalog_speed.one_case,
         check_speed.check,
         check_speed.many_entries,
@@ -47,6 +49,7 @@ BENCHMARKS = {
         fleet_speed.hang,
         fleet_speed.many,
         bisect,
+        edit_speed.bisect_catalog,
         history_speed.history,
         catalog_speed.commands,
     )

@@ -39,13 +39,13 @@ def test(case):
 """
 
 
-def _with_catalog(project: Scratch) -> None:
+def with_catalog(project: Scratch) -> None:
     for name in ("cases", "kernels", "goldens"):
         shutil.copytree(ROOT / name, project.root / name)
 
 
 def catalog(project: Scratch) -> Iterator[Row]:
-    _with_catalog(project)
+    with_catalog(project)
     project.write("stock/test_stock.py", STOCK)
     stock = project.seconds(*PYTEST, "--noconftest", "-n", "logical", "stock")
     fronts = {"CLI": [*HARNESS, "run"], "pytest -n auto": [*PYTEST, "-n", "auto", "cases"]}
@@ -64,7 +64,7 @@ def catalog(project: Scratch) -> Iterator[Row]:
 
 
 def one_case(project: Scratch) -> Iterator[Row]:
-    _with_catalog(project)
+    with_catalog(project)
     project.seconds(*HARNESS, "list", "cases/tails.py")
     name = project.output.splitlines()[0].partition("::")[2]
     importing = project.median(sys.executable, "-c", "from ptodsl import pto")
@@ -75,7 +75,7 @@ def one_case(project: Scratch) -> Iterator[Row]:
 
 
 def commands(project: Scratch) -> Iterator[Row]:
-    _with_catalog(project)
+    with_catalog(project)
     identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
     for words in (["init"], ["add", "goldens"], [*identity, "commit", "-m", "Goldens"]):
         project.seconds("git", *words)

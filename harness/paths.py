@@ -43,14 +43,15 @@ def _leads_back(folder: Path) -> bool:
 
 
 def prune_cache() -> None:
-    """Once a day, drop the compiled kernels and journals that no run has read for a month."""
+    """Once a day, drop the compiled kernels and records that no run has read for a month."""
     stamp, now = cache_dir("") / "pruned", time.time()
     if stamp.exists() and now - stamp.stat().st_mtime < _DAY:
         return
     write_atomically(stamp, b"")
     ours = f"??/{'[0-9a-f]' * 64}*"
     kernels = (*cache_dir("lowered").glob(ours), *cache_dir("native").glob(ours))
-    for path in (*kernels, *cache_dir("journals").glob(f"{'[0-9a-f]' * 32}*.jsonl")):
+    journals = cache_dir("journals").glob(f"{'[0-9a-f]' * 32}*.jsonl")
+    for path in (*kernels, *journals, *cache_dir("unchanged").glob("[0-9a-f]" * 64)):
         with suppress(OSError):  # another run may be at it too
             if now - path.stat().st_atime > 30 * _DAY:
                 path.unlink()

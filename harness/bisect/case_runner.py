@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -12,19 +13,24 @@ from msgspec.structs import replace
 from harness.bisect.build import SkipCommitError
 from harness.bisect.evidence import RunCounts
 from harness.bisect.identify import identify
+from harness.bisect.known_programs import KnownPrograms
 from harness.bisect.stop import StopSignal
-from harness.bisect.verdict_log import SampleRun, VerdictLog
+from harness.bisect.verdict_log import CaseAtCommit, SampleRun, VerdictLog
 from harness.bisect.workspaces import NotNeededError
 from harness.catalog.listing import CaseInfo
 from harness.devices.spec import cores
 from harness.errors import CannotJudgeError
 from harness.execute.task import NONDETERMINISTIC, Task, Workspace
 from harness.fleet.fleet import Fleet
+from harness.fleet.jobs import Recheck, Rechecked
 from harness.fleet.pool import Pool
 from harness.fleet.runner import Runner
+from harness.identity.reads import Read
 from harness.results import Finding, Result, Status
+from harness.session.history import RunHistory
 from harness.session.options import Options
 from harness.session.tasks import task_for
+from harness.session.unchanged import KeptResults, may_keep_results
 
 T = TypeVar("T")
 RunsLacking = Callable[[CaseInfo, RunCounts], int]
@@ -35,8 +41,12 @@ _CASES_PER_WORKER = 25  # a worker is slow to change commits, so a few cases are
 class CaseRunner:
     """Many threads use it at once, one for each commit. All that it learns goes to the log."""
 
-    def __init__(self, options: Options, fleet: Fleet, log: VerdictLog, stop: StopSignal) -> None:
-        self.options = options
+    def __init__(
+        self, options: Options, project: Path, fleet: Fleet, log: VerdictLog, stop: StopSignal
+    ) -> None:
+        """`project` is the working tree. With `--repo`, every commit uses it."""
+        self.options, self._project = options, project
+        self._known = KnownPrograms()
         self._fleet, self._log, self._stop = fleet, log, stop
         self._pool = Pool()
         self._lock = threading.RLock()
@@ -63,13 +73,23 @@ class CaseRunner:
         # A card cannot compile, so its binary must be in the cache whatever the log knows.
         if self._fleet.simulated:
             cases = [case for case in cases if commit not in self._log.identified.get(case.id, ())]
+        workspace = self._recorded(workspace)
+        setting = ""
+        if cases and workspace.use_log:
+            if not needed():
+                raise NotNeededError
+            recheck = partial(self._recheck, workspace)
+            for found in self._known.at(commit, cases, recheck):
+                self._log.add(found)
+            cases = [case for case in cases if commit not in self._log.identified[case.id]]
+            setting = recheck([]).setting
         tasks = [self._task(case, workspace) for case in cases]
 
         def identify_some(first: int, runner: Runner) -> None:
             if first == 0 and not needed():
                 raise NotNeededError
             for task in tasks[first : first + _CASES_PER_WORKER]:
-                self._identify(runner, commit, task)
+                self._identify(runner, commit, task, setting)
 
         starts = range(0, len(tasks), _CASES_PER_WORKER)
         jobs = [self._pool.lend(partial(identify_some, first)) for first in starts]
@@ -79,8 +99,22 @@ class CaseRunner:
             for job in jobs:
                 job.result()
         except CannotJudgeError as error:
-            why, _, output = str(error).partition("\n")
-            raise SkipCommitError(why.removesuffix(":"), output) from None
+            raise _skipping(error) from None
+
+    def adopt_passes(self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo]) -> None:
+        """Log the cases that `run --changed` would leave out at this commit. They need no run."""
+        workspace, device = self._recorded(workspace), self._fleet.specs[0]
+        if workspace.use_log is None or not may_keep_results(self.options):
+            return
+        kept = KeptResults(workspace.root, self.options, device)
+        history = RunHistory(workspace.root, device)
+        for id, result in kept.holding(cases, history, partial(self._recheck, workspace)).items():
+            if commit not in self._log.identified[id]:
+                if result.unchanged:
+                    result = replace(result, status=Status.PASSED, unchanged=False, reason="")
+                sample = f"{id} {commit}"
+                found = CaseAtCommit(commit=commit, case=id, sample=sample, exact=True)
+                self._log.add(replace(found, early=result))
 
     def run(
         self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo], lacking: RunsLacking
@@ -90,14 +124,29 @@ class CaseRunner:
             for future in waits:
                 self._stop.result_of(future)
 
-    def _identify(self, runner: Runner, commit: str, task: Task) -> None:
-        found = identify(runner, commit, task, self._fleet.specs[0])
+    def _identify(self, runner: Runner, commit: str, task: Task, setting: str) -> None:
+        found, reads = identify(runner, commit, task, self._fleet.specs[0])
         if found.early is not None:
             if found.early.status is Status.NOT_RUN:
                 raise CannotJudgeError(found.early.findings[0].message)
             found = replace(found, early=_without_paths(found.early, task.workspace))
         self._stop.check()
         self._log.add(found)
+        if reads is not None:
+            self._known.add(found, setting, reads)
+
+    def _recheck(self, workspace: Workspace, reads: Sequence[Read]) -> Rechecked:
+        try:
+            job = self._pool.submit(workspace, Recheck(reads), self.options.deadlines())
+            return self._stop.result_of(job)
+        except CannotJudgeError as error:
+            raise _skipping(error) from None
+
+    def _recorded(self, workspace: Workspace) -> Workspace:
+        workspace = replace(workspace, read_log=self._log.read_log.path)
+        if self._fleet.simulated and workspace.root == self._project:
+            return replace(workspace, use_log=Path(os.devnull))  # each job asks its own worker
+        return workspace
 
     def _start(
         self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo], lacking: RunsLacking
@@ -120,7 +169,7 @@ class CaseRunner:
         return waits
 
     def _task(self, case: CaseInfo, workspace: Workspace) -> Task:
-        workspace = replace(workspace, read_log=self._log.read_log.path)
+        workspace = self._recorded(workspace)
         return task_for(case, workspace, self.options, locate=self._fleet.simulated)
 
     def _repeated(self, task: Task, runs: int) -> Task:
@@ -150,6 +199,11 @@ class CaseRunner:
                 waited.set_result(None)
             except Exception as error:
                 waited.set_exception(error)
+
+
+def _skipping(error: CannotJudgeError) -> SkipCommitError:
+    why, _, output = str(error).partition("\n")
+    return SkipCommitError(why.removesuffix(":"), output)
 
 
 def _without_paths(result: Result, workspace: Workspace) -> Result:

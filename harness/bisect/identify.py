@@ -15,6 +15,8 @@ from harness.execute.verdict import result_of
 from harness.fleet.jobs import ListCases
 from harness.fleet.pool import call_for_case
 from harness.fleet.runner import JobError, Runner
+from harness.identity import case_recorder
+from harness.identity.reads import Read
 from harness.paths import cache_dir, write_atomically
 from harness.program_texts import ProgramText
 from harness.results import Result, Status
@@ -24,19 +26,28 @@ if TYPE_CHECKING:
     from harness.execute.context import WorkerContext
 
 
-def identify(runner: Runner, commit: str, task: Task, device: DeviceSpec) -> CaseAtCommit:
+class Identity(NamedTuple):
+    found: CaseAtCommit
+    reads: frozenset[Read] | None = None  # all that decides it, besides the project; if known
+
+
+def identify(runner: Runner, commit: str, task: Task, device: DeviceSpec) -> Identity:
     """Raises `CannotJudgeError` if the commit's compiler does not load."""
     case = task.case
     alone = CaseAtCommit(commit=commit, case=case.id, sample=f"{case.id} {commit}", exact=False)
     if not case.name:
-        return replace(alone, exact=True, early=_importing(runner, task))
+        return Identity(replace(alone, exact=True, early=_importing(runner, task)))
     answer = call_for_case(_Identify(task, device), task, runner)
-    if isinstance(answer, Result):  # it makes no launch
-        return replace(alone, exact=True, early=answer)
+    if isinstance(answer, Result):  # its worker was lost
+        return Identity(replace(alone, exact=True, early=answer))
+    if answer.early is not None:
+        return Identity(replace(alone, exact=True, early=answer.early), answer.reads)
     if not answer.program:
-        return alone
-    sample = answer.fingerprint or alone.sample
-    return replace(alone, sample=sample, exact=device.simulated, listing=answer.listing)
+        return Identity(alone)
+    found = replace(alone, exact=device.simulated, listing=answer.listing)
+    if not answer.fingerprint:
+        return Identity(found)
+    return Identity(replace(found, sample=answer.fingerprint), answer.reads)
 
 
 def read_listing(name: str) -> list[str]:
@@ -59,9 +70,11 @@ def _importing(runner: Runner, task: Task) -> Result:
 
 
 class _Identified(NamedTuple):
-    program: str
-    fingerprint: str  # empty if nothing tells that another commit must end the same
-    listing: str
+    program: str = ""
+    fingerprint: str = ""  # empty if nothing tells that another commit must end the same
+    listing: str = ""
+    early: Result | None = None  # if it makes no launch
+    reads: frozenset[Read] | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +82,14 @@ class _Identify:
     task: Task
     device: DeviceSpec
 
-    def __call__(self, context: "WorkerContext") -> _Identified | Result:
+    def __call__(self, context: "WorkerContext") -> _Identified:
+        case = self.task.case
+        with context.serving(case):
+            identified = self._identify(context)
+            reads = case_recorder.toolchain_reads(case.id)
+        return identified._replace(reads=reads)
+
+    def _identify(self, context: "WorkerContext") -> _Identified:
         from harness.catalog.case import SkipError
         from harness.execute.attempt import CaseAttempt
         from harness.execute.fingerprint import fingerprint
@@ -78,7 +98,7 @@ class _Identify:
         task, device = self.task, self.device
         compiled = CaseAttempt(context, task, device).compile_all()
         if isinstance(compiled, Result):
-            return compiled
+            return _Identified(early=compiled)
         digest = listing = ""
         with suppress(CaseError, SkipError):  # the run will say so
             oracle = oracle_for(context, task, compiled.launch, device)

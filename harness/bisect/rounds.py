@@ -39,10 +39,13 @@ class Rounds:
         stop: StopSignal,
         progress: BisectProgress,
         width: int,
+        *,
+        fresh: bool,
     ) -> None:
         """`width` commits are tried at once."""
         self._followed, self._workspaces, self._runner = followed, workspaces, runner
         self._stop, self._progress, self._width = stop, progress, width
+        self._fresh = fresh
         self._threads = ThreadPoolExecutor(max(width, 2), "probe")
         self._bad_end: Future[_BadEnd] = Future()
         self._measured: Future[set[str]] | None = None  # gives the packages of the good end
@@ -110,6 +113,8 @@ class Rounds:
                 cases = self._stop.result_of(listed)
                 if not all(case.name for case in cases):
                     cases = list_cases(workspace)  # a file that the working tree cannot import
+                if not (self._fresh or self._measured):  # an earlier pass has no cost
+                    self._runner.adopt_passes(bad, workspace, cases)
                 self._runner.identify(bad, workspace, cases, lambda: True)
                 if self._measured:
                     self._wait_for_costs(self._measured, workspace)

@@ -78,8 +78,8 @@ def bisect(request: Request, progress: BisectProgress) -> Answer:
         )
         followed, stop = FollowedCases(history, good, log), StopSignal()
         workspaces = Workspaces(target, build, stop, fresh=request.fresh)
-        runner = CaseRunner(options, fleet, log, stop)
-        rounds = Rounds(followed, workspaces, runner, stop, progress, width)
+        runner = CaseRunner(options, target.fixed.root, fleet, log, stop)
+        rounds = Rounds(followed, workspaces, runner, stop, progress, width, fresh=request.fresh)
         for step in (workspaces.close, rounds.close, fleet.close, runner.stop, _ignore_interrupts):
             cleanup.callback(step)  # the last goes first
         try:

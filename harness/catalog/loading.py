@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from harness.catalog import suite_layout
 from harness.catalog.case import Case, CaseFunction, broken, is_skip, skip
 from harness.catalog.listing import CaseInfo, is_case_file
+from harness.identity import case_recorder
 from harness.results import Finding, Kind
 
 _OURS = str(Path(__file__).parents[1]) + "/"
@@ -22,6 +23,11 @@ _OURS = str(Path(__file__).parents[1]) + "/"
 @cache
 def cases_in(root: Path, file: str) -> dict[str, Case]:
     """By id. What cannot run is there too, with its `problem`."""
+    with case_recorder.serving(str(root / file), root / file):
+        return _load(root, file)
+
+
+def _load(root: Path, file: str) -> dict[str, Case]:
     path = root / file
     try:
         if suite_layout.is_suite_file(path):

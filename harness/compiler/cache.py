@@ -1,7 +1,8 @@
 """The compile cache. Any number of processes may use it at once.
 
-The key covers what is known before a compile. What else the compiler then read, such as a helper
-that a template imports, is stored with the entry. The entry holds only while all that is the same.
+The key covers what is known before a compile. What else the compiler then read is stored with the
+entry: the templates of the kernel's ops, and anything outside the toolchain that a template used.
+The entry holds only while all that is the same.
 """
 
 import fcntl
@@ -10,17 +11,18 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from harness.compiler import process, toolchain
 from harness.compiler.source import Source
-from harness.identity.reads import Read, What, changed
+from harness.identity.log import reads_from
+from harness.identity.reads import Read, What, all_templates, changed
 from harness.paths import cache_dir, write_atomically
 
-_RECIPE = 3  # raise it when this package turns the same source into another program
+_RECIPE = 4  # raise it when this package turns the same source into another program
 _TURN_SECONDS = 3.0
 _log = logging.getLogger(__name__)
 
@@ -34,7 +36,8 @@ def cache_key(source: Source, *more: object) -> str:
     cann = os.environ.get("ASCEND_HOME_PATH")
     values = [Path(flag.rpartition("=")[2]) for flag in source.extra_flags]
     files = [value.read_bytes() for value in values if os.path.isfile(value)]  # noqa: PTH113
-    setting = (_RECIPE, toolchain.digest(), cann and Path(cann).resolve(), source.flags, files)
+    compiler = toolchain.digest_without_templates()
+    setting = (_RECIPE, compiler, cann and Path(cann).resolve(), source.flags, files)
     variables = [(name, os.environ[name]) for name in toolchain.variables()]
     return digest_of(repr((setting, variables, more)) + source.text)
 
@@ -45,34 +48,63 @@ def cached(key: str, make: Callable[[], str]) -> str:
         return text
     with _turn_at(_path_of(key)):
         if (text := stored(key)) is None:
-            text = make()
-            store(key, text)
+            with process.templates_used() as templates:
+                text = make()
+            store(key, text, templates)
     return text
 
 
 def stored(key: str) -> str | None:
+    _, entry = _look_up(key)
+    if entry is None:
+        return None
+    if stale := changed(entry.reads):
+        _log.info("cache entry %.12s no longer holds: %s has changed", key, stale[0])
+        return None
+    _log.info("cache entry %.12s is used", key)
+    process.note_reads(entry.reads)
+    if entry.templates.name:
+        process.note_templates(entry.templates)
+    return entry.text
+
+
+def store(key: str, text: str, templates: Iterable[Read] = ()) -> None:
+    if toolchain.edited():
+        return
+    entry = f"{json.dumps([all_templates(templates), *process.reads_so_far()])}\n{text}"
+    with suppress(OSError):  # a full disk is no fault of the kernel's
+        write_atomically(_look_up(key)[0], f"{digest_of(entry)}\n{entry}".encode())
+
+
+class _Entry(NamedTuple):
+    templates: Read
+    reads: list[Read]
+    text: str
+
+
+def _look_up(key: str) -> tuple[Path, _Entry | None]:
+    """The place of the entry for today's templates. That for other templates leads to the next.
+
+    So each version stays, for a run that goes back to it or uses it at the same time.
+    """
+    while (entry := _read(_path_of(key))) is not None:
+        today = Read.now(What.TEMPLATES, entry.templates.name)
+        if today == entry.templates:
+            break
+        key = digest_of(f"{key} {today.value}")
+    return _path_of(key), entry
+
+
+def _read(path: Path) -> _Entry | None:
     try:
-        check, _, entry = _path_of(key).read_bytes().partition(b"\n")
+        check, _, entry = path.read_bytes().partition(b"\n")
     except FileNotFoundError:
         return None
     if hashlib.sha256(entry).hexdigest().encode() != check:
         return None
     listed, _, text = entry.decode().partition("\n")
-    reads = [Read(What(what), name, value) for what, name, value in json.loads(listed)]
-    if stale := changed(reads):
-        _log.info("cache entry %.12s no longer holds: %s has changed", key, stale[0])
-        return None
-    _log.info("cache entry %.12s is used", key)
-    process.note_reads(reads)
-    return text
-
-
-def store(key: str, text: str) -> None:
-    if toolchain.edited():
-        return
-    entry = f"{json.dumps(process.reads_so_far())}\n{text}"
-    with suppress(OSError):  # a full disk is no fault of the kernel's
-        write_atomically(_path_of(key), f"{digest_of(entry)}\n{entry}".encode())
+    templates, *reads = reads_from(json.loads(listed))
+    return _Entry(templates, reads, text)
 
 
 def _path_of(key: str) -> Path:

@@ -96,6 +96,7 @@ template_metadata = Part("ptodsl.tilelib._compiler_runtime:metadata", _TEMPLATES
 materialize_template = Part("ptodsl.tilelib._compiler_runtime:materialize", _TEMPLATES)
 template_tracer = Part("ptodsl.tilelib._render_runtime", _REUSE)
 rewrite_template = Part("ptodsl.tilelib._render_runtime:rewrite_jit_function", _REUSE)
+template_registry = Part("ptodsl.tilelib.registry:default_registry", "cache by template")
 load_template = Part("ptodsl.tilelib._template_package:load_template", _MUTATE)
 
 

@@ -15,6 +15,7 @@ from harness.compiler.source import Source, parse
 TILE_OPS = "tile ops"  # with their addresses, and with the sync between them
 LLVM_IR = "llvm"  # only to learn whether a build for a card would get that far
 _ptoas = Ptoas()
+_ptoas_for_flags = Ptoas()  # it ends after each kernel, and the other stays warm
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def lower(source: Source, form: str = "vpto") -> Lowered:
 
     The form "vpto" is micro-ops, "emitc" is C++, and `TILE_OPS` is what both are made from.
     """
-    text = cached(cache_key(source, form), lambda: compile_with(_ptoas, source, form))
+    text = cached(cache_key(source, form), lambda: compile_with(_ptoas_for(source), source, form))
     return Lowered(text, source.entry, form)
 
 
@@ -44,12 +45,16 @@ def tile_ops_of_a_build(source: Source, form: str) -> tuple[Lowered, str]:
     """
 
     def make() -> str:
-        built = compile_with(_ptoas, source, form)
-        text = compile_with(_ptoas, source, TILE_OPS)
+        built = compile_with(_ptoas_for(source), source, form)
+        text = compile_with(_ptoas_for(source), source, TILE_OPS)
         return f"{digest_of(text + built)}\n{text}"
 
     digest, _, text = cached(cache_key(source, TILE_OPS, form), make).partition("\n")
     return Lowered(text, source.entry, TILE_OPS), digest
+
+
+def _ptoas_for(source: Source) -> Ptoas:
+    return _ptoas_for_flags if source.extra_flags else _ptoas
 
 
 def compile_with(ptoas: Ptoas, source: Source, form: str) -> str:

@@ -21,7 +21,7 @@ from ptoas.mlir import ir
 
 from harness.compiler import entry_points, internals
 from harness.compiler.cache import cache_key, store, stored
-from harness.compiler.process import Ptoas, RejectedError
+from harness.compiler.process import Ptoas, RejectedError, templates_used
 from harness.compiler.rejections import rejection
 from harness.compiler.source import Source, is_ptodsl_kernel, parse, specialised
 from harness.errors import CaseError
@@ -52,10 +52,11 @@ class Library:
         with FileLock(_path_of(self._key).with_suffix(".lock")):  # many cases share a kernel
             if (found := self.find()) is not None:
                 return found
-            contents = self._build()
+            with templates_used() as templates:
+                contents = self._build()
             digest = hashlib.sha256(contents).hexdigest()
             write_atomically(_path_of(digest), contents)
-            store(self._key, digest)
+            store(self._key, digest, templates)
             return _path_of(digest)
 
     def load(self, path: Path) -> Callable[..., None]:

@@ -10,8 +10,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -19,14 +19,16 @@ from pathlib import Path
 from harness.compiler import internals, template_rewrites, toolchain
 from harness.compiler.fork_server import fork_server
 from harness.compiler.imports import import_from_source
+from harness.compiler.template_recorder import TemplateRecorder
 from harness.identity import recorder
-from harness.identity.reads import Read, What, changed
+from harness.identity.reads import UNKNOWN, Read, What, changed
 
 Setting = Callable[[], AbstractContextManager[None]]
 
 _CALLS_PER_PROCESS = 200  # bounds whatever the compiler leaks
 _log = logging.getLogger(__name__)
 _reads: dict[tuple[What, str], Read] = {}
+_listeners: list[list[Read]] = []  # of templates
 
 
 class RejectedError(Exception):
@@ -42,18 +44,38 @@ def reads_so_far() -> list[Read]:
 
     Templates stay loaded, so what one compile read can decide the output of the next.
     """
-    reads = list(_reads.values())
-    if any(read.name.startswith("/") for read in reads):
-        # A path comes from these. A copy of the toolchain or of the project would read another.
-        reads += [Read.now(What.MODULE, name) for name in toolchain.PACKAGES]
-        reads += [Read.now(What.WORKING_FOLDER), Read.now(What.VARIABLE, "PYTHONPATH")]
-    return reads
+    return _with_their_places(list(_reads.values()))
 
 
-def note_reads(reads: Iterable[Read]) -> None:
-    for read in reads:
-        _reads[read.what, read.name] = read
+def note_reads(reads: Sequence[Read]) -> None:
+    _reads.update(((read.what, read.name), read) for read in reads)
+    for read in _with_their_places(reads):
         recorder.report(read)
+
+
+def _with_their_places(reads: Sequence[Read]) -> list[Read]:
+    """A path comes from these. A copy of the toolchain or of the project would read another."""
+    if not any(read.name.startswith("/") for read in reads):
+        return list(reads)
+    packages = [Read.now(What.MODULE, name) for name in toolchain.PACKAGES]
+    others = [Read.now(What.WORKING_FOLDER), Read.now(What.VARIABLE, "PYTHONPATH")]
+    return [*reads, *packages, *others]
+
+
+@contextmanager
+def templates_used() -> Iterator[list[Read]]:
+    """By the compiles inside it, and by those that the cache has spared."""
+    _listeners.append([])
+    try:
+        yield _listeners[-1]
+    finally:
+        _listeners.pop()
+
+
+def note_templates(read: Read) -> None:
+    recorder.report(read)
+    for listener in _listeners:
+        listener.append(read)
 
 
 @dataclass
@@ -112,10 +134,12 @@ class Ptoas:
         child.calls += 1
         try:
             child.channel.send((folder, flags))
-            answer: tuple[int, list[Read]] = child.channel.recv()
+            answer: tuple[int, list[Read], Read] = child.channel.recv()
         except (EOFError, ConnectionError):
+            recorder.report(UNKNOWN)
             return self.stop() or 1
-        code, new_reads = answer
+        code, new_reads, templates = answer
+        note_templates(templates)
         child.reads += new_reads
         note_reads(child.reads)
         return code
@@ -141,7 +165,8 @@ def _serve(channel: Connection) -> None:
 
     packages = [toolchain.package_dir(name) for name in toolchain.PACKAGES]
     ignored = [*packages, *(package.resolve() for package in packages)]
-    recorder.Recorder(note, ignored=ignored, thorough=True).start()
+    template_recorder = TemplateRecorder(note, ignored=ignored)
+    template_recorder.start()
     while True:
         folder, flags = channel.recv()
         os.chdir(folder)  # messages then name "kernel.pto", the same in every run
@@ -149,8 +174,9 @@ def _serve(channel: Connection) -> None:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
         toolchain.load_templates()
+        template_recorder.follow_ops()
         with setting():
             code = internals.run_ptoas([*flags, "kernel.pto", "-o", "out"])
         sys.stdout.flush()
-        channel.send((code, reads))
+        channel.send((code, reads, template_recorder.take_templates()))
         reads.clear()

@@ -12,9 +12,13 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.errors import UsageError
-from harness.identity.reads import Read, What, changed, is_volatile
+from harness.identity import templates
+from harness.identity.contents import file_digest
+from harness.identity.reads import Read, What, changed, is_volatile, text_digest
+from harness.paths import files_below
 
 PACKAGES = ("ptoas", "ptodsl", "TileOps", "SoftOps")
+_BACKUPS = (".py~", ".py.bak", ".py.orig")  # editors and merges leave these
 
 
 def packages_in(folder: Path) -> list[str]:
@@ -79,7 +83,8 @@ def activate(folder: Path | None) -> None:
     """Choose the toolchain, once per process and before anything imports what it replaces."""
     if folder is not None:
         pin(folder, packages_in(folder))
-        digest.cache_clear()
+        for remembered in (digest, digest_without_templates, templates.folders):
+            remembered.cache_clear()
 
 
 def load_templates() -> None:
@@ -106,6 +111,22 @@ def digest() -> str:
     """Changes when any file of the active toolchain does, wherever that toolchain lies."""
     contents = (_first_read(package_dir(name)).value for name in PACKAGES)
     return hashlib.sha256(" ".join(contents).encode()).hexdigest()
+
+
+@cache
+def digest_without_templates() -> str:
+    """It has the names of TileOps's Python files, as a new one can hide another."""
+    digest()  # so that `edited` starts from here
+    others = [name for name in PACKAGES if name != templates.PACKAGE]
+    parts = [_first_read(package_dir(name)).value for name in others]
+    folder = str(package_dir(templates.PACKAGE))
+    for path in files_below(folder):
+        name = path.removeprefix(folder)
+        if name.endswith(".py"):
+            parts.append(name)
+        elif not name.endswith(_BACKUPS):
+            parts.append(f"{name} {file_digest(path, however_large=True)}")
+    return text_digest("\0".join(parts))
 
 
 def edited() -> bool:

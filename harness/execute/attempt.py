@@ -22,7 +22,7 @@ from harness.execute.launching import Launcher
 from harness.execute.oracles import Comparison, oracle_for, refuse_needless_recording
 from harness.execute.suite_run import later_launches
 from harness.execute.task import NPU_ONLY, SIM_ONLY, Task
-from harness.execute.verdict import result_of, settle, status_of
+from harness.execute.verdict import as_unchanged, result_of, settle, status_of
 from harness.goldens.digests import joint_digest, outputs_digest, with_masks
 from harness.program_texts import ProgramText
 from harness.results import Result, Status
@@ -97,8 +97,7 @@ class CaseAttempt:
             fields["golden_origin"] = oracle.golden.origin
         fields["fingerprint"] = fingerprint(case, compiled, oracle, self._spec, software)
         if fields["fingerprint"] and fields["fingerprint"] == self._task.passed_before:
-            reason = "unchanged since it last passed"
-            return result_of(case, Status.SKIPPED, reason=reason, unchanged=True, **fields)
+            return as_unchanged(result_of(case, Status.PASSED, **fields))
         with printing(self.printout):
             findings = oracle.judge(self.launcher, compiled)
         if not findings and self.launcher.tolerance_used is not None:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from harness.catalog import loading, replacing
@@ -20,6 +20,7 @@ from harness.execute.task import Phase, Workspace
 from harness.execute.verdict import status_of
 from harness.goldens import reference
 from harness.goldens.golden import AnyGolden, Golden
+from harness.identity import case_recorder
 from harness.results import Finding, Kind, Status
 
 _log = logging.getLogger(__name__)
@@ -60,6 +61,10 @@ class WorkerContext:
                 os.environ.update(ASCEND_RT_VISIBLE_DEVICES=str(spec.index), TILE_FWK_DEVICE_ID="0")
             self._software[spec] = self.device(spec).open()
         return self._software[spec]
+
+    def serving(self, info: CaseInfo) -> AbstractContextManager[None]:
+        """What is read inside it is noted as used by this case."""
+        return case_recorder.serving(info.id, self.root / info.file)
 
     def launch(self, info: CaseInfo, arch: str) -> Launch:
         """Call the case function. Like the other steps, raises `CaseError` or `SkipError`."""

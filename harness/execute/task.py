@@ -28,6 +28,7 @@ class Workspace(Struct, frozen=True):
     root: Path
     toolchain: Path | None = None
     read_log: Path | None = None  # where workers list what they read
+    use_log: Path | None = None  # where they list what each case depends on
     is_project: bool = True  # if not, nothing is imported from `root`, and it is not searched
 
 

@@ -40,6 +40,14 @@ def only_compiled(case: CaseInfo, compiled: Compiled, arch: str) -> Result:
     return result_of(case, Status.SKIPPED, reason=reason, **fields)
 
 
+def as_unchanged(result: Result) -> Result:
+    """How `--changed` reports a case that it leaves out. It keeps only what identifies the case."""
+    names = ("id", "params", "tags", "tolerance", "golden", "golden_origin", "program")
+    kept = {name: getattr(result, name) for name in (*names, "fingerprint")}
+    reason = "unchanged since it last passed"
+    return Result(status=Status.SKIPPED, reason=reason, unchanged=True, **kept)
+
+
 def status_of(findings: Sequence[Finding]) -> Status:
     kinds = {finding.kind for finding in findings}
     usual = Status.FAILED if findings else Status.PASSED

@@ -1,13 +1,15 @@
 """What a worker can be asked to do. A job is pickled, so it imports the heavy parts when run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from harness.catalog.listing import CaseInfo
 from harness.compiler import toolchain
 from harness.devices.spec import DeviceSpec
 from harness.execute.task import Compiled, Phase, Task
 from harness.execute.verdict import not_run
+from harness.identity.reads import Read
 from harness.results import Result
 
 if TYPE_CHECKING:
@@ -34,6 +36,26 @@ class ListCases:
 class DescribeToolchain:
     def __call__(self, context: "WorkerContext") -> tuple[str, str]:
         return toolchain.version(), toolchain.digest()
+
+
+class Rechecked(NamedTuple):
+    setting: str  # a digest of what all cases depend on
+    stale: frozenset[Read]
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """Only a worker sees the toolchain and the variables as a case does. It needs a `use_log`."""
+
+    reads: Sequence[Read]
+
+    def __call__(self, context: "WorkerContext") -> Rechecked:
+        from harness.identity import case_recorder
+
+        recorder = case_recorder.active()
+        assert recorder is not None
+        setting = f"{recorder.setting()} {toolchain.digest_without_templates()}"
+        return Rechecked(setting, frozenset(recorder.changed(self.reads)))
 
 
 @dataclass(frozen=True)
@@ -72,7 +94,8 @@ class RunCase:
         if self.task.procedure is not None:
             return self.task.procedure(context, self.task, self.device), None
         attempt = CaseAttempt(context, self.task, self.device)
-        return attempt.run(), attempt.launcher.kernel_seconds
+        with context.serving(self.task.case):
+            return attempt.run(), attempt.launcher.kernel_seconds
 
 
 @dataclass(frozen=True)

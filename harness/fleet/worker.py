@@ -21,7 +21,8 @@ from harness.execute.task import Workspace
 from harness.fleet import processes
 from harness.fleet.messages import Done, Raised
 from harness.fleet.phases import SharedPhase
-from harness.identity.log import ReadLog
+from harness.identity.case_recorder import CaseRecorder
+from harness.identity.log import ReadLog, UseLog
 from harness.identity.recorder import Recorder
 from harness.paths import cache_dir
 
@@ -74,6 +75,8 @@ def _record_reads(workspace: Workspace, log: ReadLog) -> None:
     # The front end watches the toolchain as a whole.
     ignored = [cache_dir(""), Path(tempfile.gettempdir()), *toolchain.folders(workspace.toolchain)]
     Recorder(log.add, ignored=ignored, thorough=False).start()
+    if workspace.use_log is not None:
+        CaseRecorder(UseLog(workspace.use_log), ignored=ignored).start()
 
 
 def _slow_imports() -> tuple[str, ...]:

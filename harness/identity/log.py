@@ -1,41 +1,63 @@
-"""A file to which all processes of a run add what they read, so that it outlives any of them."""
+"""Files to which all processes of a run add what they read, so that it outlives any of them."""
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from harness.identity.reads import Read, What
+from harness.identity.uses import Uses
 
 _WHAT = {what.value: what for what in What}
 
 
-class ReadLog:
+class _Log:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def add(self, *reads: Read) -> None:
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+    def _append(self, record: object) -> None:
         # One write, so that lines do not mix. The newline goes first, after a line cut short.
-        line = f"\n{json.dumps(reads)}"
+        line = f"\n{json.dumps(record)}"
         file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             os.write(file, line.encode())
         finally:
             os.close(file)
 
-    def reads(self) -> list[Read]:
-        found = []
+    def _records(self) -> Iterator[Any]:
         with suppress(FileNotFoundError):
             for line in dict.fromkeys(self.path.read_bytes().splitlines()):
-                with suppress(
-                    ValueError, KeyError, TypeError
-                ):  # the line being written when a process died
-                    found += [Read(_WHAT[what], *rest) for what, *rest in json.loads(line)]
-        return found
+                with suppress(ValueError):  # the line being written when a process died
+                    yield json.loads(line)
 
-    def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+
+class ReadLog(_Log):
+    def add(self, *reads: Read) -> None:
+        self._append(reads)
+
+    def reads(self) -> list[Read]:
+        return [read for record in self._records() for read in reads_from(record)]
+
+
+class UseLog(_Log):
+    def add(self, user: str, reads: Iterable[Read]) -> None:
+        self._append([user, *reads])
+
+    def uses(self) -> Uses:
+        uses = Uses()
+        for user, *record in self._records():
+            uses.add(user, reads_from(record))
+        return uses
+
+
+def reads_from(record: Iterable[list[str]]) -> list[Read]:
+    """From their JSON."""
+    return [Read(_WHAT[what], name, value) for what, name, value in record]
 
 
 def files_in(reads: Iterable[Read]) -> set[str]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from harness.errors import CannotJudgeError
 from harness.git import git
+from harness.identity import templates
 from harness.identity.contents import (
     ABSENT,
     NO_FILE,
@@ -39,6 +40,8 @@ class What(StrEnum):
     GENERATED = "generated"  # a file that another program wrote for a case, perhaps many times
     WRITTEN = "written"  # the run made this file itself, so its changes do not count
     PRESENCE = "presence"  # whether a path exists
+    STATUS = "status"  # what `stat` and `readlink` tell of a path
+    TEMPLATES = "templates"  # the contents of some files of TileOps, one name a line
     LISTING = "listing"  # the names in a folder
     TREE = "tree"  # the contents of every file below a folder
     HARNESS = "harness"  # its own code
@@ -71,6 +74,18 @@ class Read(NamedTuple):
         if self.what in (What.TREE, What.LISTING, What.COMMITTED):
             return f"a file in {self.name}"
         return self.name or f"the {self.what}"
+
+
+UNKNOWN = Read(What.PRESENCE, "what another program read", "unknown")  # it never holds
+
+
+def all_templates(reads: Iterable[Read]) -> Read:
+    """One read of templates that stands for all these."""
+    files: set[tuple[str, str]] = set()
+    for read in reads:
+        files.update(zip(read.name.splitlines(), read.value.splitlines(), strict=True))
+    names, values = (templates.joined(each[part] for each in sorted(files)) for part in (0, 1))
+    return Read(What.TEMPLATES, names, values)
 
 
 def project_reads(root: Path) -> list[Read]:
@@ -121,6 +136,15 @@ def _listing(folder: str) -> str:
     return text_digest("/".join(sorted(names)))
 
 
+def _status(path: str) -> str:
+    """`inspect` looks at the file of every loaded module, and has no use for its time."""
+    file = Path(path)
+    link = file.readlink() if os.path.islink(path) else ""  # noqa: PTH114 (these never raise)
+    if os.path.isfile(path) and not path.endswith(".py"):  # noqa: PTH113
+        return f"{stamp_of(path)} {link}"
+    return f"{os.path.exists(path)} {link}"  # noqa: PTH110
+
+
 def _module(name: str) -> str:
     spec = find_spec(name)
     return str(spec and spec.origin)
@@ -143,6 +167,8 @@ _VALUE_OF: dict[What, Callable[[str], str]] = {
     What.GENERATED: file_digest,
     What.WRITTEN: lambda path: "",
     What.PRESENCE: lambda path: str(os.path.exists(path)),  # noqa: PTH110 (it never raises)
+    What.STATUS: _status,
+    What.TEMPLATES: templates.digests,
     What.LISTING: _listing,
     What.TREE: tree_digest,
     What.HARNESS: lambda _: harness_stamp(),

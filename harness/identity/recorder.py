@@ -10,15 +10,20 @@ from contextlib import suppress
 from importlib.util import source_from_cache
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
-from harness.identity.reads import Read, What, is_volatile, text_digest
+from harness.identity import templates
+from harness.identity.reads import UNKNOWN, Read, What, is_volatile, text_digest
 
 _STANDARD_LIBRARY = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
 _HARNESS = f"{Path(__file__).parents[1]}/"
 _SYSTEM = ("/proc/", "/sys/", "/dev/", f"{sysconfig.get_path('scripts')}/")
 
+_IN_BETWEEN = ("recorder.py", "compiler/imports.py")  # they stand in for parts of Python
+_IDENTITY = f"{Path(__file__).parent}/"
+
 _recorders: list["Recorder"] = []
+_inside = threading.local()
 
 
 def is_installed(path: str) -> bool:
@@ -36,8 +41,44 @@ def report(read: Read) -> None:
             recorder.adopt(read)
 
 
+class Caller(NamedTuple):
+    """The nearest code on the stack that is not Python's own."""
+
+    frame: FrameType
+    modules: set[str]  # of the standard library, through which it calls
+    functions: set[str]
+
+    @classmethod
+    def now(cls) -> "Caller":
+        frame, modules, functions = sys._getframe(1), set(), set()
+        while frame.f_back is not None:
+            file = frame.f_code.co_filename
+            if is_standard(file):
+                modules.add(frame.f_globals.get("__name__", ""))
+                functions.add(frame.f_code.co_name)
+            elif not (file.startswith(_HARNESS) and file.endswith(_IN_BETWEEN)):
+                break
+            frame = frame.f_back
+        return cls(frame, modules, functions)
+
+    @property
+    def is_direct(self) -> bool:
+        return not self.modules
+
+    @property
+    def is_harness(self) -> bool:
+        return self.frame.f_code.co_filename.startswith(_HARNESS)
+
+    @property
+    def is_identity(self) -> bool:
+        """Then it only checks whether something has changed."""
+        return self.frame.f_code.co_filename.startswith(_IDENTITY)
+
+
 class Recorder:
     """Gives each new read to `sink`. Nothing can stop it, so it is for a process of our own."""
+
+    _LOOKING: tuple[str, ...] = ("stat",)  # the functions of `os` that a thorough one watches
 
     def __init__(
         self, sink: Callable[[Read], None], *, ignored: Sequence[Path], thorough: bool
@@ -53,11 +94,10 @@ class Recorder:
         self._thorough = thorough
         self._environment = dict(os.environ)  # what the code sets later, it does not depend on
         self._seen: dict[tuple[What, str], str] = {}  # the value that `sink` got last
-        self._inside = threading.local()
         self._first_program = float("inf")  # when the project first started another program
 
     def start(self) -> None:
-        _recorders[:] = [self]
+        _recorders.append(self)
         handlers: dict[str, Callable[..., None]] = {
             "open": self._opened,
             "ctypes.dlopen": self._loaded,
@@ -66,6 +106,7 @@ class Recorder:
             "os.remove": self._removed,
             "os.rename": self._renamed,
             "os.system": self._started_program,
+            "os.posix_spawn": self._started_program,
             "subprocess.Popen": self._started_program,
         }
         if self._thorough:
@@ -90,19 +131,19 @@ class Recorder:
         if name.partition(".")[0] not in self._known_modules:
             stem = name.rpartition(".")[2]
             for folder in path or sys.path:
-                self._handle(self._note_path, What.PRESENCE, f"{folder}/{stem}")
-                self._handle(self._note_path, What.PRESENCE, f"{folder}/{stem}.py")
+                for ending in ("", ".py", "/__init__.py"):
+                    self._handle(self._note_path, What.PRESENCE, f"{folder}/{stem}{ending}")
 
     def _handle(self, handler: Callable[..., None], *args: Any) -> None:
         """A handler reads files too, and must not hear itself."""
-        if getattr(self._inside, "handler", False):
+        if getattr(_inside, "handler", False):
             return
-        self._inside.handler = True
+        _inside.handler = True
         try:
             with suppress(OSError, ValueError):  # a bad path is for the real call to refuse
                 handler(*args)
         finally:
-            self._inside.handler = False
+            _inside.handler = False
 
     def _watch_environment(self) -> None:
         def asked(name: str) -> None:
@@ -115,26 +156,29 @@ class Recorder:
 
         handle, names = self._handle, Read.now(What.ENVIRONMENT)
 
-        class Environment(os._Environ[str]):
+        class Environment(type(os.environ)):  # type: ignore[misc]
             def __getitem__(self, name: str) -> str:
                 handle(asked, name)
-                return super().__getitem__(name)
+                return str(super().__getitem__(name))
 
             def __iter__(self) -> Iterator[str]:
                 handle(listed)
-                return super().__iter__()
+                yield from super().__iter__()
 
         os.environ.__class__ = Environment
 
     def _watch_stat(self) -> None:
         """`exists` and `is_file` raise no audit event."""
-        plain = os.stat
 
-        def stat(path: Any, **options: Any) -> os.stat_result:
-            self._handle(self._looked_for, path)
-            return plain(path, **options)
+        def watched(plain: Callable[..., Any]) -> Callable[..., Any]:
+            def call(path: Any, *args: Any, **options: Any) -> Any:
+                self._handle(self._looked_for, path)
+                return plain(path, *args, **options)
 
-        os.stat = stat
+            return call
+
+        for name in self._LOOKING:
+            setattr(os, name, watched(getattr(os, name)))
 
     def _opened(self, path: Any, mode: str | None, flags: int) -> None:
         # O_RDWR alone is mostly for reading: it is the default of `np.memmap`.
@@ -166,8 +210,8 @@ class Recorder:
     def _started_program(self, *_: object) -> None:
         if not self._called_by_project():
             return
-        if self._thorough:  # what that program reads is not known, so this never holds
-            self._note(Read(What.PRESENCE, "what another program read", "unknown"))
+        if self._thorough:
+            self._note(UNKNOWN)
         self._first_program = min(self._first_program, time.time() - 0.02)  # file times lag
 
     def _note_variable(self, name: str) -> None:
@@ -178,12 +222,15 @@ class Recorder:
         if not isinstance(given, str | bytes | os.PathLike):  # a descriptor
             return
         path = os.path.abspath(os.fsdecode(given))  # noqa: PTH100 (links stay as they were named)
-        if not self._counts(path):
-            return
         if "/__pycache__/" in path:
             if what is not What.FILE:
                 return
             path = source_from_cache(path)
+        if self._thorough and what is What.FILE and (name := templates.name_of(path)):
+            self._note(Read.now(What.TEMPLATES, name))
+            return
+        if not self._counts(path):
+            return
         if what is What.FILE and is_installed(path):
             what = What.INSTALLED
         elif what is What.FILE and self._is_generated(path):
@@ -210,12 +257,10 @@ class Recorder:
 
     def _called_by_project(self, *, importing: bool = True) -> bool:
         """Whether the nearest caller outside the standard library is code that counts."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None:
-            file = frame.f_code.co_filename
-            if not importing and file.startswith("<frozen importlib"):
-                return False
-            if file != __file__ and not is_standard(file):
-                return not file.startswith(_HARNESS) and (self._thorough or not is_installed(file))
-            frame = frame.f_back
-        return False
+        caller = Caller.now()
+        file = caller.frame.f_code.co_filename
+        if caller.is_harness or is_standard(file):
+            return False
+        if not importing and "_find_spec" in caller.functions:
+            return False
+        return self._thorough or not is_installed(file)

@@ -19,7 +19,7 @@ from unittest.mock import patch
 from harness.compiler import internals, template_files, toolchain
 from harness.compiler.cache import cache_key, cached, digest_of, store
 from harness.compiler.lowering import compile_with
-from harness.compiler.process import Ptoas
+from harness.compiler.process import Ptoas, templates_used
 from harness.compiler.source import Source, parse
 
 
@@ -29,8 +29,9 @@ def requests_of(source: Source) -> list[str]:
     def listen() -> str:
         log, ptoas = _listener()
         log.write_text("")
-        lowered = compile_with(ptoas, source, "vpto")
-        store(cache_key(source, "vpto"), lowered)  # the run needs no second compile
+        with templates_used() as templates:
+            lowered = compile_with(ptoas, source, "vpto")
+        store(cache_key(source, "vpto"), lowered, templates)  # the run needs no second compile
         return log.read_text()
 
     return cached(cache_key(source, "requests"), listen).splitlines()

@@ -10,8 +10,9 @@ from harness.catalog.listing import CaseInfo, Selection, matcher
 from harness.catalog.params import Param
 from harness.errors import CannotJudgeError
 from harness.execute.task import Deadlines, Workspace
-from harness.fleet.jobs import DescribeToolchain, ListCases
+from harness.fleet.jobs import DescribeToolchain, ListCases, Recheck, Rechecked
 from harness.fleet.runner import JobError, Runner
+from harness.identity.reads import Read
 from harness.paths import cache_dir, needing_cache, prune_cache, try_writing
 from harness.results import Kind
 from harness.session.options import Options
@@ -63,6 +64,9 @@ class Collector:
 
     def describe_toolchain(self) -> tuple[str, str]:
         return self.runner.call(self.workspace, DescribeToolchain(), self._deadlines)
+
+    def recheck(self, reads: Sequence[Read]) -> Rechecked:
+        return self.runner.call(self.workspace, Recheck(reads), self._deadlines)
 
     def close(self) -> None:
         self.runner.close()

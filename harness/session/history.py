@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from harness.devices.spec import DeviceSpec
 from harness.paths import cache_dir, write_atomically
 from harness.results import Result
 
@@ -19,8 +20,8 @@ class _Entry(NamedTuple):
 
 
 class RunHistory:
-    def __init__(self, root: Path, device_kind: str) -> None:
-        name = hashlib.sha256(os.fsencode(f"{root} {device_kind}")).hexdigest()
+    def __init__(self, root: Path, device: DeviceSpec) -> None:
+        name = hashlib.sha256(os.fsencode(f"{root} {device.kind} {device.arch}")).hexdigest()
         self._path = cache_dir("history") / name
         self._entries = self._read()
 
@@ -31,6 +32,10 @@ class RunHistory:
     def passed(self, case_id: str) -> str:
         entry = self._entries.get(case_id)
         return entry.passed if entry else ""
+
+    def has_held(self, result: Result) -> bool:
+        """Whether no later run has failed the case, or passed it with another fingerprint."""
+        return not result.fingerprint or result.fingerprint == self.passed(result.id)
 
     def record(self, results: Iterable[Result]) -> None:
         entries = self._read()  # another run may have ended meanwhile

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.compiler import toolchain
 from harness.execute.task import Workspace
 from harness.identity.contents import tree_digest
-from harness.identity.log import ReadLog, files_in
+from harness.identity.log import ReadLog, UseLog, files_in
 from harness.identity.reads import Read, What, changed, project_reads
 from harness.paths import cache_dir, files_below, needing_cache
 from harness.results import Provenance
@@ -46,9 +46,11 @@ class RunIdentity:
         self.folder = Path.cwd()  # in which the command was typed
         self.git = self._git_state([])
         self.compiler = "", ""  # ptoas's version and the toolchain's digest, once a worker has told
+        self.setting = ""  # of its kept results, once a worker has told; empty if it keeps none
         self._started = datetime.now(UTC).isoformat(timespec="seconds")
         with needing_cache():
             self.log = ReadLog(cache_dir("journals") / f"{uuid.uuid4().hex}.reads.jsonl")
+            self.uses = UseLog(self.log.path.with_suffix(".uses.jsonl"))
             self.log.add(*software_reads(workspace.toolchain))
             if workspace.is_project:
                 self.log.add(*project_reads(self.root), Read.now(What.COMMITTED, self.root))

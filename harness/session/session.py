@@ -3,7 +3,7 @@
 import os
 import shlex
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from harness.session.records import RunRecords
 from harness.session.run_identity import RunIdentity
 from harness.session.simulating import failed_on_a_card, simulate
 from harness.session.tasks import open_fleet, task_for
+from harness.session.unchanged import may_keep_results
 from harness.session.watcher import Unwatched, Watcher
 
 _WORTH_RAY_SECONDS = 4.0  # less work than this is done before Ray has started
@@ -51,6 +52,8 @@ class Session:
         self.collector = collector
         self._identity = RunIdentity(collector.workspace, options)
         collector.workspace = replace(collector.workspace, read_log=self._identity.log.path)
+        if collector.workspace.is_project and may_keep_results(options):
+            collector.workspace = replace(collector.workspace, use_log=self._identity.uses.path)
         self._watcher: Watcher = Unwatched()
         self._fleet: Fleet | None = None
         self._records: RunRecords | None = None  # from the first `submit` on
@@ -74,7 +77,7 @@ class Session:
 
     def expect_many(self) -> None:
         """Let Ray start while the cases are listed, if a whole project is likely to need it."""
-        if self.options.compile_only:
+        if self.options.compile_only or self.options.changed:
             return
         if not (self.options.device.auto and self.fleet.simulated):
             self.fleet.warm_up()
@@ -84,9 +87,13 @@ class Session:
         with self._lock:
             new = [case for case in cases if case.id not in self._submitted]
             if new:
-                records = self._records or self._begin(new)
+                first = self._records is None
+                records = self._records or self._open_records(new)
+                earlier = self._earlier_results(records, new)
+                if first:
+                    self._begin(records, new, earlier)
                 self._submitted.update((case.id, _Submitted(case, Future())) for case in new)
-                self._dispatch(records, new)
+                self._dispatch(records, new, earlier)
             return [self._submitted[case.id].future for case in cases]
 
     def finish(
@@ -116,6 +123,9 @@ class Session:
             self._identity.log.remove()
         else:
             self._records.close(results)
+            if not edited:
+                self._records.keep([(self._submitted[r.id].case, r) for r in results if r.attempts])
+        self._identity.uses.remove()
         provenance = replace(
             provenance, paths=tuple(paths), keyword=keyword, tags=tags, narrowed=tuple(narrowed)
         )
@@ -134,7 +144,7 @@ class Session:
 
     def _with_simulations(self, results: Sequence[Result], arch: str) -> tuple[Result, ...]:
         """Only after the fleet has closed, so that no card is held meanwhile."""
-        workspace = replace(self.collector.workspace, read_log=None)
+        workspace = replace(self.collector.workspace, read_log=None, use_log=None)
         failed = [self._submitted[each.id].case for each in results if failed_on_a_card(each)]
         if not failed:
             return tuple(results)
@@ -157,13 +167,30 @@ class Session:
             events=fleet.events,
         )
 
-    def _begin(self, cases: Sequence[CaseInfo]) -> RunRecords:
+    def _open_records(self, cases: Sequence[CaseInfo]) -> RunRecords:
+        identity, collector = self._identity, self.collector
+        device = self.fleet.specs[0]
+        identity.compiler = collector.describe_toolchain()
+        # On a card, the verdict also depends on software that only the open device tells.
+        if collector.workspace.use_log and device.simulated:
+            identity.setting = collector.recheck([]).setting
+        self._records = RunRecords(identity, self.options, device, cases)
+        return self._records
+
+    def _earlier_results(self, records: RunRecords, cases: Sequence[CaseInfo]) -> dict[str, Result]:
+        """Of the cases that need no device."""
+        if not self.options.changed:
+            return records.journal.earlier
+        return records.unchanged(cases, self.collector.recheck) | records.journal.earlier
+
+    def _begin(
+        self, records: RunRecords, cases: Sequence[CaseInfo], earlier: Container[str]
+    ) -> None:
         options, fleet = self.options, self.fleet
-        self._identity.compiler = self.collector.describe_toolchain()
-        records = self._records = RunRecords(self._identity, options, fleet.specs[0], cases)
         if fleet.simulated and not options.ray_address:
-            work = sum(records.history.seconds(case.id, _UNKNOWN_CASE_SECONDS) for case in cases)
-            useful = len(cases) * options.repeat
+            left = [case for case in cases if case.id not in earlier]
+            work = sum(records.history.seconds(case.id, _UNKNOWN_CASE_SECONDS) for case in left)
+            useful = max(len(left) * options.repeat, 1)
             if options.device.auto and work * options.repeat < _WORTH_RAY_SECONDS:
                 useful = 1
             del fleet.specs[useful:]
@@ -172,15 +199,15 @@ class Session:
             for spec in fleet.specs
         ]
         self._watcher.begin(len(cases), [] if options.compile_only else planned)
-        return records
 
-    def _dispatch(self, records: RunRecords, cases: Sequence[CaseInfo]) -> None:
+    def _dispatch(
+        self, records: RunRecords, cases: Sequence[CaseInfo], earlier: Mapping[str, Result]
+    ) -> None:
         tasks = []
         for case in cases:
-            earlier = records.journal.earlier.get(case.id)
-            if earlier is not None:
-                self._submitted[case.id].future.set_result(earlier)
-                self._watcher.finished(earlier)
+            if case.id in earlier:
+                self._submitted[case.id].future.set_result(earlier[case.id])
+                self._watcher.finished(earlier[case.id])
             elif case.problem is not None:
                 self._keep(case, result_of(case, Status.FAILED, case.problem))
             else:
@@ -244,6 +271,7 @@ class Session:
 def _emptiness(results: Sequence[Result], stopped: str) -> str:
     if not results and not stopped:
         return "no case was selected"
-    if results and all(r.status is Status.SKIPPED and not r.program for r in results):
+    skipped = [r for r in results if r.status is Status.SKIPPED and not (r.program or r.unchanged)]
+    if results and len(skipped) == len(results):
         return "every case was skipped"
     return ""

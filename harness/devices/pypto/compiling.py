@@ -20,7 +20,9 @@ from harness.compiler.cache import cached, digest_of
 from harness.devices.pypto.calls import CompiledFunction
 from harness.devices.pypto.trace import Trace
 from harness.errors import CaseError
-from harness.identity.contents import file_digest, tree_digest
+from harness.identity import case_recorder
+from harness.identity.contents import file_digest
+from harness.identity.reads import Read, What
 from harness.results import Finding, Kind, Status
 from harness.sim import graphs
 
@@ -33,11 +35,16 @@ _WITHOUT_A_LINE = ("assemble", "sin", "cos", "sigmoid", "softmax", "rms_norm")
 _HOST_MACHINE = "_ZN3npu8tile_fwk11HostMachine"
 
 
-@cache
 def setting() -> str:
     """A digest of PyPTO's files, and of the variables that it reads."""
-    variables = [os.environ.get(name) for name in _VARIABLES]
-    return digest_of(repr((_RECIPE, tree_digest(Path(pypto.__file__).parent), variables)))
+    case_recorder.note(*_setting_reads())
+    return digest_of(repr((_RECIPE, [read.value for read in _setting_reads()])))
+
+
+@cache
+def _setting_reads() -> list[Read]:
+    variables = [Read.now(What.VARIABLE, name) for name in _VARIABLES]
+    return [Read.now(What.TREE, Path(pypto.__file__).parent), *variables]
 
 
 @contextmanager
