@@ -4,7 +4,7 @@ import numpy as np
 
 from cases._data import pasted
 from harness import InOut, Launch, case, positions, skip
-from kernels import pass_bugs
+from kernels import fusion_bugs, pass_bugs
 from kernels.pass_bugs import PARTS
 
 TAGS = ["program", "sim-only"]
@@ -80,40 +80,61 @@ def store_twice_with_buffer_ids(arch):
     return launch(pass_bugs.store_twice(), 1)
 
 
+def moved_down(x):
+    return 2 * x + np.pad(3 * x, ((4, 0), (0, 0)))[:8]
+
+
+FUSED = {  # what each kernel makes of one part
+    "fuse_into_a_subview": moved_down,
+    "fuse_a_reduction": lambda x: np.abs(x) @ np.ones((8, 8)),
+    "fuse_across_a_load": np.asarray,
+    "fuse_across_a_store": lambda x: 2 * x,
+    "fuse_across_another_op": lambda x: -4 * np.abs(x),
+    "fuse_in_a_loop_of_one_trip": lambda x: 4 * x,
+}
+
+
+def fusion(arch, name, wrong=None, *, fused=True):
+    only_on_a5(arch)
+    return launch(getattr(fusion_bugs, name)(fused), 1, FUSED[name], wrong)
+
+
+@case(params={"kernel": list(FUSED)}, tags=["program"])
+def without_fusion(arch, kernel):
+    """So each failure below is fusion's, also where it leaves undefined bytes to compare."""
+    return fusion(arch, kernel, fused=False)
+
+
 @case(tags=TAGS, known=("mismatch", "fusion drops a result that is read only through an alias"))
 def fuse_into_a_subview(arch):
-    only_on_a5(arch)
-
-    def moved_down(x):
-        return 2 * x + np.pad(3 * x, ((4, 0), (0, 0)))[:8]
-
-    return launch(pass_bugs.fuse_into_a_subview(), 1, moved_down, wrong=lambda x: 2 * x[:8])
+    return fusion(arch, "fuse_into_a_subview", wrong=lambda x: 2 * x[:8])
 
 
 @case(
     tags=TAGS, known=(("uninitialised-read", "mismatch"), "fusion drops a reduction that is used")
 )
 def fuse_a_reduction(arch):
-    only_on_a5(arch)
-    return launch(pass_bugs.fuse_a_reduction(), 1, lambda x: np.abs(x) @ np.ones((8, 8)))
+    return fusion(arch, "fuse_a_reduction")
 
 
 @case(tags=TAGS, known=("mismatch", "fusion moves an op behind a load into the same tile"))
 def fuse_across_a_load(arch):
-    only_on_a5(arch)
-    return launch(pass_bugs.fuse_across_a_load(), 1, wrong=lambda x: 2 * x[8:16])
+    return fusion(arch, "fuse_across_a_load", wrong=lambda x: 2 * x[8:16])
 
 
 @case(tags=TAGS, known=("mismatch", "fusion moves an op behind the store of its result"))
 def fuse_across_a_store(arch):
-    only_on_a5(arch)
-    return launch(pass_bugs.fuse_across_a_store(), 1, lambda x: 2 * x, wrong=lambda x: x[:8])
+    return fusion(arch, "fuse_across_a_store", wrong=lambda x: x[:8])
 
 
 @case(tags=TAGS, known=(("uninitialised-read", "mismatch"), "fusion loses what a tabs reads"))
 def fuse_across_another_op(arch):
-    only_on_a5(arch)
-    return launch(pass_bugs.fuse_across_another_op(), 1, lambda x: -4 * np.abs(x))
+    return fusion(arch, "fuse_across_another_op")
+
+
+@case(tags=TAGS, known=("mismatch", "fusion drops the result of a loop that has one trip"))
+def fuse_in_a_loop_of_one_trip(arch):
+    return fusion(arch, "fuse_in_a_loop_of_one_trip", wrong=lambda x: x[:8])
 
 
 @case(tags=TAGS, known=("race", "two ops are ordered only through a loop, which runs zero times"))
@@ -122,3 +143,10 @@ def order_through_a_loop_of_zero_trips(arch):
         return x + pasted(x, x[:1, 1:2])
 
     return launch(pass_bugs.order_through_a_loop(arch), 0, result)
+
+
+@case(tags=TAGS, known=("race", "a barrier is left out for a loop's flags, and it runs zero times"))
+def barrier_after_a_loop_of_zero_trips(arch):
+    if arch != "a3":
+        skip("only a3 needs barriers between vector ops")
+    return launch(pass_bugs.barrier_after_a_loop(arch), 0, np.abs)

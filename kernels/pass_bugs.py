@@ -1,24 +1,19 @@
-"""Sound kernels that ptoas synchronises or fuses wrongly. Each is a generated program, shrunk."""
+"""Sound kernels that ptoas synchronises wrongly. Each is a generated program, shrunk."""
 
 from functools import cache
 from typing import Any
 
 from ptodsl import pto
 
-from kernels.programs.extra_ops import alloc_slots, getval, jit_from_ir, setval, slot, subview
+from kernels.programs.extra_ops import alloc_slots, getval, jit_from_ir, setval, slot
 from kernels.tiles import gm, jit, ub_tile, window
 
-SHAPE, WIDE, PARTS = (8, 8), (8, 128), 4
+SHAPE, PARTS = (8, 8), 4
 floats = gm("float32")
 
 
 def part(pointer: Any, number: Any) -> Any:
     return window(pointer, (PARTS * 8, 8), (number * 8, 0), SHAPE)
-
-
-def narrow() -> Any:
-    """Its rows have gaps, so each op becomes a loop that fusion can join."""
-    return ub_tile(WIDE, "float32", SHAPE)
 
 
 def loaded(pointer: Any, number: Any, tile: Any = None) -> Any:
@@ -125,96 +120,6 @@ def store_twice() -> Any:
 
 
 @cache
-def fuse_into_a_subview() -> Any:
-    """y += 2 x for one part, and 3 x moved down four rows by subviews that overlap."""
-
-    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
-    def fuse_into_a_subview(x: floats, y: floats, n: pto.i32):
-        parent = ub_tile((16, 128), "float32")
-        source, twice = narrow(), narrow()
-        pto.tile.expands(0.0, parent)
-        pto.tile.load(part(x, 0), source)
-        pto.tile.add(source, source, twice)
-        pto.tile.add(twice, source, subview(parent, 8, WIDE, SHAPE))
-        total = loaded(y, 0, narrow())
-        pto.tile.add(total, subview(parent, 4, WIDE, SHAPE), total)
-        pto.tile.add(total, twice, total)
-        pto.tile.store(total, part(y, 0))
-
-    return fuse_into_a_subview
-
-
-@cache
-def fuse_a_reduction() -> Any:
-    """Each element of one part of y gains the sum of |x| over its row."""
-
-    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
-    def fuse_a_reduction(x: floats, y: floats, n: pto.i32):
-        source, size = loaded(x, 0), ub_tile(SHAPE, "float32")
-        pto.tile.abs(source, size)
-        tmp, sums = ub_tile(SHAPE, "float32"), ub_tile(SHAPE, "float32", (8, 1))
-        pto.tile.rowsum(size, sums, tmp=tmp)
-        pto.tile.rowexpand(sums, size)
-        pto.tile.max(size, size, size)
-        total = loaded(y, 0)
-        pto.tile.add(total, size, total)
-        pto.tile.store(total, part(y, 0))
-
-    return fuse_a_reduction
-
-
-@cache
-def fuse_across_a_load() -> Any:
-    """y += x for one part. The load replaces a sum that nothing reads."""
-
-    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
-    def fuse_across_a_load(x: floats, y: floats, n: pto.i32):
-        first, replaced = loaded(x, 1, narrow()), narrow()
-        pto.tile.add(first, first, replaced)
-        pto.tile.load(part(x, 0), replaced)
-        second, zero = loaded(x, 2, narrow()), narrow()
-        pto.tile.sub(second, second, zero)
-        total = loaded(y, 0, narrow())
-        pto.tile.add(total, replaced, total)
-        pto.tile.add(total, zero, total)
-        pto.tile.store(total, part(y, 0))
-
-    return fuse_across_a_load
-
-
-@cache
-def fuse_across_a_store() -> Any:
-    """y = 2 x for one part. The tile is used again after its store."""
-
-    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
-    def fuse_across_a_store(x: floats, y: floats, n: pto.i32):
-        tile = loaded(x, 0, narrow())
-        pto.tile.muls(tile, 2.0, tile)
-        pto.tile.store(tile, part(y, 0))
-        pto.tile.sub(tile, tile, tile)
-        pto.tile.max(tile, tile, narrow())
-
-    return fuse_across_a_store
-
-
-@cache
-def fuse_across_another_op() -> Any:
-    """y += -4 |x| for one part. The first and the last op are fused, and tabs is not."""
-
-    @jit("a5", ptoas_flags=("--enable-op-fusion=true",))
-    def fuse_across_another_op(x: floats, y: floats, n: pto.i32):
-        tile, twice = loaded(x, 0), ub_tile(SHAPE, "float32")
-        pto.tile.muls(tile, -2.0, twice)
-        pto.tile.abs(twice, tile)
-        pto.tile.muls(tile, -2.0, tile)
-        total = loaded(y, 0)
-        pto.tile.add(total, tile, total)
-        pto.tile.store(total, part(y, 0))
-
-    return fuse_across_another_op
-
-
-@cache
 def order_through_a_loop(arch: str) -> Any:
     """With n = 0, y = 2 x for one part, but y[0, 0] = x[0, 0] + x[0, 1]."""
 
@@ -230,3 +135,21 @@ def order_through_a_loop(arch: str) -> Any:
         pto.tile.store(result, part(y, 0))
 
     return order_through_a_loop
+
+
+@cache
+def barrier_after_a_loop(arch: str) -> Any:
+    """With n = 0, y = |x| for one part. `result` is written twice, so a3 needs a barrier."""
+
+    @jit(arch)
+    def barrier_after_a_loop(x: floats, y: floats, n: pto.i32):
+        source, result = loaded(x, 0), ub_tile(SHAPE, "float32")
+        for _ in range(2):
+            for _ in range(n):
+                pto.tile.load(part(x, 0), source)
+                pto.tile.abs(source, ub_tile(SHAPE, "float32"))
+            pto.tile.abs(source, result)
+            pto.tile.abs(loaded(x, 1), ub_tile(SHAPE, "float32"))
+        pto.tile.store(result, part(y, 0))
+
+    return barrier_after_a_loop

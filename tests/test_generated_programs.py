@@ -1,9 +1,28 @@
-"""`explain --reduce` on a program of cases/programs.py."""
+"""The programs of cases/programs.py: that they force reuse, and that they shrink."""
 
 import re
 import shutil
+from itertools import islice
 
+import pytest
 from projects import REPOSITORY
+
+from harness.compiler.lowering import TILE_OPS, lower
+from harness.compiler.source import parse, trace, walk
+from kernels.programs import generate
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_ptoas_reuses_memory_in_programs_under_pressure(arch):
+    recipes = (generate(arch, ("pressure", "reuse"), str(seed)) for seed in range(100))
+    # Each use of a slot or a subview would count as one more tile.
+    plain = (each for each in recipes if not re.search(r"slot|subview", each.source))
+    for recipe in islice(plain, 3):
+        ops = walk(parse(lower(trace(recipe.kernel()), TILE_OPS).text, arch).operation)
+        addresses = [op.opview.addr for op in ops if op.name == "pto.alloc_tile"]
+        # On a5 a `tmp` gets no address.
+        places = [each.owner.attributes["value"].value for each in addresses if each is not None]
+        assert len(set(places)) < len(places)
 
 
 def test_a_failing_program_shrinks_to_its_cause(project, tmp_path):

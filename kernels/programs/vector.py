@@ -8,7 +8,7 @@ from kernels.programs.recipe import Block, Statement
 X_PARTS, Y_PARTS = 6, 4  # of one tile's valid shape. The last of `y` sums up the program.
 # Of a3's 192 KiB. ptoas places tiles greedily and not in the order of their use, so it needs slack.
 _ROOM = 144 * 1024
-_LARGEST_UB = 256 * 1024
+_SMALLEST_UB, _LARGEST_UB = 192 * 1024, 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,20 @@ class VectorGenerator(Generator):
                 body += self._parent()
             if "slots" in self.features:
                 body += self._slots()
+        if "reuse" in self.features:
+            body += self._replace_tiles(_SMALLEST_UB)  # so the tiles of loops get used memory
         body += self.statements(budget)
         if "reuse" in self.features:
-            body += self._replace_tiles()
+            body += self._replace_tiles(_LARGEST_UB)
         return body + self._sum_up()
 
-    def _replace_tiles(self) -> Block:
+    def _replace_tiles(self, capacity: int) -> Block:
         """Until all tiles together no longer fit in UB. Only then does ptoas reuse memory."""
         made: Block = ()
-        while self._allocated * self._tiles.bytes <= _LARGEST_UB:
+        while self._allocated * self._tiles.bytes <= capacity:
             self.ended = []
             made += self._load_new()
-            if not self._has_room(2):
+            if not self._has_room(4):
                 made += self._retire()
         return made
 
