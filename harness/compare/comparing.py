@@ -10,10 +10,9 @@ from harness.compare.records import Comparison, Section, Side
 from harness.compare.runs import TwoRuns
 from harness.gate import costs
 from harness.gate.changes import Pair
-from harness.gate.rules import statement_about
 from harness.reports import wording
 from harness.reports.text import plural
-from harness.reports.verdict import Category, ResultsFile, Statement
+from harness.reports.verdict import Category, ResultsFile, Statement, statement_about
 from harness.results import Result, Status
 
 _LISTS = {

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from harness.compare.runs import TwoRuns
 from harness.gate.case_results import CaseResults
 from harness.gate.changes import not_run_before
-from harness.gate.rules import statement_about
 from harness.reports import wording
 from harness.reports.text import listed
-from harness.reports.verdict import Category, ResultsFile, Statement
+from harness.reports.verdict import Category, ResultsFile, Statement, statement_about
 from harness.results import Status
 
 

@@ -1,7 +1,7 @@
 """What the release gate decided, as the reports show it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from msgspec import Struct
@@ -120,6 +120,11 @@ class Statement(Struct, frozen=True):
     @property
     def title(self) -> str:
         return f"{self.text}: {len(self.items):,}" if self.items else self.text
+
+
+def statement_about(text: str, items: Iterable[str]) -> list[Statement]:
+    found = tuple(items)
+    return [Statement(text, found)] if found else []
 
 
 class GateVerdict(Struct, frozen=True, kw_only=True):
