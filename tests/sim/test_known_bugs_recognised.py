@@ -4,14 +4,14 @@ import pytest
 from msgspec.structs import replace
 from shipped import ROOT, sampled
 
-from harness.blame import known_signs
+from harness.blame.known_bugs import cube, refusals, sync, vector
 from harness.catalog.loading import cases_in
 from harness.devices.spec import DeviceSpec
 from harness.execute.attempt import CaseAttempt
 from harness.execute.context import WorkerContext
 from harness.execute.task import Task, Workspace
 
-LISTS = (known_signs.OF_TEMPLATES, known_signs.OF_SYNC, known_signs.REFUSALS)
+LISTS = (vector.BUGS, cube.BUGS, sync.BUGS, refusals.BUGS)
 CASES = sorted({bug.case for bugs in LISTS for bug, _ in bugs})
 ON_A3 = ("fill_l1_with_a_scalar", "select_with_a_tmp_in_use", "gather_down_the_columns")
 OF_THE_KERNEL = [

@@ -1,4 +1,4 @@
-"""Recognises the bugs of ptoas that the catalog has a case for. known_signs.py lists them.
+"""Recognises the bugs of ptoas 0.80 that the catalog has a case for.
 
 A fault is taken for one only if it has its signs, and the op's templates are the released ones.
 """
@@ -9,7 +9,8 @@ from dataclasses import replace
 from msgspec import structs
 
 from harness.blame.comparison import Difference
-from harness.blame.known_signs import OF_SYNC, OF_TEMPLATES, REFUSALS, Fault, KnownBug
+from harness.blame.known_bugs import cube, refusals, sync, vector
+from harness.blame.known_bugs.signs import Fault, KnownBug
 from harness.blame.records import Blame
 from harness.compiler.template_files import are_as_released
 from harness.results import Finding
@@ -19,7 +20,7 @@ from harness.sim.ir import Op
 def of_a_template(blame: Blame, difference: Difference | None) -> Blame:
     assert blame.step is not None
     fault = Fault(blame.step, blame.template, blame.finding.kind, difference)
-    for bug, shows in OF_TEMPLATES:
+    for bug, shows in (*vector.BUGS, *cube.BUGS):
         if blame.tile_op in bug.ops and shows(fault) and are_as_released("a5", blame.tile_op):
             return _recognised(blame, bug)
     return blame
@@ -27,7 +28,7 @@ def of_a_template(blame: Blame, difference: Difference | None) -> Blame:
 
 def of_sync(blame: Blame, finding: Finding, ops: Sequence[Op]) -> Blame:
     """`ops` are those that the finding names."""
-    for bug, shows in OF_SYNC:
+    for bug, shows in sync.BUGS:
         if shows(finding, ops):
             return _recognised(replace(blame, tile_op=bug.ops[0]), bug)
     return blame
@@ -35,7 +36,7 @@ def of_sync(blame: Blame, finding: Finding, ops: Sequence[Op]) -> Blame:
 
 def of_a_refusal(finding: Finding) -> Blame | None:
     """Of a kernel that was not even run."""
-    for bug, words in REFUSALS:
+    for bug, words in refusals.BUGS:
         has_words = all(each in f"{finding.message}\n{finding.detail}" for each in words)
         if has_words and all(are_as_released("a5", op) for op in bug.ops):
             shown = Finding(kind=finding.kind, message="")
