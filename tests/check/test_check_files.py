@@ -32,6 +32,7 @@ TRIMMED = "%left = arith.subi %rows, %row : index\n%n = arith.minsi %left, %c8 :
     .replace("alloc_tile", "alloc_tile valid_row = %n")
     .replace("8x64xf32>", "8x64xf32, valid=?x64>")
 )
+WHOLE_STORE = "%y_all, offsets = [%row, %c0], sizes = [%c8"
 BLOCK = "%id = pto.get_block_idx\n%block = arith.index_cast %id : i64 to index"
 RAW = """%ub = arith.constant 0 : i64
 %zero = arith.constant 0 : i64
@@ -107,6 +108,12 @@ FILES = {
         function(views(), step(), "pto.trap", name="traps"),
     ),
 }
+# It trims the tile to the rows that are left, but not the view that it stores to.
+FILES["trims_only_its_load"] = file(
+    views("%rows"),
+    loop(TRIMMED.replace("%y_all, offsets = [%row, %c0], sizes = [%n", WHOLE_STORE), "%rows"),
+    more=ROWS,
+)
 FILES["saved_on_windows"] = "\ufeff" + FILES["limited"].replace("\n", "\r\n")
 
 
@@ -139,7 +146,7 @@ def test_each_file_gets_its_status(checked):
     failing = {name: case["status"] for name, case in cases.items() if case["status"] != "clean"}
     assert failing == {
         **dict.fromkeys([name for name in FILES if name.startswith("past_")], "failed"),
-        **dict.fromkeys(["races", "several::bad"], "failed"),
+        **dict.fromkeys(["races", "several::bad", "trims_only_its_load"], "failed"),
         **dict.fromkeys(["stores_nothing", "loop_never_runs", "empty"], "not-run"),
         "several::traps": "crash",
         **dict.fromkeys(["takes_a_tile", "calls_outside"], "unsupported"),
@@ -202,11 +209,17 @@ def test_what_did_not_run_is_named(checked):
 
 def test_a_tail_is_tried_unasked(checked):
     project, _, cases = checked
-    assert "a second launch, with a tail: rows=63" in cases["takes_a_tail"]["assumed"]
+    assert "another launch, with a tail: rows=63" in cases["takes_a_tail"]["assumed"]
     reason = cases["on_a5"]["reason"]
     assert "a size with a tail gives out-of-bounds" in reason
     options = reason.rpartition("check it with ")[2].split()
     assert check(project, "on_a5.pto", *options).kinds("k") == ["out-of-bounds"]
+
+
+def test_a_kernel_that_trims_its_tiles_must_take_a_tail(checked):
+    case = checked[2]["trims_only_its_load"]
+    assert (case["findings"][0]["kind"], case["findings"][0]["buffer"]) == ("out-of-bounds", "y")
+    assert "rows=63" in said(case)
 
 
 def test_a_file_that_is_not_understood_names_its_line(checked):

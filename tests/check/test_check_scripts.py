@@ -41,6 +41,17 @@ SHORT_BURST = """
         return y
 """
 
+STORES_NOTHING = """
+    from ptodsl import pto
+
+    @pto.jit(kernel_kind="vector", target="a5", mode="explicit")
+    def only_loads(x: pto.ptr(pto.f32, "gm")):
+        pto.mte_gm_ub(x, pto.castptr(pto.i64(0), pto.ptr(pto.f32, "ub")), 0, 32, nburst=(1, 32, 32))
+
+    x = rows()
+    only_loads.compile()[1, None](x.data_ptr())
+"""
+
 SCRIPTS = {
     "sound": """
         torch.npu.set_device("npu:3")
@@ -63,6 +74,8 @@ SCRIPTS = {
     "then_nothing_is_left": """
         assert "LEFT_BY_SCRIPT" not in os.environ and torch.npu.current_device() == 0
     """,
+    "stores_nothing": STORES_NOTHING,
+    "one_kernel_stores_nothing": STORES_NOTHING + "    launch(rows(), empty())",
     "burst": SHORT_BURST
     + """
     for count in (18, 19, 24):
@@ -290,6 +303,8 @@ def test_each_script_gets_its_verdict(checked):
     assert found == {
         "sound": ("clean",),
         "then_nothing_is_left": ("not-run", "not-run"),
+        "stores_nothing": ("not-run", "not-run"),
+        "one_kernel_stores_nothing": ("clean",),
         "burst": ("failed", "uninitialised-read"),
         "burst_never_fetched": ("failed", "uninitialised-read"),
         "burst_sliced": ("clean",),
@@ -320,6 +335,12 @@ def test_a_script_runs_as_python_would_and_never_looks_like_hardware(checked, sc
     assert checked.run["simulated"]
     assert "was told a5" in checked.cases["sound.py"]["assumed"][0]
     assert checked.cases["sound.py"]["params"] == {"arch": "a3+a5"}
+
+
+def test_a_kernel_that_stores_nothing_is_named(checked):
+    assert "no launch of only_loads stored" in checked.message("stores_nothing.py")
+    assert "only_loads" in checked.cases["one_kernel_stores_nothing.py"]["reason"]
+    assert not checked.cases["sound.py"]["reason"]
 
 
 def test_a_short_burst_changes_24_lanes_and_the_extra_ones_are_explained(checked, line):

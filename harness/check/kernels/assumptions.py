@@ -68,10 +68,10 @@ def _doubt(finding: Finding, plan: Plan) -> str:
 
 
 def with_tail(clean: Result, tail: Plan, findings: Sequence[Finding]) -> Result:
-    """`findings` are those of the second launch, with the plan `tail`."""
+    """`findings` are those of a further launch, with the plan `tail`."""
     scalars = [_value(tail, name) for name in tail.free if name in tail.choice.scalars]
     if not findings:
-        line = f"a second launch, with a tail: {', '.join(scalars)}"
+        line = f"another launch, with a tail: {', '.join(scalars)}"
         return replace(clean, assumed=(*clean.assumed, line))
     options = " ".join(f"--scalar {each}" for each in scalars)
     reason = (

@@ -54,15 +54,21 @@ def check_kernel(context: WorkerContext, task: Task, spec: DeviceSpec, given: Se
 
 
 def _with_tail(check: Callable[[Plan], _Checked], plans: Iterator[Plan]) -> _Checked:
-    """A kernel need not take every size. So a tail fails it only by a fault of the compiler."""
+    """A kernel need not take every size. So most findings in a tail do not fail it."""
     usual = check(next(plans))
-    plan = next(plans, None) if usual.result.status is Status.CLEAN else None
-    if plan is None:
+    if usual.result.status is not Status.CLEAN:
         return usual
-    tail = check(plan)
-    if tail.result.blame == "compiler":
-        return tail
-    return usual._replace(result=assumptions.with_tail(usual.result, plan, tail.result.findings))
+    result = usual.result
+    for plan in plans:
+        tail = check(plan)
+        findings = tail.result.findings
+        overruns = any(each.kind == Kind.OUT_OF_BOUNDS for each in findings)
+        if tail.result.blame == "compiler" or (overruns and plan.choice.is_trimmed_tail):
+            return tail
+        result = assumptions.with_tail(result, plan, findings)
+        if findings:
+            break
+    return usual._replace(result=result)
 
 
 def _check(context: WorkerContext, task: Task, spec: DeviceSpec, plan: Plan) -> _Checked:

@@ -12,7 +12,7 @@ from harness.catalog.arrays import Array
 from harness.check.kernels.contents import Indexes
 from harness.check.kernels.dependence import GRID, GRID_OPS, Dependence
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import AXIS, GIVEN_SIZE, Survey
+from harness.check.kernels.survey import AXIS, GIVEN_SIZE, VALID_SHAPE, Survey
 from harness.check.kernels.surveying import Surveyor
 from harness.check.settings import Settings
 from harness.sim.ir import Op
@@ -34,6 +34,7 @@ class Choice:
     scalars: dict[str, int | float]
     grid: int
     indexes: dict[str, Indexes] = field(default_factory=dict)  # the contents of these buffers
+    is_trimmed_tail: bool = False  # it has a tail only in sizes to which the kernel trims its tiles
 
 
 class Chooser:
@@ -55,14 +56,20 @@ class Chooser:
             self.free.append(GRID)
 
     def choices(self) -> Iterator[tuple[Choice, Survey]]:
-        """The best one. Then one with a tail, if the kernel has a size that allows it."""
+        """The best one. Then tails: in the sizes that the kernel trims to, and in all."""
         choice, survey = self._start, self._survey(self._start)
         while better := self._better(choice, survey):
             choice, survey = better
         yield choice, self._completed(choice, survey)
-        tail, of_tail = self._with_tail(choice, survey)
-        if tail != choice:
-            yield tail, self._completed(tail, of_tail)
+        trimmed = self._dependence.trimmed()
+        for is_trimmed in (True, False):
+            names = [name for name in self.free if (name in trimmed) == is_trimmed]
+            # To trim a tile and not its view is the very fault that the first tail looks for.
+            allowed = (AXIS, VALID_SHAPE) if is_trimmed else (AXIS,)
+            tail, survey = self._with_tail(choice, survey, names, allowed)
+            if tail != choice:
+                choice = replace(tail, is_trimmed_tail=is_trimmed)
+                yield choice, self._completed(choice, survey)
 
     def unreached(self, survey: Survey) -> list[Op]:
         """The ops on data that do not run, though they might with other scalars or indexes."""
@@ -76,17 +83,19 @@ class Chooser:
             return self._survey(choice, sample=False)
         return survey
 
-    def _with_tail(self, choice: Choice, survey: Survey) -> tuple[Choice, Survey]:
-        """Each size is one less, unless other numbers then disagree. Accesses may leave views."""
+    def _with_tail(
+        self, choice: Choice, survey: Survey, names: list[str], allowed: tuple[str, ...]
+    ) -> tuple[Choice, Survey]:
+        """Each size is one less, unless that gives a new misfit that is not `allowed`."""
         offsets = self._dependence.offsets()
-        for name in self.free:
+        for name in names:
             size = choice.scalars.get(name, 0)
             if name in offsets or size < 2 or size % 2:
                 continue
             other = replace(choice, scalars=choice.scalars | {name: size - 1})
             found = self._survey(other)
             new = found.misfits.keys() - survey.misfits.keys()
-            if found.may_store and all(what.startswith(AXIS) for _, what in new):
+            if found.may_store and all(what.startswith(allowed) for _, what in new):
                 choice, survey = other, found
         return choice, survey
 

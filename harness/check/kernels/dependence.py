@@ -11,6 +11,7 @@ GRID_OPS = ("pto.get_block_idx", "pto.get_block_num")
 # These only describe data, so it does not matter whether they run.
 _DESCRIBING = ("view", "ptr", "alloc_", "validshape", "select", "yield", "return", "assert")
 _DATA = ("tile", "conv", "view", "ptr", "vreg")
+_LEAST = ("arith.minsi", "arith.minui")
 
 
 class Dependence:
@@ -72,6 +73,16 @@ class Dependence:
             elif op.name.endswith(".muli") and not any(map(self._is_constant, op.inputs)):
                 amounts += op.inputs
         return self._parameters(self._feeding(places)) - self._parameters(self._feeding(amounts))
+
+    def trimmed(self) -> set[str]:
+        """The sizes whose tail the kernel means to take: it cuts a tile to the least of two."""
+        extents: list[Value] = []
+        for op in self._kernel.ops:
+            for name in ("sizes", "valid_row", "valid_col"):
+                extents += _operands(op, name)
+        feeding = (value.source for value in self._feeding(extents))
+        least = (op for op in feeding if op and op.name in _LEAST)
+        return self._parameters(self._feeding(value for op in least for value in op.inputs))
 
     def index_buffers(self) -> set[str]:
         """Those from which the kernel reads integers into scalars."""

@@ -31,7 +31,7 @@ class Plan:
 
 
 def plan_launches(context: WorkerContext, kernel: Kernel, settings: Settings) -> Iterator[Plan]:
-    """The usual one, and then perhaps one with a tail. Raises `CaseError`."""
+    """The usual one, and then any with a tail. Raises `CaseError`."""
     given.check_scalars(kernel, settings)
     program, vpto_error = compile_kernel(kernel, settings)
     context.enter(Phase.SETUP)

@@ -10,6 +10,7 @@ from harness.sim.ir import Op, Value
 Numbers = tuple[int | None, ...]  # None where it depends on data
 GIVEN_SIZE = "given size"  # the misfit of a view that is not as large as the user says
 AXIS = "axis"  # with its number: the misfit of a partition that leaves its view
+VALID_SHAPE = "valid shape"  # the name of a misfit between a transfer's tile and its view
 
 
 class Address(NamedTuple):

@@ -11,7 +11,16 @@ from typing import Any, ClassVar
 
 from harness.check.kernels.integers import integer_function
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import AXIS, GIVEN_SIZE, Address, Misfit, Overflow, Survey, View
+from harness.check.kernels.survey import (
+    AXIS,
+    GIVEN_SIZE,
+    VALID_SHAPE,
+    Address,
+    Misfit,
+    Overflow,
+    Survey,
+    View,
+)
 from harness.sim.ir import Block, Op, Value
 from harness.sim.machine.faults import FaultError
 from harness.sim.unsupported import UnsupportedError
@@ -253,7 +262,7 @@ class Surveyor:
         if None not in (*view.shape, *valid):
             shape: Any = view.shape
             distance = abs(prod(shape) - prod(valid))
-            self._misfit(op, "valid shape", op.inputs[:2], distance, *valid, *shape[-2:])
+            self._misfit(op, VALID_SHAPE, op.inputs[:2], distance, *valid, *shape[-2:])
         self._check_inside(op, view, valid)
         return []
 

@@ -43,6 +43,7 @@ class Launches:
         self.count = 0
         self.programs: dict[str, sim.Target] = {}  # those that ran, by digest
         self.costs: list[Cost] = []
+        self.has_stored: dict[str, bool] = {}  # by kernel: to GM, in any of its launches
 
     @contextmanager
     def site(self, kernel: str) -> Iterator[Site]:
@@ -78,8 +79,13 @@ class Launches:
             return
         self.count = site.number
         given = LaunchBuffers(args)
-        before = {each: each.raw.copy() for each in given.buffers if not each.defined}
+        has_stored = self.has_stored.get(site.kernel, False)
+        watched = [each for each in given.buffers if not (has_stored and each.defined)]
+        before = {each: each.raw.copy() for each in watched}
         outcome = simulate(site, given)
+        # `tiles` has the transfers. A scalar's store shows only in the bytes.
+        changed = (not np.array_equal(each.raw, old) for each, old in before.items())
+        self.has_stored[site.kernel] = has_stored or bool(outcome.tiles) or any(changed)
         self._refuse_passed_addresses(site, given, outcome.findings)
         findings = [site.claim(self._explained(each, given)) for each in outcome.findings]
         if not outcome.completed:

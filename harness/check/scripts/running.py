@@ -31,6 +31,7 @@ from harness.errors import CaseError
 from harness.execute.context import WorkerContext
 from harness.execute.task import Phase, Task
 from harness.execute.verdict import not_run, result_of, status_of
+from harness.reports.text import listed
 from harness.results import Finding, Kind, Result, Status
 
 _CHILD_PROCESS = Finding(
@@ -94,12 +95,9 @@ class _ScriptRun:
             findings.append(_CHILD_PROCESS)
         if failure is not None:
             findings.append(failure)
-        case = self._task.case
-        if not findings and not self._launches.count:
-            return not_run(case, "the script launched no kernel, so nothing was checked")
         if not findings:
-            return result_of(case, Status.CLEAN, reason=self._levels.shortfall, **self._fields())
-        result = result_of(case, status_of(findings), *findings, **self._fields())
+            return self._without_findings()
+        result = result_of(self._task.case, status_of(findings), *findings, **self._fields())
         if found and found[0].launch in self._levels.blames:
             return self._levels.blames[found[0].launch].applied(result)
         return result
@@ -108,6 +106,17 @@ class _ScriptRun:
         """The architectures of the kernels that ran."""
         archs = sorted({target.name for target in self._launches.programs.values()})
         return {"arch": "+".join(archs)} if archs else {}
+
+    def _without_findings(self) -> Result:
+        case, has_stored = self._task.case, self._launches.has_stored
+        if not has_stored:
+            return not_run(case, "the script launched no kernel, so nothing was checked")
+        idle = [kernel for kernel, stored in has_stored.items() if not stored]
+        nothing = f"no launch of {listed(idle)} stored anything to a tensor" if idle else ""
+        if not any(has_stored.values()):
+            return not_run(case, f"{nothing}, so no result was checked")
+        reason = "; ".join(filter(None, (nothing, self._levels.shortfall)))
+        return result_of(case, Status.CLEAN, reason=reason, **self._fields())
 
     def _prepare(self) -> None:
         import torch
