@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from harness.blame import known_bugs
+from harness.blame import known_bugs, skipped_loops
 from harness.blame.accesses import bytes_in, memory_of
 from harness.blame.kernel_lines import place_of, text_of
 from harness.blame.live_tiles import Overwrite, Use, first_overwrite
@@ -52,6 +52,8 @@ def blame_for(run: TileRun, finding: Finding) -> Blame | None:
         hint = "write the flags by hand, or try the ptoas flag --enable-inject-barrier-all-sync"
         shown = replace(shown, message=message, hint=hint)
         blame = Blame(party=party, finding=shown, tile_op=tile_op, cause=_SYNC_CAUSE, launch=launch)
+        if finding.kind == Kind.RACE and (known := skipped_loops.recognised(run, blame)):
+            return known
         return known_bugs.of_sync(blame, finding, ops)
     message, hint = _why_the_kernel(run, finding, ops)
     shown = replace(shown, message=message, hint=hint)
