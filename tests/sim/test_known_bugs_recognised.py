@@ -13,7 +13,12 @@ from harness.execute.task import Task, Workspace
 
 LISTS = (vector.BUGS, cube.BUGS, sync.BUGS, refusals.BUGS)
 CASES = sorted({bug.case for bugs in LISTS for bug, _ in bugs})
-ON_A3 = ("fill_l1_with_a_scalar", "select_with_a_tmp_in_use", "gather_down_the_columns")
+ON_A3 = (
+    "barrier_after_a_loop_of_zero_trips",
+    "fill_l1_with_a_scalar",
+    "select_with_a_tmp_in_use",
+    "gather_down_the_columns",
+)
 OF_THE_KERNEL = [
     "broadcasts.py::rows_by_one_valid_column",
     "layouts.py::nd2nz_with_the_stride_of_the_tile",
@@ -48,7 +53,14 @@ def test_a_known_bug_is_recognised_in_its_own_case(blamed, family):
 
 @pytest.mark.parametrize("name", ["swap_tiles_in_a_loop", "fuse_across_a_load"])
 def test_a_bug_of_a_pass_is_the_compilers(blamed, name):
-    assert blamed(f"pass_bugs.py::{name}").blame == "compiler"
+    result = blamed(f"pass_bugs.py::{name}")
+    assert (result.blame, result.known_bug) == ("compiler", "")
+
+
+@pytest.mark.parametrize("name", ["order_through", "barrier_after"])
+def test_sync_that_needs_a_skipped_loop_is_recognised(blamed, name):
+    result = blamed(f"pass_bugs.py::{name}_a_loop_of_zero_trips")
+    assert result.known_bug == "cases/pass_bugs.py::order_through_a_loop_of_zero_trips"
 
 
 @pytest.mark.parametrize("family", OF_THE_KERNEL)
