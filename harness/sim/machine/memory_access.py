@@ -95,17 +95,21 @@ class MemoryAccess:
     ) -> Data:
         """The elements at these byte offsets, [..., N]. Inactive ones are 0 and touch nothing."""
         offsets = self._agreed(offsets)
+        if where is None and offsets.ndim == 1:
+            return self._gather_all(pointer, dtype, offsets)
         active = np.ones(offsets.shape, bool)
         if where is not None:
             active = self._agreed(where.values)
-        chosen = offsets[active].astype(np.int64)
-        data = Data(np.empty(0, dtype))
-        if len(chosen):
-            layout = Layout.at(chosen, dtype.itemsize)
-            data = self._load_each(pointer, layout, dtype, "reads")
-            if self._suspects:
-                data = self._mark_racy(data, pointer, layout, layout.offsets)
-        return _spread(self._name_unwritten(pointer.memory, data), active, where)
+        return _spread(self._gather_all(pointer, dtype, offsets[active]), active, where)
+
+    def _gather_all(self, pointer: Pointer, dtype: DType, offsets: Array) -> Data:
+        if not len(offsets):
+            return Data(np.empty(0, dtype))
+        layout = Layout.at(offsets, dtype.itemsize)
+        data = self._load_each(pointer, layout, dtype, "reads")
+        if self._suspects:
+            data = self._mark_racy(data, pointer, layout, layout.offsets)
+        return self._name_unwritten(pointer.memory, data)
 
     def scatter(
         self,

@@ -105,7 +105,8 @@ class _Attempt:
         return tuple(_extend(*pair, items, t.bits) for pair, t in zip(pairs, types, strict=True))
 
     def _try_batch(self, width: int) -> BatchCore:
-        batch = self.plan.independent(self._run_body, width, len(self.steps))
+        again = bool(self.core.launch.races.marked)
+        batch = self.plan.independent(self._run_body, width, len(self.steps), again=again)
         cached = commit.cached_accesses(batch, self.core)
         self.gm_is_clear = commit.store(batch, self.core) and cached is not None
         self.cached = []

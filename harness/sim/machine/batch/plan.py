@@ -25,8 +25,8 @@ ERRORS_IN_A_BATCH = (
 )
 
 
-class UnmarkedCarryError(CannotBatchError):
-    """The plan has learnt more of what the loop writes, so another attempt may do."""
+class LearntMoreError(CannotBatchError):
+    """The plan has learnt more of what the loop carries, so another attempt may do."""
 
 
 @dataclass
@@ -40,6 +40,7 @@ class BatchPlan:
     carried: dict[str, Array] = field(default_factory=dict)  # by name, so all blocks share it
     guessed: bool | None = None  # whether `carried` may hold too much; None before the guess
     recurrence: Recurrence | None = None  # if the loop accumulates
+    may_recur: bool = True  # False once a `Recurrence` has not paid
 
     def guess(self, written: dict[str, Array]) -> None:
         """What one plain iteration wrote spares the first batch a run that would find it out."""
@@ -53,16 +54,15 @@ class BatchPlan:
 
     def attempt(self, remaining: int, run: Callable[[int], BatchCore]) -> BatchCore | None:
         """`run(width)` runs a batch up to the point of no return, or raises."""
-        width = remaining // self.period
-        if width > 2 * self.width:
-            width = self.width
+        most = remaining // self.period  # items that may agree
+        width = self._share(most)
         while width >= self.fewest:
             try:
                 batch = run(width)
-            except UnmarkedCarryError:
-                continue
+            except LearntMoreError:
+                width = self._share(most)
             except DivergedError as error:
-                width = min(error.agreeing, width - 1)
+                width = most = min(error.agreeing, width - 1)
                 if width < self.fewest and self.period < self.longest_period:
                     self.period, self.carried, self.recurrence = self.period + 1, {}, None
                     return None
@@ -78,17 +78,22 @@ class BatchPlan:
         self.pause = 4**self.failures  # so failed attempts cost a vanishing share
         return None
 
+    def _share(self, items: int) -> int:
+        if items > 2 * self.width:
+            return self.width
+        return items
+
     def _widen(self, batch: BatchCore) -> None:
-        size = sum(private.rows.shape[1] for private in batch.memory.private.values())
-        self.width = _fitting(size, _MOST)
+        self.width = _widest_like(batch)
         batch.launch.batching.count += batch.batch * self.period
         for memory, private in batch.memory.private.items():
             batch.launch.batching.spare[memory.space] = private.spare
 
-    def independent(self, run: RunBatch, width: int, remaining: int) -> BatchCore:
+    def independent(self, run: RunBatch, width: int, remaining: int, *, again: bool) -> BatchCore:
         """Runs a batch whose results do not depend on anything that it lacks.
 
         A loop that prefetches takes two runs: the first makes the tiles that the second hands on.
+        `again` says that the whole launch has run before.
         """
         if self.recurrence is None:
             first = self._marked(run(width, None))
@@ -98,10 +103,14 @@ class BatchPlan:
                 batch = run(width, lambda second: second.memory.follow(first.memory))
                 if not batch.memory.uses_carried():
                     return batch
-            if remaining < FEWEST_ACCUMULATING:
+            if remaining < FEWEST_ACCUMULATING or not self.may_recur:
                 raise CannotBatchError
-            self.recurrence = Recurrence(run, first)
-        batch = self._marked(self.recurrence.solve(run, width))
+            self.may_recur = False
+            # Its batches take several runs each, so a narrow one is a waste.
+            self.recurrence, self.width = Recurrence(run, first), _widest_like(first)
+            self.may_recur = True
+            raise LearntMoreError
+        batch = self._marked(self.recurrence.solve(run, width, again=again))
         if batch.memory.uses_carried():
             raise CannotBatchError
         return batch
@@ -114,8 +123,12 @@ class BatchPlan:
             known = self.carried.get(private.memory.name, False)
             self.carried[private.memory.name] = known | (private.written != 0)
         if unmarked:
-            raise UnmarkedCarryError
+            raise LearntMoreError
         return batch
+
+
+def _widest_like(batch: BatchCore) -> int:
+    return _fitting(sum(private.rows.shape[1] for private in batch.memory.private.values()), _MOST)
 
 
 def _fitting(size: int, most: int) -> int:

@@ -7,24 +7,22 @@ on each other as a single call, with a batch axis.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from harness.sim.definitions import Run
 from harness.sim.ir import Op
 from harness.sim.machine.accesses import Site
+from harness.sim.machine.batch.groups import Group, Span, grouped, identity, index_of
 from harness.sim.machine.batch.plan import ERRORS_IN_A_BATCH
-from harness.sim.machine.batch.recording import Call, Recorder, Source, as_tuple, rows_of
+from harness.sim.machine.batch.recording import Call, Recorder, as_tuple
 from harness.sim.machine.core import Core
 from harness.sim.machine.cost.counts import Tally
 from harness.sim.machine.faults import CannotBatchError
 from harness.sim.machine.layout import windows
 from harness.sim.machine.memory import Memory, Pointer
-from harness.sim.machine.values import Array, Data, Mask
+from harness.sim.machine.values import Data, Mask
 from harness.sim.types import UNSIGNED, DType
 
 PLAIN_RUNS = 2  # before one is recorded, which takes about as long as three
@@ -41,7 +39,7 @@ class VectorScope:
         if not batching.enabled or (marked and self._has_a_suspect(core)):
             body(core, *operands)
             return
-        key = self, core.registers["ctrl"], *map(_identity, operands)
+        key = self, core.registers["ctrl"], *map(identity, operands)
         known = batching.plans.get(key, 0)  # its plain runs so far, its replay, or None
         if known == PLAIN_RUNS:
             batching.plans[key] = self._record(core, operands)
@@ -73,23 +71,7 @@ class VectorScope:
         calls = recorder.calls
         if not all(map(_is_repeatable, calls.values())):
             return None
-        groups = _grouped(calls, core.pointer("ub", 0).memory)
-        return _Replay(core, groups, Counter(core.counts.blocks) - before)
-
-
-def _identity(value: Any) -> Hashable:
-    """Equal only for values that no op can tell apart. `==` takes -0.0 for 0.0."""
-    if type(value) is int:
-        return value
-    if type(value) is Pointer:
-        return value.memory.space, value.address
-    if type(value) is Mask:
-        return _identity(value.bits)
-    if type(value) is Data:
-        return value.values.tobytes(), value.undef is None or value.undef.tobytes()
-    if isinstance(value, np.generic):
-        return value.tobytes()
-    return object()
+        return _Replay(core, calls, Counter(core.counts.blocks) - before)
 
 
 def _is_repeatable(call: Call) -> bool:
@@ -102,64 +84,8 @@ def _is_repeatable(call: Call) -> bool:
     return isinstance(layout, int) and memory.space == "ub"
 
 
-@dataclass(eq=False)
-class _Group:
-    """Calls of one op that can be made at once."""
-
-    level: int  # it comes after all groups of lower levels
-    first: Call
-    sources: dict[int, tuple["_Group", int, list[int]]]  # by position: group, result, and rows
-    addresses: list[int] = field(default_factory=list)
-    size: int = 0
-
-
-def _grouped(calls: dict[int, Call], memory: Memory) -> list[_Group]:
-    groups: dict[Hashable, _Group] = {}
-    places: dict[int, tuple[_Group, int]] = {}  # of each call: its group and row
-    written, touched = np.zeros((2, memory.size), np.int32)  # the highest level to do so
-    for number, call in calls.items():
-        level = 1 + max([places[each][0].level for each, _ in call.sources.values()], default=0)
-        shared: list[Hashable] = []
-        for at, operand in enumerate(call.operands):
-            if at in call.sources:
-                shared.append((places[call.sources[at][0]][0], call.sources[at][1]))
-            elif not (call.accesses and isinstance(operand, Pointer | int)):  # else its address
-                shared.append(_identity(operand))
-        for (_, _, mode, size), address in call.accesses:
-            run = slice(address, address + size)
-            if mode == "reads":
-                level = max(level, 1 + int(written[run].max()))
-                np.maximum(touched[run], level, out=touched[run])
-            else:
-                level = max(level, 1 + int(touched[run].max()))
-                written[run] = touched[run] = level
-        key = call.op, level, *shared
-        if key not in groups:
-            sources = {at: _source(places, source) for at, source in call.sources.items()}
-            groups[key] = _Group(level, call, sources)
-        group = groups[key]
-        places[number] = group, group.size
-        group.size += 1
-        group.addresses += [address for _, address in call.accesses]
-        for at, (source, _) in call.sources.items():
-            group.sources[at][2].append(places[source][1])
-    return sorted(groups.values(), key=lambda group: group.level)
-
-
-def _source(places: dict[int, tuple[_Group, int]], source: Source) -> tuple[_Group, int, list[int]]:
-    return places[source[0]][0], source[1], []
-
-
-def _index(rows: list[int], count: int) -> Any:
-    """The quickest index for these of `count` rows. None takes them all."""
-    if rows == list(range(count)):
-        return None
-    if len(set(rows)) == 1:
-        return rows[0]
-    step = rows[1] - rows[0]
-    if step > 0 and rows == list(range(rows[0], rows[-1] + 1, step)):
-        return slice(rows[0], rows[-1] + 1, step)
-    return np.array(rows)
+def _spans(call: Call) -> list[Span]:
+    return [(at, at + size, mode != "reads") for (_, _, mode, size), at in call.accesses]
 
 
 class _Runs:
@@ -168,16 +94,16 @@ class _Runs:
     def __init__(self, addresses: list[int]) -> None:
         self.memory: Memory
         self.low, self.high = min(addresses), max(addresses)
-        self.starts: Array | int = np.array(addresses) if len(addresses) > 1 else self.low
+        self.starts = index_of(addresses)
 
     def read(self, pointer: Pointer, dtype: DType, length: int) -> Data:
         memory, size = self.memory, length * dtype.itemsize
         if self.low == self.high:
             return memory.load_run(self.low, size, dtype)
-        values = windows(memory.data, size)[self.starts].view(dtype)
+        values = windows(memory.data, size)[self.starts].copy().view(dtype)
         if memory.defined(self.low, self.high + size):
             return Data(values)
-        undef = windows(memory.undef, size)[self.starts]
+        undef = windows(memory.undef, size)[self.starts].copy()
         return Data(values, undef.view(UNSIGNED[dtype.itemsize]) if undef.any() else None)
 
     def write(self, pointer: Pointer, data: Data) -> None:
@@ -191,25 +117,17 @@ class _Runs:
 
 
 class _Replay:
-    def __init__(self, core: Core, groups: list[_Group], blocks: dict[Tally, int]) -> None:
+    def __init__(self, core: Core, calls: dict[int, Call], blocks: dict[Tally, int]) -> None:
         self.blocks, self.busy = blocks, core.work.busy
         self.touched = [(site, list(at)) for site, at in core.work.touched.items()]
         stores = [(min(at), max(at) + site[3]) for site, at in self.touched if site[2] != "reads"]
         self.changed = slice(
             min((low for low, _ in stores), default=0), max((end for _, end in stores), default=0)
         )
-        numbers = {group: number for number, group in enumerate(groups)}
-        self.steps = [
-            (
-                group.first,
-                [
-                    (at, numbers[source], result, _index(rows, source.size))
-                    for at, (source, result, rows) in group.sources.items()
-                ],
-                _Runs(group.addresses) if group.addresses else None,
-            )
-            for group in groups
-        ]
+        self.steps: list[tuple[Group, _Runs | None]] = []
+        for group in grouped(calls, _spans, core.pointer("ub", 0).memory.size):
+            addresses = [at for member in group.members for _, at in calls[member].accesses]
+            self.steps.append((group, _Runs(addresses) if addresses else None))
 
     def run(self, core: Core) -> bool:
         """Tells whether it worked. If not, nothing has changed."""
@@ -229,13 +147,11 @@ class _Replay:
         return True
 
     def _compute(self, core: Any, memory: Memory) -> None:
-        results: list[tuple[Any, ...]] = []
-        for call, sources, runs in self.steps:
-            operands = list(call.operands)
-            for at, group, result, rows in sources:
-                register = results[group][result]
-                operands[at] = register if rows is None else rows_of(register, rows)
+        results: dict[Group, tuple[Any, ...]] = {}
+        for group, runs in self.steps:
+            operands = list(group.first.operands)
+            group.fill(operands, results)
             if runs:
                 core.memory, runs.memory = runs, memory
-            core.work.op = call.op
-            results.append(as_tuple(call.run(core, *operands)))
+            core.work.op = group.first.op
+            results[group] = as_tuple(group.first.run(core, *operands))

@@ -38,7 +38,8 @@ def _places(
     if memory.space != _PRIVATE:
         unit = min(size & -size, 8)
         excess = addresses & unit - 1
-        threads.core.align(Pointer(memory, int(addresses[excess.argmax()])), unit)
+        if np.count_nonzero(excess):
+            threads.core.align(Pointer(memory, int(addresses[excess.argmax()])), unit)
         return memory, addresses
     own = memory.size // threads.total
     for at in np.flatnonzero((addresses < 0) | (addresses + size > own))[:1]:

@@ -52,7 +52,7 @@ def body(region: list[Block], captures: Sequence[Value] = ()) -> Body:
         known = dict(zip(names, given, strict=True))
         for op, inputs, step in code:
             threads.core.work.op = op
-            results = step(threads, *(known[value] for value in inputs))
+            results = step(threads, *map(known.__getitem__, inputs))
             if op.outputs:
                 results = [results] if type(results) is PerThread else results
                 known.update(zip(op.outputs, results, strict=True))
@@ -163,7 +163,7 @@ def _loop(
         condition, *state = test(threads, [*state, *captures])
         threads.core.work.op = op
         stays = steering(threads, condition, "the condition") != 0
-        if not stays.all():
+        if np.count_nonzero(stays) < len(stays):
             left.append((places[~stays], _only(~stays, state)))
             if not stays.any():
                 return _rejoined(list(left))
@@ -186,7 +186,7 @@ def count(op: Op) -> Step:
     def test(threads: Threads, given: Values) -> list[PerThread]:
         index, end, stride = given[:3]
         more = index.values < end.values
-        for at in np.flatnonzero(more & (stride.values <= 0))[:1]:
+        for at in (more & (stride.values <= 0)).nonzero()[0][:1]:
             steps(index.values[at], end.values[at], stride.values[at])
         return [PerThread(more, merge(index.origins, end.origins, stride.origins)), *given[:size]]
 

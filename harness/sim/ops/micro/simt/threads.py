@@ -40,13 +40,16 @@ class PerThread:
     def of(data: Data, held: Type) -> "PerThread":
         """From the bytes of a `held` for each thread."""
         data = data.view(held.dtype)
-        data = data.reshape(data.values.ndim, -1, *lanes_of(held))
+        if held.kind == "vector" or data.values.ndim > 1:
+            data = data.reshape(data.values.ndim, -1, *lanes_of(held))
         return PerThread(widened(data.values), data.origins)
 
     def data(self, held: Type) -> Data:
         """As it lies in memory, [threads, lanes]."""
         data = Data.of(self.values.astype(held.dtype), self.origins)
-        return data.reshape(data.values.ndim, len(self.values), -1)
+        if held.kind == "vector":
+            return data
+        return data[:, None]
 
     @property
     def shadow(self) -> Array:
