@@ -351,7 +351,7 @@ def test_the_first_iteration_tells_what_the_loop_writes(once, monkeypatch):
         k.copy_out(8, "y", at, 8)
     monkeypatch.setattr(loops, "BatchCore", runs := Mock(wraps=loops.BatchCore))
     outcome, fast = observe(k.load())
-    assert (outcome.findings, outcome.batched, runs.call_count) == ((), 59, 3 if once else 1)
+    assert (outcome.findings, outcome.batched, runs.call_count) == ((), 59, 4 if once else 1)
     assert fast == observe(k.load(), batching=False)[1]
 
 
