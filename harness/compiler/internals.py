@@ -64,7 +64,7 @@ _TRACE = "trace kernels"
 _BUILD = "build for an NPU"
 _LOCATE = "name source lines"
 _MUTATE = "follow the templates in `mutate`"
-_REUSE = "compile templates at full speed"
+_REUSE = "trace and compile at full speed"
 _TEMPLATES = f"{_LOCATE}, and to {_MUTATE}"
 
 launch = Part("ptoas._cli:launch", "run the compiler")
@@ -94,6 +94,8 @@ resolve_bisheng = Part("ptodsl._runtime.native_build:resolve_bisheng", _BUILD)
 template_runtime = Part("ptodsl.tilelib._compiler_runtime", _TEMPLATES)
 template_metadata = Part("ptodsl.tilelib._compiler_runtime:metadata", _TEMPLATES)
 materialize_template = Part("ptodsl.tilelib._compiler_runtime:materialize", _TEMPLATES)
+kernel_tracer = Part("ptodsl._tracing.runtime", _REUSE)
+dtypes = Part("ptodsl._types", _REUSE)
 template_tracer = Part("ptodsl.tilelib._render_runtime", _REUSE)
 rewrite_template = Part("ptodsl.tilelib._render_runtime:rewrite_jit_function", _REUSE)
 template_registry = Part("ptodsl.tilelib.registry:default_registry", "cache by template")

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness.compiler import internals, template_rewrites, toolchain
+from harness.compiler import internals, ptodsl_reuse, toolchain
 from harness.compiler.fork_server import fork_server
 from harness.compiler.imports import import_from_source
 from harness.compiler.template_recorder import TemplateRecorder
@@ -156,7 +156,7 @@ def _serve(channel: Connection) -> None:
     os.environ.update(environment)
     import_from_source([Path("/")])
     internals.compile_on_one_thread()
-    template_rewrites.reuse()
+    ptodsl_reuse.reuse_template_rewrites()
     reads: list[Read] = []
 
     def note(read: Read) -> None:

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import psutil
 
-from harness.compiler import toolchain
+from harness.compiler import ptodsl_reuse, toolchain
 from harness.compiler.fork_server import fork_server
 from harness.devices import pypto
 from harness.execute.context import WorkerContext
@@ -31,6 +31,7 @@ def serve(workspace: Workspace, channel: Connection, shared_phase: int, parent: 
     try:
         _settle_in(channel, parent)
         fork_server()
+        ptodsl_reuse.reuse_contexts()
         pypto.redirect_its_logs()
         if workspace.read_log is not None:
             _record_reads(workspace, ReadLog(workspace.read_log))

@@ -47,6 +47,12 @@ FILES = {
           pto.set_validshape %t, %n, %c64 : {TILE}
         }}
         {FILL}""",
+    "read_back": f"""
+        %other = pto.alloc_tile valid_row = %c1 valid_col = %c64 : {TILE}
+        pto.set_validshape %other, %n, %c64 : {TILE}
+        %rows, %cols = pto.get_validshape %other : {TILE}
+        %t = pto.alloc_tile valid_row = %rows valid_col = %cols : {TILE}
+        {FILL}""",
     "in_callee": f"""
         func.call @fill(%n, %c64, %one) : (index, index, f32) -> ()
         return

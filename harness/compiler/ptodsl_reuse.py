@@ -1,22 +1,44 @@
-"""Let ptoas rewrite the syntax tree of each template once.
+"""Let PTODSL reuse two things that it would make again and again. Its output stays the same.
 
-PTODSL turns a template's `for` and `if` into tracing calls. It does so again for each op of each
-kernel, which is half of the time of a compile for a5. The template's body still runs every time.
+A ptoas that lacks the private parts for this works too, at its own speed.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import cycle
 from types import FunctionType
 from typing import Any
 
 from harness.compiler import internals
 
+_CONTEXTS = 7
 
-def reuse() -> None:
-    """In the compiler's process."""
-    with suppress(internals.MissingPartError):  # such a ptoas works, at its own speed
+
+def reuse_contexts() -> None:
+    """In a worker. PTODSL makes an MLIR context for each kernel, and for each captured dtype.
+
+    One takes over a millisecond, and a kernel keeps its megabyte. Kernels take turns on a few, and
+    not on one: what wrongly keeps a type from one kernel for the next must still fail.
+    """
+    with suppress(internals.MissingPartError):
+        for module in (internals.kernel_tracer.value, internals.dtypes.value):
+            module.make_context = _taking_turns()
+
+
+def reuse_template_rewrites() -> None:
+    """In the compiler's process. PTODSL turns a template's `for` and `if` into tracing calls.
+
+    It does so for each op of each kernel, which is half of a compile for a5. The template's body
+    still runs every time.
+    """
+    with suppress(internals.MissingPartError):
         rewrite = internals.rewrite_template.value
         internals.template_tracer.value.rewrite_jit_function = _reusing(rewrite)
+
+
+def _taking_turns() -> Callable[[], Any]:
+    contexts = cycle(internals.make_context() for _ in range(_CONTEXTS))
+    return lambda: next(contexts)
 
 
 def _reusing(rewrite: Callable[..., Any]) -> Callable[..., Any]:
