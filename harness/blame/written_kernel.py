@@ -32,7 +32,7 @@ class Allocation(NamedTuple):
 class WrittenKernel:
     def __init__(self, source: Source) -> None:
         self._module = parse(source.text, source.arch)
-        ops = list(walk(self._module.operation))
+        ops = walk(self._module.operation)
         self._allocations = {
             ir.Value(op.results[0]): _allocation(number, op)
             for number, op in enumerate(ops, 1)

@@ -59,7 +59,7 @@ def locate(source: Source, kernel: Any, lowered: Lowered) -> dict[int, Origin]:
 def refused_origin(error: RefusedOpError, kernel: Any) -> Origin:
     source, position, lowered, form = error.place
     module = parse(lowered or located_text(source, kernel), source.arch)
-    op = list(walk(module.operation))[position]
+    op = walk(module.operation)[position]
     if lowered:
         origins = locate(source, kernel, Lowered(lowered, source.entry, form))
         return origins.get(line_of(op), Origin())
@@ -152,7 +152,7 @@ def _side_by_side(
     copies = defaultdict(list)
     for unit in located:
         for function in functions(unit.operation):
-            ops = list(walk(function))
+            ops = walk(function)
             by_name = sorted(zip(ops, _origins(ops, callers), strict=True), key=lambda x: x[0].name)
             copies[_outline(function, ops)].append([origin for _, origin in by_name])
     for function in functions(plain.operation):

@@ -82,5 +82,5 @@ def _index_in(whole: Any, copy: Any, position: int) -> int | None:
     names = [op.name for op in walk(copy)]
     for function in functions(whole.operation):
         if symbol(function) == symbol(copy) and [op.name for op in walk(function)] == names:
-            return list(walk(whole.operation)).index(function) + position
+            return walk(whole.operation).index(function) + position
     return None

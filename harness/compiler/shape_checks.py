@@ -191,7 +191,7 @@ def _valid_extent(use: Use, index: Any) -> Number:
 
 def _cut_to_scalars(module: Any, reports: list[Any]) -> bool:
     """Erases all that the reports do not depend on. False if they depend on more than scalars."""
-    ops = list(walk(module))
+    ops = walk(module)
     waiting = reports + [op for op in ops if op.name in ("func.call", "pto.set_validshape")]
     waiting += functions(module)
     needed = set()
@@ -241,7 +241,7 @@ def _with_own_ops(lowered: str, form: str) -> str:
         context.enable_multithreading(False)
         context.allow_unregistered_dialects = True
         module = ir.Module.parse(lowered)
-        for op in list(walk(module.operation)):
+        for op in walk(module.operation):
             if op.name == "func.call" and op.attributes["callee"].value.startswith(_REPORT):
                 number = int(op.attributes["callee"].value.removeprefix(_REPORT))
                 check = ir.IntegerAttr.get(ir.IndexType.get(), number)

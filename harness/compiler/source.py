@@ -184,7 +184,7 @@ def canonical_arch(name: str) -> str:
 
 def _inferred_mode(module: Any) -> tuple[bool, bool]:
     """Whether the file places its own tiles, and whether it leaves the sync to ptoas."""
-    ops = list(walk(module.operation))
+    ops = walk(module.operation)
     tiles = [op for op in ops if op.name in _ALLOCATIONS]
     if any(tile.opview.addr is None for tile in tiles):
         return False, True
@@ -230,12 +230,16 @@ def parse(text: str, arch: str = "") -> Any:
     return ir.Module.parse(text, _context())
 
 
-def walk(op: Any) -> Iterator[Any]:
-    for region in op.regions:
-        for block in region.blocks:
-            for child in block.operations:
-                yield child.operation
-                yield from walk(child.operation)
+def walk(op: Any) -> list[Any]:
+    """The ops inside it, in the order of the text."""
+    ops = []
+
+    def visit(each: Any) -> Any:
+        ops.append(each)
+        return ir.WalkResult.ADVANCE
+
+    op.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return ops[1:]
 
 
 def functions(module: Any) -> Iterator[Any]:

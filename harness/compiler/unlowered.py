@@ -15,7 +15,7 @@ def refuse_unlowered(source: Source, lowered: Lowered) -> None:
     if "tile_buf" not in lowered.text:
         return
     module = parse(lowered.text, source.arch)
-    ops = list(walk(module.operation))
+    ops = walk(module.operation)
     users = [op for op in ops if any(pto.TileBufType.isinstance(v.type) for v in op.operands)]
     if not users:
         return

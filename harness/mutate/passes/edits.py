@@ -18,7 +18,7 @@ def edited(text: str, arch: str, rule: Rule, sites: Sequence[Site]) -> tuple[str
     module = parse(text, arch)
     generic = '"builtin.module"' in text  # some ops can be read only in that form
     before = module.operation.get_asm(print_generic_op_form=generic)
-    ops = list(walk(module.operation))
+    ops = walk(module.operation)
     with module.context, ir.Location.unknown():
         for site in sites:
             _edit(rule, site, ops)
