@@ -11,6 +11,8 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any
 
+import numpy as np
+
 from harness.sim.definitions import Run
 from harness.sim.ir import Op
 from harness.sim.machine.accesses import Site
@@ -20,9 +22,10 @@ from harness.sim.machine.batch.recording import Call, Recorder, as_tuple
 from harness.sim.machine.core import Core
 from harness.sim.machine.cost.counts import Tally
 from harness.sim.machine.faults import CannotBatchError
-from harness.sim.machine.layout import windows
+from harness.sim.machine.layout import as_layout, windows
 from harness.sim.machine.memory import Memory, Pointer
-from harness.sim.machine.values import Data, Mask
+from harness.sim.machine.races import Suspects
+from harness.sim.machine.values import Array, Data, Mask, merge
 from harness.sim.types import UNSIGNED, DType
 
 PLAIN_RUNS = 2  # before one is recorded, which takes about as long as three
@@ -35,26 +38,21 @@ class VectorScope:
         self.recorded_body = recorded_body
 
     def run(self, core: Core, body: Run, *operands: Any) -> None:
-        batching, marked = core.launch.batching, core.launch.races.marked
-        if not batching.enabled or (marked and self._has_a_suspect(core)):
+        batching = core.launch.batching
+        if not batching.enabled:
             body(core, *operands)
             return
         key = self, core.registers["ctrl"], *map(identity, operands)
         known = batching.plans.get(key, 0)  # its plain runs so far, its replay, or None
+        if isinstance(known, _Replay) and known.run(core):
+            return
         if known == PLAIN_RUNS:
             batching.plans[key] = self._record(core, operands)
-        elif not (isinstance(known, _Replay) and known.run(core)):
-            body(core, *operands)
-            assert core.work.scope is not None
-            if isinstance(known, int) and len(core.work.scope.steps) >= FEWEST_ACCESSES:
-                batching.plans[key] = known + 1
-
-    def _has_a_suspect(self, core: Core) -> bool:
-        plans = core.launch.batching.plans
-        if self not in plans:
-            suspects = {op for op, _, _ in core.launch.races.marked}
-            plans[self] = not suspects.isdisjoint(self.op.walk())
-        return bool(plans[self])
+            return
+        body(core, *operands)
+        assert core.work.scope is not None
+        if isinstance(known, int) and len(core.work.scope.steps) >= FEWEST_ACCESSES:
+            batching.plans[key] = known + 1
 
     def _record(self, core: Core, operands: tuple[Any, ...]) -> "_Replay | None":
         assert core.work.scope is not None
@@ -91,20 +89,32 @@ def _spans(call: Call) -> list[Span]:
 class _Runs:
     """Stands in for `MemoryAccess`. An op reads or writes at the addresses of its whole group."""
 
-    def __init__(self, addresses: list[int]) -> None:
+    def __init__(self, accesses: list[tuple[Site, int]]) -> None:
         self.memory: Memory
-        self.low, self.high = min(addresses), max(addresses)
-        self.starts = index_of(addresses)
+        self.site, self.addresses = accesses[0][0], [address for _, address in accesses]
+        self.low, self.high = min(self.addresses), max(self.addresses)
+        self.starts = index_of(self.addresses)
+        self.racy: Array | None = None  # in the second run: the origin of each byte that may race
+
+    def mark(self, suspects: Suspects) -> None:
+        op, _, mode, key = self.site
+        layout = as_layout(key)
+        clear = np.zeros(layout.size, np.uint8)
+        racy = np.stack([suspects.get((op, at, layout), clear) for at in self.addresses])
+        if racy.any():
+            if mode != "reads":
+                raise CannotBatchError
+            self.racy = racy[0] if self.low == self.high else racy
 
     def read(self, pointer: Pointer, dtype: DType, length: int) -> Data:
         memory, size = self.memory, length * dtype.itemsize
-        if self.low == self.high:
-            return memory.load_run(self.low, size, dtype)
         values = windows(memory.data, size)[self.starts].copy().view(dtype)
-        if memory.defined(self.low, self.high + size):
+        undef = self.racy
+        if not memory.defined(self.low, self.high + size):
+            undef = merge(undef, windows(memory.undef, size)[self.starts].copy())
+        if undef is None or not undef.any():
             return Data(values)
-        undef = windows(memory.undef, size)[self.starts].copy()
-        return Data(values, undef.view(UNSIGNED[dtype.itemsize]) if undef.any() else None)
+        return Data(values, undef.view(UNSIGNED[dtype.itemsize]))
 
     def write(self, pointer: Pointer, data: Data) -> None:
         memory, raw = self.memory, data.view(UNSIGNED[1])
@@ -126,14 +136,16 @@ class _Replay:
         )
         self.steps: list[tuple[Group, _Runs | None]] = []
         for group in grouped(calls, _spans, core.pointer("ub", 0).memory.size):
-            addresses = [at for member in group.members for _, at in calls[member].accesses]
-            self.steps.append((group, _Runs(addresses) if addresses else None))
+            accesses = [each for member in group.members for each in calls[member].accesses]
+            self.steps.append((group, _Runs(accesses) if accesses else None))
+        self.is_marked = False
 
     def run(self, core: Core) -> bool:
         """Tells whether it worked. If not, nothing has changed."""
         memory = core.pointer("ub", 0).memory
         before = memory.data[self.changed].copy(), memory.undef[self.changed].copy()
         try:
+            self._mark(core.launch.races.marked)
             self._compute(copy(core), memory)
         except (CannotBatchError, *ERRORS_IN_A_BATCH):
             memory.data[self.changed], memory.undef[self.changed] = before
@@ -145,6 +157,14 @@ class _Replay:
         core.work.busy = self.busy
         core.launch.batching.scopes += 1
         return True
+
+    def _mark(self, suspects: Suspects) -> None:
+        """Only the second run of a launch has suspects. It replays what the first recorded."""
+        if suspects and not self.is_marked:
+            for _, runs in self.steps:
+                if runs:
+                    runs.mark(suspects)
+            self.is_marked = True
 
     def _compute(self, core: Any, memory: Memory) -> None:
         results: dict[Group, tuple[Any, ...]] = {}
