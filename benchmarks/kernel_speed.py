@@ -1,5 +1,6 @@
 """Small and large kernels on one device, in units of one `ptoas` subprocess."""
 
+import os
 import time
 from collections.abc import Iterator, Mapping
 
@@ -153,7 +154,7 @@ def _large(project: Scratch, arch: str, targets: Mapping[str, float | None]) -> 
     cases = [f"cases/large.py::{name}" for name in targets]
     project.seconds(*HARNESS, "goldens", "update", *cases, f"--arch={arch}")
     for name, most in targets.items():
-        unit = project.unit(getattr(large_kernels, name)(arch=arch))
+        unit = _unit(project, arch, name)
         (one, command), (ten, _) = (_cold(project, arch, name, millions) for millions in (1, 10))
         figures = f"{one / unit:.1f} units ({one:.2f} s; the whole command {command:.2f} s)"
         met = most is None or one / unit <= most
@@ -163,6 +164,16 @@ def _large(project: Scratch, arch: str, targets: Mapping[str, float | None]) -> 
         figures = f"{ten / one:.1f}x the time, {large_peak / small_peak:.1f}x the memory"
         linear = ten / one <= 11 and large_peak / small_peak <= 11
         yield Row("  at ten times the size", figures, "linear", linear)
+
+
+def _unit(project: Scratch, arch: str, name: str) -> float:
+    cores = os.sched_getaffinity(0)
+    if name == "mixed":  # with two threads, ptoas 0.80 fails on a cube and a vector section
+        os.sched_setaffinity(0, {min(cores)})
+    try:
+        return project.unit(getattr(large_kernels, name)(arch=arch))
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _command(arch: str, name: str, millions: int) -> list[str]:

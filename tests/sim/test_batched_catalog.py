@@ -5,7 +5,7 @@ from shipped import runner, sampled
 
 from harness import sim
 from harness.sim import execution
-from harness.sim.machine.batch import loops
+from harness.sim.machine.batch import loops, plan, vector_scopes
 
 # Where the kernels have loops or grids: the file, the start of a case's name, how many to take.
 SAMPLE = [
@@ -28,6 +28,8 @@ def test_the_switch_turns_batching_off_and_changes_nothing(sample, monkeypatch, 
     monkeypatch.setattr(loops, "FEWEST", 2)
     monkeypatch.setattr(loops, "FEWEST_BLOCKS", 2)
     monkeypatch.setattr(execution, "FEWEST_BLOCKS", 2)
+    monkeypatch.setattr(plan, "FEWEST_ACCUMULATING", 2)
+    monkeypatch.setattr(vector_scopes, "PLAIN_RUNS", 0)
     runs = []
 
     def noting_run(program, args, **options):

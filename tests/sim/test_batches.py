@@ -12,7 +12,7 @@ from support import EventLog, kinds, out, run, run_clean
 
 from benchmarks import large_kernels
 from harness.sim import Buffer
-from harness.sim.machine.batch import commit, loops
+from harness.sim.machine.batch import commit, in_order, loops
 
 SIZE = 64 * 130
 
@@ -319,6 +319,53 @@ def test_tiled_kernels_run_in_batches(kernel, shapes, dtype, reference):
     assert run_clean(kernel, *inputs, plain, 160, batching=False).batched == 0
     assert fast.data.tobytes() == plain.data.tobytes()
     np.testing.assert_allclose(fast.data, expected, atol=1e-5)
+
+
+def both_ways(kernel, x, result, **options):
+    """The outcome with batches, after it is compared with that of plain execution."""
+    seen = []
+    for batching in (False, True):
+        y = Buffer("y", np.zeros(result, "f4"), "inout")
+        outcome = run(kernel, x, y, len(x), batching=batching, **options)
+        seen.append((outcome.findings, outcome.cost, y.data.tobytes()))
+    assert seen[0] == seen[1]
+    return outcome
+
+
+@pytest.mark.parametrize("overflows", [False, True])
+@pytest.mark.parametrize(
+    ("kernel", "result", "grid"),
+    [
+        (large_kernels.accumulation(72), (1, 72), 1),
+        (large_kernels.accumulation(72, "a3"), (1, 72), 1),
+        (large_kernels.register_sum(2), (1, 64), 1),
+        (large_kernels.online_softmax(2, 200), (1, 200), 1),
+        (large_kernels.online_softmax(2, 200, "a3"), (1, 200), 1),
+        (large_kernels.atomic_sum(2, 40), (2, 40), 2),
+        (large_kernels.atomic_sum(2, 40), (2, 40), 60),
+    ],
+    ids=["tile", "tile-a3", "register", "softmax", "softmax-a3", "atomic", "atomic-blocks"],
+)
+def test_sums_of_floats_keep_their_order(kernel, result, grid, overflows):
+    rng, shape = np.random.RandomState(0), (120, result[1])
+    x = (rng.uniform(-1, 1, shape) * 10.0 ** rng.randint(-3, 3, shape)).astype("f4")
+    if overflows:
+        x[60:64, :3] = 3e38
+        x[90, 2:5] = -np.inf, np.nan, -0.0
+    outcome = both_ways(kernel, x, result, grid=grid)
+    assert (outcome.findings, outcome.batched >= 58) == ((), True)
+
+
+def test_a_wrong_guess_of_a_sum_is_dropped(monkeypatch):
+    right = in_order.Chain.run
+
+    def wrong(chain, batch, ends):
+        right(chain, batch, ends)
+        ends[len(ends) // 2, 0] ^= 1
+
+    monkeypatch.setattr(in_order.Chain, "run", wrong)
+    x = np.random.RandomState(0).uniform(-1, 1, (120, 72)).astype("f4")
+    assert both_ways(large_kernels.accumulation(72), x, (1, 72)).batched == 0
 
 
 @pytest.mark.parametrize(("grid", "tiles", "batched"), [(40, 100, 30), (12, 30, 11)])

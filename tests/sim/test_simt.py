@@ -135,6 +135,22 @@ def test_a_guard_keeps_the_last_threads_inside_the_buffer():
     assert kinds(run(copy, x, y, 41)) == ["out-of-bounds"]
 
 
+def test_atomic_sums_of_floats_follow_the_order_of_the_threads():
+    """Half of the threads meet at one address, and the others in pairs."""
+
+    def body(x, y, t):
+        found = pto.atomic_add(pto.addptr(y, t % 2 * (t // 4)), pto.load(x, t))
+        pto.store(found, y, t + 32)
+
+    x = np.float32(10.0 ** np.random.RandomState(0).uniform(-4, 4, 128))
+    y, expected = Buffer("y", np.ones(160, "f4"), "inout"), np.ones(160, "f4")
+    run_clean(in_threads(body, (128, 1, 1), FLOATS, FLOATS), x, y)
+    for t in range(128):
+        expected[t + 32] = expected[t % 2 * (t // 4)]
+        expected[t % 2 * (t // 4)] += x[t]
+    np.testing.assert_array_equal(y.data, expected)
+
+
 def test_atomics_of_many_threads_and_cores_make_a_histogram():
     def body(x, y, t):
         pto.atomic_add(pto.addptr(y, pto.load(x, t)), t)

@@ -10,4 +10,7 @@ doubt it is dropped and they run one by one, so both ways give the same values a
 4. The syncs and accesses are replayed through the plain checks, until the clocks repeat. Every
    iteration is replayed if GM may hold a new race, or if there is a listener.
 5. The counts of one iteration are multiplied, and `timing.py` moves the pipes' times to the end.
+
+Iterations may depend on each other in three ways: through a sum in UB (`recurrence.py`), a sum in
+L0C (`sums.py`), or atomic stores (`commit.py`). Outside a batch, `vector_scopes.py` saves time.
 """
