@@ -83,16 +83,16 @@ class WorkerContext:
         with self.reporting_as(info, Kind.BAD_CASE, "the case function failed"):
             return case.make(arch)
 
-    def reference(self, info: CaseInfo, launch: Launch) -> Golden:
+    def reference(self, info: CaseInfo, launch: Launch, inputs: str = "") -> Golden:
         self.enter(Phase.SETUP)
         with self.reporting_as(info, Kind.BAD_CASE, "no expected output"):
-            return reference.compute(info.id, launch)
+            return reference.compute(info.id, launch, inputs)
 
     def expected(self, info: CaseInfo, launch: Launch, stored: AnyGolden) -> Golden:
         """The values that a current golden stands for."""
         if isinstance(stored, Golden):
             return stored
-        computed = self.reference(info, launch)
+        computed = self.reference(info, launch, stored.inputs)
         self.enter(Phase.CHECK)
         if changed := stored.departures(computed.outputs, launch.tolerances):
             finding = Finding(

@@ -11,11 +11,13 @@ from harness.goldens.digests import inputs_digest
 from harness.goldens.golden import Golden
 
 
-def compute(case_id: str, launch: Launch) -> Golden:
+def compute(case_id: str, launch: Launch, inputs: str = "") -> Golden:
+    """`inputs` is the digest of the launch's inputs, if that is known already."""
     if launch.reference is None:
         raise ValueError("the launch has no reference=")
     outputs = outputs_of(launch.reference, launch)
-    return Golden(case=case_id, outputs=outputs, inputs=inputs_digest(launch), origin="reference")
+    inputs = inputs or inputs_digest(launch)
+    return Golden(case=case_id, outputs=outputs, inputs=inputs, origin="reference")
 
 
 def outputs_of(reference: Callable[[], Any], launch: Launch) -> dict[str, Array]:

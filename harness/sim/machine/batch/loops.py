@@ -23,6 +23,7 @@ from harness.sim.machine.values import Scalar, signed
 
 Values = tuple[Any, ...]
 _LONGEST_PERIOD = 4
+_OVERHEAD_OF_SUMS = 4  # measured on projections with 16 to 250 steps along k
 
 
 class Loop:
@@ -49,8 +50,9 @@ class Loop:
             if ready and plan.due(len(steps)):
                 if plan.guessed is None:
                     plan.guess(core.launch.races.written_since(stamps))
-                done = _Attempt(self, core, plan, steps, history, captures).run()
-                steps, widest = steps[done:], max(widest, done)
+                attempt = _Attempt(self, core, plan, steps, history, captures)
+                done = attempt.run()
+                steps, widest = steps[done:], max(widest, done // attempt.overhead)
                 if done:
                     inner = 0
                     continue
@@ -76,6 +78,7 @@ class _Attempt:
         self.steps, self.history, self.captures = steps, history, captures
         self.gm_is_clear = False  # no access to GM can add a finding, so none is replayed
         self.cached: list[tuple[Accessor, Memory, Footprint]] = []
+        self.overhead = 1  # an outer loop is as quick in batches that are so many times narrower
 
     def run(self) -> int:
         """How many iterations are done."""
@@ -87,7 +90,9 @@ class _Attempt:
             return 0
         for private in batch.memory.private.values():
             private.commit()
-        batch.memory.sums.commit(core)
+        if batch.memory.sums.memories:
+            batch.memory.sums.commit(core)
+            self.overhead = _OVERHEAD_OF_SUMS
         commit.replay_loop(batch, core, self.gm_is_clear)
         timing.set_times(core, timing.times_after(batch))
         core.counts.add(batch.counts, batch.batch)

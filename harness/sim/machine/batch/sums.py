@@ -81,8 +81,6 @@ class HeldSums:
 
     def commit(self, core: Core) -> None:
         """Makes the additions in the real memory. Their accesses are noted already."""
-        if not self._additions:
-            return
         unnoted = CurrentWork(self._additions[0].op, core.work.pipe)
         with _accessing(core, MemoryAccess(core.launch, unnoted, core.reporter)):
             current = self._additions[0].accumulator

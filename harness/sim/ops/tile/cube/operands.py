@@ -94,13 +94,14 @@ def _copy_matrix(op: Op, source: Type, target: Type) -> Copy:
     units = (ROWS, block) if left else (block, ROWS)
     compact = target.compact == 1 or not strict
     transposes = (source.layout == "zn") == left
-    a3_left = left and op.arch == "a3"
+    arch, k_unit = op.arch, along_k(op)
+    a3_left = left and arch == "a3"
     if transposes:  # in squares
         units = (max(ROWS, block),) * 2
         compact |= source.size == 1 and not (a3_left and op.name == "pto.textract")
     # On a3 these moves are made with the instruction of `timg2col`, and so change its register.
     borrowed = ""
-    if op.arch == "a3" and (source.size > 1 if transposes else left):
+    if arch == "a3" and (source.size > 1 if transposes else left):
         borrowed = "fmatrix a" if left else "fmatrix b"
 
     def copy(core: Core, src: Tile, dst: Tile, at: Pair) -> None:
@@ -110,10 +111,10 @@ def _copy_matrix(op: Op, source: Type, target: Type) -> Copy:
             check_corner(at, units)
         core.align(src.pointer)
         core.align(dst.pointer, FRACTAL_BYTES)
-        shape = rounded(dst.valid, (1, along_k(op))) if compact else dst.shape
+        shape = rounded(dst.valid, (1, k_unit)) if compact else dst.shape
         if transposes and a3_left:
             shape = rounded(shape, units)
-        dst = operand_as_the_cube_reads_it(dst, shape, op.arch)
+        dst = operand_as_the_cube_reads_it(dst, shape, arch)
         write(core, dst, read(core, src, dst.shape, at))
 
     return copy
