@@ -10,7 +10,7 @@ from harness.catalog.arrays import as_array, as_dtype, bits
 from harness.catalog.sequence import last_launch
 from harness.catalog.tolerance import Exact
 from harness.devices.protocol import Execution
-from harness.devices.simulated import SimulatedDevice
+from harness.devices.simulated import SimulatedDevice, sim_arguments
 from harness.execute.judge import judge
 from harness.execute.launching import guard_all
 
@@ -125,3 +125,11 @@ def test_tensors_keep_their_bits_as_inputs():
 def test_a_launch_that_makes_no_sense_says_why(make, words):
     with pytest.raises((TypeError, ValueError), match=words):
         make()
+
+
+def test_the_simulator_gets_an_input_without_a_copy_and_cannot_change_it():
+    launch = Launch(None, X, Out("y", X.shape, X.dtype))
+    x, y = sim_arguments(guard_all(launch, launch.args, {}))
+    assert np.shares_memory(x.data, launch.args[0].data)
+    assert not x.data.flags.writeable
+    assert y.data.flags.writeable
