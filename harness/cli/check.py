@@ -42,9 +42,15 @@ _repeatable = partial(click.option, multiple=True)
 )
 @_repeatable("--scratch", "scratch", metavar="NAME", help="This buffer is working memory.")
 @click.option("--grid", type=int, metavar="N", help="The number of blocks.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For the inputs.")
+@click.option(
+    "--seed",
+    metavar="N",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    help="Chooses the inputs. Default: 0.",
+)
 @click.option("--backend", type=click.Choice(["vpto", "emitc"]), help="For a file that names none.")
-@click.option("--flags", metavar="TEXT", help="All that ptoas is told, as one quoted word.")
+@click.option("--flags", metavar="TEXT", help="Replaces all flags of ptoas. Put them in quotes.")
 @click.option("--arch", metavar="ARCH", help="a3 or a5. Default: each file's own, or a5.")
 @click.option("--device", metavar="sim:N", help="How many simulated devices to use.")
 @click.option("--write-case", metavar="DIR", type=path_type, help="Also write ordinary cases.")

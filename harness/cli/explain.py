@@ -101,5 +101,6 @@ def _one_case(found: list[CaseInfo], name: str, *, by_path: bool) -> CaseInfo:
     if not found:
         raise CannotJudgeError(f"no case matches {name}")
     if len(found) > 1:
-        raise UsageError(f"name one case of {listed([each.id for each in found])}")
+        ids = listed([each.id for each in found])
+        raise UsageError(f"{len(found):,} cases match {name}. Name one of them: {ids}")
     return found[0]

@@ -126,6 +126,9 @@ def notes(run: Run) -> list[str]:
     cases, lines = run.cases, []
     if selection := filters(run.provenance):
         lines.append(f"Selected cases only: {selection}")
+    if run.exit_code == 125:  # otherwise the reasons are too many to say here
+        reasons = dict.fromkeys(c.reason for c in cases if c.status is Status.SKIPPED and c.reason)
+        lines += [f"Skipped: {one_line(reason)}" for reason in list(reasons)[:3]]
     if unchanged := sum(case.unchanged for case in cases):
         lines.append(f"--changed left out {plural(unchanged, 'unchanged case')}.")
     if recorded := [case.id for case in cases if is_recorded(case)]:

@@ -24,6 +24,12 @@ def summary(made, terminal=False):
     return shown(screen)
 
 
+def test_a_run_that_skips_every_case_says_why():
+    skipped = case("a", "skipped", reason="PyPTO is not installed")
+    assert "Skipped: PyPTO is not installed" in summary(run(skipped))
+    assert "Skipped:" not in summary(run(skipped, case("b", "passed")))
+
+
 def test_a_failure_explains_itself():
     assert failure_text(tails()[-2]).splitlines() == [
         "cases/a.py::tail[rows:3-dtype:float16] failed on npu:0",
