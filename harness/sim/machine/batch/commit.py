@@ -27,7 +27,9 @@ def store(batch: BatchCore, core: Core) -> bool:
             _update(memory, accesses)
             continue
         for addresses, layout, strides, data, *_ in accesses:
-            if data is not None:
+            if data is not None and layout.listed:
+                memory.store_each(_starts(addresses, layout), data)
+            elif data is not None:
                 bits, shape = UNSIGNED[data.values.itemsize], data.values.shape[-len(strides) :]
                 starts = addresses + extent(layout)[0]
                 sliding(memory.data, bits, shape, strides)[starts] = data.values.view(bits)

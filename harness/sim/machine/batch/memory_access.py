@@ -111,10 +111,20 @@ class BatchMemoryAccess(MemoryAccess):
             self._log(pointer, None, data, writes=True)
 
     def _load_each(self, pointer: Pointer, layout: Layout, dtype: DType, mode: Mode) -> Data:
+        if pointer.memory.space == "gm" and mode == "reads":
+            self._note_in_gm(pointer, layout, (), None)
+            shifts = np.broadcast_to(pointer.address, self.batch)
+            data = pointer.memory.load_each(np.add.outer(shifts, layout.offsets()), dtype)
+            self._log(pointer, None, data, writes=False)
+            return data
         window = self._scattered(pointer, layout, mode)
         return self._load_local(pointer, window, dtype)
 
     def _store_each(self, pointer: Pointer, layout: Layout, data: Data, mode: Mode) -> None:
+        if pointer.memory.space == "gm" and mode == "writes":
+            self._note_in_gm(pointer, layout, (), data)
+            self._log(pointer, None, data, writes=True)
+            return
         window = self._scattered(pointer, layout, mode)
         self._store_local(pointer, window, data)
 

@@ -10,10 +10,10 @@ from harness.sim.machine.faults import FaultError
 from harness.sim.machine.memory import POISON, Memory, Pointer
 from harness.sim.machine.values import Array, Data, merge
 from harness.sim.ops.common import formats
-from harness.sim.ops.micro.simt import atomics
+from harness.sim.ops.micro.simt import atomics, batches
 from harness.sim.ops.micro.simt.flow import shared, steering
 from harness.sim.ops.micro.simt.handovers import ThreadAccess
-from harness.sim.ops.micro.simt.threads import PerThread, Step, Threads, threaded
+from harness.sim.ops.micro.simt.threads import PerThread, Step, Threads, threaded, widened
 from harness.sim.types import UNSIGNED, Type
 from harness.sim.unsupported import UnsupportedError
 
@@ -39,7 +39,7 @@ def _places(
         unit = min(size & -size, 8)
         excess = addresses & unit - 1
         if np.count_nonzero(excess):
-            threads.core.align(Pointer(memory, int(addresses[excess.argmax()])), unit)
+            threads.core.align(Pointer(memory, int(addresses.flat[excess.argmax()])), unit)
         return memory, addresses
     own = memory.size // threads.total
     for at in np.flatnonzero((addresses < 0) | (addresses + size > own))[:1]:
@@ -63,8 +63,13 @@ def load(op: Op) -> Step:
         memory, addresses = _places(threads, base, index, held)
         if memory.space == _PRIVATE:
             return PerThread.of(memory.load_each(_elements(addresses, held), dtype), held)
-        data = threads.core.memory.gather(Pointer(memory, 0), dtype, _elements(addresses, held))
+        start = Pointer(memory, 0)
+        if threads.core.batch:
+            start, addresses = batches.split(threads, memory, addresses)
+        data = threads.core.memory.gather(start, dtype, _elements(addresses, held))
         threads.hazards.note(ThreadAccess(op, memory, "reads", threads.ids, addresses, _size(held)))
+        if threads.core.batch:
+            return PerThread(widened(data.values).T, data.origins)
         return PerThread.of(data, held)
 
     return step
@@ -77,11 +82,16 @@ def store(op: Op) -> Step:
 
     def step(threads: Threads, base: PerThread, index: PerThread | None, value: PerThread) -> None:
         memory, addresses = _places(threads, base, index, held)
-        data = value.data(held).reshape(2, -1)
+        if threads.core.batch:
+            start, addresses = batches.split(threads, memory, addresses)
+            rows = value.values.T.astype(held.dtype, order="C")
+            data = Data(rows[0] if len(rows) == 1 else rows)
+        else:
+            start, data = Pointer(memory, 0), value.data(held).reshape(2, -1)
         if memory.space == _PRIVATE:
             memory.store_each(_elements(addresses, held), data)
             return
-        threads.core.memory.scatter(Pointer(memory, 0), data, _elements(addresses, held))
+        threads.core.memory.scatter(start, data, _elements(addresses, held))
         access = ThreadAccess(op, memory, "writes", threads.ids, addresses, _size(held))
         threads.hazards.note(access._replace(written=data.values.tobytes()))
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from harness.sim.definitions import Definition, defined_in
 from harness.sim.ir import Block, Op, Value
+from harness.sim.machine.batch.private import common as common_to_all
 from harness.sim.machine.cost.counts import Tally
 from harness.sim.machine.faults import DivergedError
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.runtime import steps
 from harness.sim.machine.values import Array, merge
 from harness.sim.ops import common
+from harness.sim.ops.micro.simt.batches import with_axis
 from harness.sim.ops.micro.simt.handovers import WARP
 from harness.sim.ops.micro.simt.threads import BUILDERS, PerThread, Step, Threads, threaded, widened
 from harness.sim.types import FLOATS, Type
@@ -55,6 +57,8 @@ def body(region: list[Block], captures: Sequence[Value] = ()) -> Body:
             results = step(threads, *map(known.__getitem__, inputs))
             if op.outputs:
                 results = [results] if type(results) is PerThread else results
+                if threads.core.batch:
+                    results = map(with_axis, results)
                 known.update(zip(op.outputs, results, strict=True))
         return [known[value] for value in end]
 
@@ -110,6 +114,8 @@ def _element(held: Type) -> Type:
 
 def steering(threads: Threads, value: PerThread, use: str) -> Array:
     threads.core.reporter.require_defined(value.origins, use)
+    if threads.core.batch and use != "the address":
+        return common_to_all(value.values.T, 1)
     return value.values
 
 
@@ -123,7 +129,11 @@ def joined(parts: list[tuple[Array, PerThread]]) -> PerThread:
     origins = None
     if any(value.origins is not None for value in values):
         origins = np.concatenate([value.shadow for value in values])
-    whole = PerThread(np.concatenate([value.values for value in values]), origins, values[0].memory)
+    arrays = [value.values for value in values]
+    if arrays[0].ndim > 1:  # in a batch, some may have one column for all items
+        width = max(array.shape[1] for array in arrays)
+        arrays = [np.broadcast_to(array, (len(array), width)) for array in arrays]
+    whole = PerThread(np.concatenate(arrays), origins, values[0].memory)
     return whole[np.argsort(np.concatenate([places for places, _ in parts]))]
 
 

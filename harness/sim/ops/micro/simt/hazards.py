@@ -10,6 +10,7 @@ import numpy as np
 from harness.results import Kind
 from harness.sim.ir import Op
 from harness.sim.machine.core import Core
+from harness.sim.machine.faults import CannotBatchError
 from harness.sim.machine.findings import finding
 from harness.sim.machine.memory import Memory
 from harness.sim.machine.places import place
@@ -56,7 +57,7 @@ class Hazards:
                 by_memory[event.memory][time] = event
         handovers = None
         for accesses in by_memory.values():
-            for start, size, touches in _contested(accesses):
+            for start, size, touches in _contested(accesses, self.core.batch):
                 handovers = handovers or Handovers(self.function, events)
                 race = _first_race(touches, handovers)
                 if race:
@@ -76,7 +77,9 @@ class Hazards:
         self.core.launch.findings.add(race)
 
 
-def _contested(accesses: dict[int, ThreadAccess]) -> Iterator[tuple[int, int, list[_Touch]]]:
+def _contested(
+    accesses: dict[int, ThreadAccess], batch: int
+) -> Iterator[tuple[int, int, list[_Touch]]]:
     """Cuts memory into equal cells. Gives the start, size and touches of those that may race."""
     if {each.mode for each in accesses.values()} in ({"reads"}, {"updates"}):
         return
@@ -87,6 +90,8 @@ def _contested(accesses: dict[int, ThreadAccess]) -> Iterator[tuple[int, int, li
     chosen = _in_shared_cells(list(accesses.values()), size)
     if not chosen:
         return
+    if batch:  # the values decide, and each item has its own
+        raise CannotBatchError
     parts = zip(accesses.items(), chosen, strict=True)
     table = np.concatenate([_columns(*item, size)[:, part] for item, part in parts], axis=1)
     table = table[:, table[0].argsort(kind="stable")]

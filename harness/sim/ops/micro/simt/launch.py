@@ -6,10 +6,10 @@ from harness.results import Kind
 from harness.sim.definitions import Run, op
 from harness.sim.ir import Op
 from harness.sim.machine.core import Core
-from harness.sim.machine.faults import FaultError
+from harness.sim.machine.faults import CannotBatchError, FaultError
 from harness.sim.machine.values import Scalar, as_scalar
 from harness.sim.ops.common.system import check_scalar_access
-from harness.sim.ops.micro.simt import access, arithmetic, printing, warps  # noqa: F401 (ops)
+from harness.sim.ops.micro.simt import access, arithmetic, batches, printing, warps  # noqa: F401
 from harness.sim.ops.micro.simt.flow import body, steering
 from harness.sim.ops.micro.simt.hazards import Hazards
 from harness.sim.ops.micro.simt.threads import BUILDERS, PerThread, Step, Threads, threaded
@@ -73,7 +73,7 @@ def check(op: Op) -> Step:
     return step
 
 
-@op("pto.store_vfsimt_info", batch=False)
+@op("pto.store_vfsimt_info")
 def configure(op: Op) -> Run:
     return lambda core, z, y, x: core.registers.update({"simt dims": (x, y, z)})
 
@@ -82,12 +82,12 @@ def configure(op: Op) -> Run:
     "simt.call",
     pipe="V",
     varying="all",
-    batch=False,
     variants=f"a call of a SIMT function, with scalar ops and: {', '.join(sorted(BUILDERS))}",
 )
 def launch(op: Op) -> Run:
     function = body(op.callee.regions[0])
     most = op.callee.attributes.get("pto.simt_max_threads", _MOST_THREADS)
+    takes_a_batch = batches.takes_a_batch(op.callee)
 
     def run(core: Core, *arguments: Scalar) -> None:
         dims = core.registers.get("simt dims")
@@ -98,7 +98,15 @@ def launch(op: Op) -> Run:
             message = f"launches {'x'.join(map(str, dims))} threads, where 1 to {most} may run"
             raise FaultError(Kind.BAD_FIELD, message)
         threads = Threads(core, dims, np.arange(count), Hazards(core, op.callee))
-        function(threads, [PerThread.same(argument, count) for argument in arguments])
+        if core.batch:
+            # A listener would hear of shifted addresses.
+            if not takes_a_batch or core.launch.listener:
+                raise CannotBatchError
+            batches.check_width(threads)
+        values = [PerThread.same(argument, count) for argument in arguments]
+        if core.batch:
+            values = list(map(batches.with_axis, values))
+        function(threads, values)
         threads.hazards.barrier()
         core.registers["simt slots"] = threads.kept
 

@@ -33,7 +33,9 @@ class PerThread:
                 PerThread.same(value.value, count), origins=np.full(count, value.origin, "u1")
             )
         if type(value) is Pointer:
-            return PerThread(np.full(count, value.address), None, value.memory)
+            return PerThread(
+                np.full((count, *np.shape(value.address)), value.address), None, value.memory
+            )
         return PerThread(widened(np.full((count, *np.shape(value)), value)))
 
     @staticmethod
@@ -86,6 +88,7 @@ class Threads:
     ids: Array
     hazards: Hazards
     kept: Slots = field(default_factory=dict)
+    shifts: dict[Memory, Array] = field(default_factory=dict)  # in a batch: see batches.py
 
     def __len__(self) -> int:
         return len(self.ids)
