@@ -1,14 +1,18 @@
 """The cases that a bisect follows, and what the verdicts so far say of each commit."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import lru_cache
 
 from harness.bisect.answer import Aside, Reason
 from harness.bisect.evidence import Failure, RunCounts
 from harness.bisect.search import CommitGraph, Mark, SearchState
 from harness.bisect.verdict_log import VerdictLog
+from harness.failures import cause_key
 from harness.reports import causes
 from harness.results import Result
+
+_FEW_CASES = 20  # to follow them all at every commit costs less than one more round
 
 
 class FollowedCases:
@@ -19,6 +23,7 @@ class FollowedCases:
         self.failures: dict[str, Failure] = {}  # by case: how it fails at the bad end
         self.aside: list[Aside] = []
         self._doubted: dict[str, set[str]] = defaultdict(set)  # by case: parents of its culprit
+        self._leaders: dict[str, str] = {}  # by case: the one whose search it waits for
         # Many cases have the same marks.
         self._search_state = lru_cache(256)(lambda marks: graph.search_state(dict(marks)))
 
@@ -30,6 +35,40 @@ class FollowedCases:
         return {
             id: self._search_state(frozenset(self.marks(id).items())) for id in list(self.failures)
         }
+
+    def choose_leaders(self) -> None:
+        """Cases with one cause mostly have one culprit. One searches, and the others check it."""
+        if len(self.failures) <= _FEW_CASES:
+            return
+        by_cause = defaultdict(list)
+        for id, failure in self.failures.items():
+            if failure.exact:
+                by_cause[cause_key(failure.result)].append(id)
+        for cases in by_cause.values():
+            leader = min(cases, key=lambda id: self.failures[id].result.seconds)
+            self._leaders.update((id, leader) for id in cases if id != leader)
+
+    def searching(self) -> dict[str, SearchState]:
+        """Of the cases that neither wait for a leader nor have its answer to check."""
+        states = self.search_states()
+        return {id: state for id, state in states.items() if self._to_check(id, states) is None}
+
+    def commits_to_check(self) -> list[str]:
+        """Where leaders have ended."""
+        states = self.search_states()
+        return sorted({commit for id in states for commit in self._to_check(id, states) or ()})
+
+    def _to_check(self, id: str, states: Mapping[str, SearchState]) -> set[str] | None:
+        """Empty while its leader searches. None once the case is on its own."""
+        leader = states.get(self._leaders.get(id, ""))
+        if leader is None:
+            return None
+        if leader.wanted:
+            return set()
+        if len(leader.suspects) != 1:
+            return None
+        [culprit] = leader.suspects
+        return {culprit, *self.graph.parents[culprit]} & states[id].wanted or None
 
     def marks(self, id: str) -> dict[str, Mark]:
         marks = dict.fromkeys(list(self.log.skipped), Mark.SKIP)
@@ -48,9 +87,14 @@ class FollowedCases:
     def open_at(self, commit: str) -> dict[str, Failure]:
         """The cases for which this commit still matters."""
         cases = {}
-        for id, state in self.search_states().items():
-            failure = self.failures.get(id)
-            matters = commit == self.good or commit in state.wanted or commit in state.borders
+        states = self.search_states()
+        for id, state in states.items():
+            failure, commits = self.failures.get(id), self._to_check(id, states)
+            if commits is None:
+                matters = commit in state.wanted or commit in state.borders
+            else:
+                matters = commit in commits
+            matters = matters or commit == self.good
             if failure is not None and matters and commit not in self.marks(id):
                 cases[id] = failure
         return cases

@@ -94,12 +94,17 @@ class Rounds:
         followed = self._followed
         ends.check_good_end(followed)
         followed.doubt_parents_of_culprits()
-        distinct = dict.fromkeys(followed.search_states().values())
+        distinct = dict.fromkeys(followed.searching().values())
         unfinished = [state for state in distinct if state.wanted]
-        if not unfinished:
+        if unfinished:
+            commits = followed.graph.choose(unfinished, self._width)
+            suspects = len({commit for state in unfinished for commit in state.suspects})
+        else:
+            commits = followed.commits_to_check()[: self._width]
+            suspects = len(commits)
+        if not commits:
             return []
-        commits = followed.graph.choose(unfinished, self._width)
-        self._announce(commits, len({commit for state in unfinished for commit in state.suspects}))
+        self._announce(commits, suspects)
         return [self._threads.submit(self._probe, commit) for commit in commits]
 
     def _announce(self, commits: Sequence[str], suspects: int) -> None:
@@ -120,6 +125,7 @@ class Rounds:
                     self._wait_for_costs(self._measured, workspace)
                 self._progress.doing(bad, "running")
                 ends.judge_bad_end(followed, self._runner, workspace, cases)
+                followed.choose_leaders()
                 found = _BadEnd({case.id: case for case in cases}, packages(workspace.toolchain))
         except SkipCommitError as error:
             raise ends.cannot_judge_end("--bad", bad, error) from None

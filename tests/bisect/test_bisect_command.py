@@ -400,3 +400,26 @@ def test_another_entry_of_the_same_file_is_another_program(project, repo):
     repo.save()
     _, answer = bisect(project, "--live", f"--good={repo[good]}")
     assert culprits(answer) == {"first": repo[culprit]}
+
+
+def test_many_cases_of_one_cause_check_the_culprit_of_the_first(project, repo):
+    project.cases(
+        """
+        from kernels import amounts
+
+        @case(params={"n": range(24)})
+        def many(n):
+            return adding(kernel=add(amounts.SECOND if n % 3 else amounts.FIRST))
+        """
+    )
+    repo.pad(20)
+    first = repo.commit(amounts(first=2.0))
+    repo.pad(20)
+    second = repo.commit(amounts(first=2.0, second=2.0))
+    repo.pad(5)
+    repo.save()
+
+    outcome, answer = bisect(project, "--good", repo[0], "--live")
+
+    assert outcome.code == 0
+    assert culprits(answer) == {f"many[n:{n}]": repo[second if n % 3 else first] for n in range(24)}
