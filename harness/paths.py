@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from harness.errors import CannotJudgeError
@@ -16,7 +17,12 @@ _DAY = 24 * 3600
 def cache_dir(section: str) -> Path:
     """A folder of the cache. Everything in it may be deleted at any time between runs."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = Path(os.environ.get("PTO_HARNESS_CACHE") or home / "pto-harness").absolute() / section
+    folder = Path(os.environ.get("PTO_HARNESS_CACHE") or home / "pto-harness").absolute()
+    return _made(folder / section)
+
+
+@cache
+def _made(path: Path) -> Path:
     path.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -441,3 +441,26 @@ def test_without_pypto_the_cases_are_skipped_and_their_goldens_hold(project):
     reason = outcome.cases["assemble_a_tail_tile[length:2]"]["reason"]
     assert reason == "it needs PyPTO, which is not installed"
     assert project.command("goldens", "verify", "--arch=a3", "-k", "not afterwards").code == 0
+
+
+@needs_pypto
+def test_changed_runs_every_case_of_an_edited_kernel(project):
+    kernel = project.write("kernels/tail.py", (REPOSITORY / "kernels/pypto_tail.py").read_text())
+    project.write(
+        "cases/a.py",
+        """
+        import numpy as np
+        from harness import Launch, Out, PyptoKernel, case
+
+        @case(params={"length": [2, 16]})
+        def doubled(length):
+            x = np.ones((1, 128, length, 64), "float16")
+            y = Out("y", x.shape, x.dtype)
+            return Launch(PyptoKernel("kernels.tail", "double"), x, y, reference=lambda: x + x)
+        """,
+    )
+    project.command("goldens", "update", "--arch=a3")
+    assert project.run("--arch=a3").code == 0
+    assert not project.run("--arch=a3", "--changed").run["devices"]
+    kernel.write_text(kernel.read_text().replace("(tile + tile,", "(tile * tile,"))
+    assert set(project.run("--arch=a3", "--changed").statuses.values()) == {"failed"}

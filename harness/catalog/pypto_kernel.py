@@ -1,7 +1,7 @@
 """A PyPTO kernel by its name, for a case file that must load where PyPTO is not installed."""
 
+import importlib
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 
@@ -13,4 +13,5 @@ class PyptoKernel:
     name: str
 
     def load(self) -> Any:
-        return getattr(import_module(self.module), self.name)
+        # Looked up now, as a worker's recorder replaces this function.
+        return getattr(importlib.import_module(self.module), self.name)

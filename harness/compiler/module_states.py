@@ -1,10 +1,11 @@
-"""Whether one template's module has changed another module, which other templates use too."""
+"""Whether a template has changed another module, which other templates use too."""
 
 import sys
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 _SHARED = ("TileOps", "SoftOps", "ptodsl.pto", "ptodsl.tilelib")
+_PRIVATE = "ptodsl.tilelib._"  # the harness replaces some of their functions
 
 
 class ModuleStates:
@@ -39,7 +40,8 @@ class ModuleStates:
 
 def _complete_modules() -> Iterator[ModuleType]:
     for name, module in list(sys.modules.items()):
-        if name.startswith(_SHARED) and not getattr(module.__spec__, "_initializing", False):
+        shared = name.startswith(_SHARED) and not name.startswith(_PRIVATE)
+        if shared and not getattr(module.__spec__, "_initializing", False):
             yield module
 
 

@@ -57,9 +57,8 @@ def _with_their_places(reads: Sequence[Read]) -> list[Read]:
     """A path comes from these. A copy of the toolchain or of the project would read another."""
     if not any(read.name.startswith("/") for read in reads):
         return list(reads)
-    packages = [Read.now(What.MODULE, name) for name in toolchain.PACKAGES]
     others = [Read.now(What.WORKING_FOLDER), Read.now(What.VARIABLE, "PYTHONPATH")]
-    return [*reads, *packages, *others]
+    return [*reads, *toolchain.places(), *others]
 
 
 @contextmanager
@@ -82,13 +81,16 @@ def note_templates(read: Read) -> None:
 class _Child:
     pid: int
     channel: Connection
-    environment: dict[str, str]
+    environment: dict[bytes, bytes]  # no recorder watches `environb`
     reads: list[Read] = field(default_factory=list)
     calls: int = 0
+    spoilt: bool = False  # a template has changed what those of other ops use
 
     @property
     def outdated(self) -> bool:
-        if self.calls == _CALLS_PER_PROCESS or self.environment != dict(os.environ):
+        if self.spoilt or self.calls == _CALLS_PER_PROCESS:
+            return True
+        if self.environment != dict(os.environb):
             return True
         return bool(changed(self.reads))
 
@@ -134,18 +136,18 @@ class Ptoas:
         child.calls += 1
         try:
             child.channel.send((folder, flags))
-            answer: tuple[int, list[Read], Read] = child.channel.recv()
+            answer: tuple[int, list[Read], Read, bool] = child.channel.recv()
         except (EOFError, ConnectionError):
             recorder.report(UNKNOWN)
             return self.stop() or 1
-        code, new_reads, templates = answer
+        code, new_reads, templates, child.spoilt = answer
         note_templates(templates)
         child.reads += new_reads
         note_reads(child.reads)
         return code
 
     def _start(self) -> _Child:
-        child = _Child(*fork_server().start(_serve), dict(os.environ))
+        child = _Child(*fork_server().start(_serve), dict(os.environb))
         child.channel.send((self._setting, child.environment))
         return child
 
@@ -153,7 +155,7 @@ class Ptoas:
 def _serve(channel: Connection) -> None:
     setting, environment = channel.recv()
     os.environ.clear()
-    os.environ.update(environment)
+    os.environb.update(environment)
     import_from_source([Path("/")])
     internals.compile_on_one_thread()
     ptodsl_reuse.reuse_template_rewrites()
@@ -178,5 +180,5 @@ def _serve(channel: Connection) -> None:
         with setting():
             code = internals.run_ptoas([*flags, "kernel.pto", "-o", "out"])
         sys.stdout.flush()
-        channel.send((code, reads, template_recorder.take_templates()))
+        channel.send((code, reads, *template_recorder.end_compile()))
         reads.clear()

@@ -1,11 +1,12 @@
 """In the compiler's process: which files of the templates does one compile depend on?
 
 Templates stay loaded, so it is not what the compile reads. It is what is imported for the ops that
-it asks for, and for any op whose loading has changed more than its own templates.
+it asks for. If one op's templates change those of another, the process must end.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -27,16 +28,15 @@ class TemplateRecorder(UseRecorder):
     def __init__(self, sink: Callable[[Read], None], *, ignored: Sequence[Path]) -> None:
         super().__init__(sink, ignored=ignored)
         self._loaded_ops: set[str] = set()
-        self._asked: set[str] = set()
+        self._asked: set[str] = set()  # by this compile
         self._loading = ""
-        self._states = ModuleStates(ignored=None)  # from before and during that load
-        self._follows_ops = False
+        self._states: ModuleStates | None = None
+        self._spoilt = False
 
     def follow_ops(self) -> None:
         """Without this, every file that is loaded counts for every compile."""
-        if self._follows_ops:
+        if self._states is not None:
             return
-        self._follows_ops = True
         package: Any = import_module(templates.PACKAGE)
         with suppress(AttributeError, internals.MissingPartError):
             plain, registry = package.load_template, internals.template_registry()
@@ -45,37 +45,41 @@ class TemplateRecorder(UseRecorder):
                 self._asked.add(op)
                 if op in self._loaded_ops:
                     return plain(op, target)
-                with self._first_load(op, registry):
-                    return plain(op, target)
+                before = registry.all()
+                try:
+                    return self._load(op, partial(plain, op, target))
+                finally:
+                    for other in _ops_that_differ(before, registry.all()) - {op}:
+                        self._load(other, partial(plain, other, target))
+                        # Some ops share a module.
+                        self._spoilt |= not self.uses.of(op) <= self.uses.of(other)
 
             package.load_template = load_template
+            self._states = ModuleStates(ignored=registry)
+            self._states.note_new_modules()
 
-    def take_templates(self) -> Read:
-        """Those of the compile that has just ended."""
+    def end_compile(self) -> tuple[Read, bool]:
+        """The templates that it used, and whether it has spoilt this process for others."""
         reads = self.uses.of(EVERYONE, *self._asked)
+        if self._asked and self._states is not None:
+            self._spoilt |= self._states.have_changed()
+            self._states.note_new_modules()
         self._asked.clear()
-        return all_templates(read for read in reads if read.what is What.TEMPLATES)
+        return all_templates(read for read in reads if read.what is What.TEMPLATES), self._spoilt
 
-    @contextmanager
-    def _first_load(self, op: str, registry: Any) -> Iterator[None]:
-        before = {id(each): each for each in registry.all()}
-        self._loading, self._states = op, ModuleStates(ignored=registry)
-        self._states.note_new_modules()
+    def _load(self, op: str, load: Callable[[], Any]) -> Any:
+        self._loading = op
         try:
-            yield
+            return load()
         finally:
-            after = {id(each): each for each in registry.all()}
-            others = {(before | after)[each].op for each in before.keys() ^ after.keys()}
-            if self._states.have_changed():
-                others.add(EVERYONE)
-            for other in others:
-                self.use(other, *self.uses.of(op))
             self._loading = ""
             self._loaded_ops.add(op)
 
-    def _note_import(self, name: str, members: tuple[str, ...], by_function: bool) -> None:
-        super()._note_import(name, members, by_function)
-        if self._loading and name.startswith((templates.PACKAGE, "SoftOps")):
+    def _note_import(
+        self, name: str, package: str | None, members: tuple[str, ...], by_function: bool
+    ) -> None:
+        super()._note_import(name, package, members, by_function)
+        if self._loading and self._states is not None:
             self._states.note_new_modules()
 
     def _note(self, read: Read) -> None:
@@ -91,3 +95,9 @@ class TemplateRecorder(UseRecorder):
         if self._loading and by_function and importer == _LOADER:
             return self._loading
         return importer
+
+
+def _ops_that_differ(before: Sequence[Any], after: Sequence[Any]) -> set[str]:
+    """Between two lists of registered templates."""
+    old, new = ({id(each): each.op for each in listed} for listed in (before, after))
+    return {op for _, op in old.items() ^ new.items()}

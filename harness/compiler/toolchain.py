@@ -15,6 +15,7 @@ from harness.errors import UsageError
 from harness.identity import templates
 from harness.identity.contents import file_digest
 from harness.identity.reads import Read, What, changed, is_volatile, text_digest
+from harness.identity.recorder import unrecorded
 from harness.paths import files_below
 
 PACKAGES = ("ptoas", "ptodsl", "TileOps", "SoftOps")
@@ -100,6 +101,10 @@ def package_dir(name: str) -> Path:
     return Path(spec.origin).parent
 
 
+def places() -> list[Read]:
+    return [Read.now(What.MODULE, name) for name in PACKAGES]
+
+
 def version() -> str:
     home = package_dir("ptoas").parent
     found = metadata.distributions(name="ptoas", path=[str(home)])
@@ -131,7 +136,8 @@ def digest_without_templates() -> str:
 
 def edited() -> bool:
     """Since `digest` was taken. Templates are loaded as they are needed, so it no longer holds."""
-    return bool(changed(_first_read(package_dir(name)) for name in PACKAGES[1:]))
+    with unrecorded():
+        return bool(changed(_first_read(package_dir(name)) for name in PACKAGES[1:]))
 
 
 def variables() -> list[str]:

@@ -74,10 +74,11 @@ def _settle_in(channel: Connection, parent: int) -> None:
 
 def _record_reads(workspace: Workspace, log: ReadLog) -> None:
     # The front end watches the toolchain as a whole.
-    ignored = [cache_dir(""), Path(tempfile.gettempdir()), *toolchain.folders(workspace.toolchain)]
-    Recorder(log.add, ignored=ignored, thorough=False).start()
+    ignored = [Path(tempfile.gettempdir()), *toolchain.folders(workspace.toolchain)]
+    Recorder(log.add, ignored=[cache_dir(""), *ignored], thorough=False).start()
     if workspace.use_log is not None:
-        CaseRecorder(UseLog(workspace.use_log), ignored=ignored).start()
+        uses = UseLog(workspace.use_log)
+        CaseRecorder(uses, workspace.root, toolchain.places(), ignored=ignored).start()
 
 
 def _slow_imports() -> tuple[str, ...]:

@@ -5,6 +5,7 @@ A case that may depend on more than Python shows gets the read `UNKNOWN`, which 
 
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +15,10 @@ from unittest.mock import patch
 from harness.identity.contents import harness_stamp, stamp_of
 from harness.identity.log import UseLog
 from harness.identity.reads import UNKNOWN, Read, What, changed, is_volatile, text_digest
-from harness.identity.recorder import Caller, is_installed
+from harness.identity.recorder import Caller, is_installed, is_standard, unrecorded
 from harness.identity.use_recorder import UseRecorder
 from harness.identity.uses import EVERYONE
+from harness.paths import cache_dir
 
 # These only compute, or they reach files and variables in ways that are recorded.
 _TRANSPARENT_LIBRARIES = frozenset(
@@ -29,6 +31,8 @@ _TRANSPARENT_LIBRARIES = frozenset(
 )
 # The harness, the compilers and Python itself read variables with such names unrecorded.
 _VARIABLES = ("ASCEND", "LD_", "LLVM_", "MLIR_", "NPY_", "PTO", "PYPTO", "PYTHON", "TILE")
+# The harness may keep any other file in memory, for later cases.
+_READ_FOR_EACH_CASE = (".safetensors", ".pto", ".py")
 _ONLY_LOGGING = "PTO_HARNESS_LOG_SOCKET"
 
 _active: list["CaseRecorder"] = []
@@ -37,10 +41,16 @@ _active: list["CaseRecorder"] = []
 class CaseRecorder(UseRecorder):
     _LOOKING = ("stat", "lstat", "access", "readlink")
 
-    def __init__(self, log: UseLog, *, ignored: Sequence[Path]) -> None:
+    def __init__(
+        self, log: UseLog, root: Path, toolchain: Sequence[Read], *, ignored: Sequence[Path]
+    ) -> None:
+        """`toolchain` tells where it lies. A path outside the project may come from there."""
         super().__init__(lambda read: None, ignored=ignored)
-        self._log, self._case = log, EVERYONE
-        self._search_path = list(sys.path)
+        self._log, self._root, self._toolchain = log, f"{root}/", toolchain
+        self._cache = f"{cache_dir('')}/"
+        self._search_path, self._process = list(sys.path), os.getpid()
+        self._case = EVERYONE
+        self._unwritten: dict[str, set[Read]] = defaultdict(set)
 
     def start(self) -> None:
         _active.append(self)
@@ -48,7 +58,9 @@ class CaseRecorder(UseRecorder):
 
     def use(self, user: str, *reads: Read) -> None:
         if new := self.uses.add(user, reads):
-            self._log.add(user, new)
+            self._unwritten[user] |= new
+            if self._case == EVERYONE or os.getpid() != self._process:  # a fork may just end
+                self._write()
 
     def adopt(self, read: Read) -> None:
         self.use(self._case, read)
@@ -62,6 +74,7 @@ class CaseRecorder(UseRecorder):
             yield
         finally:
             self._case = outer
+            self._write()
             if user != str(file):
                 self.uses.forget(user)  # the log has it
 
@@ -79,6 +92,12 @@ class CaseRecorder(UseRecorder):
         with patch.dict(os.environ, self._environment, clear=True):
             return changed(reads)
 
+    def _write(self) -> None:
+        if self._unwritten:
+            with unrecorded():
+                self._log.add(self._unwritten)
+            self._unwritten.clear()
+
     def _note(self, read: Read) -> None:
         caller = Caller.now()
         if caller.is_identity:
@@ -88,12 +107,22 @@ class CaseRecorder(UseRecorder):
                 self._note_unknown(caller)
         elif (user := self._user_of(read, caller)) is not None:
             self.use(user, read)
+            if self._is_data_outside(read):
+                self.use(user, *self._toolchain)
+
+    def _is_data_outside(self, read: Read) -> bool:
+        if read.what not in (What.FILE, What.STATUS, What.LISTING):
+            return False
+        if read.what is What.STATUS and read.name.endswith(".py"):  # `inspect` looks at them all
+            return False
+        name = f"{read.name.removesuffix('/')}/"
+        return not (name.startswith(self._root) or self._root.startswith(name))
 
     def _user_of(self, read: Read, caller: Caller) -> str | None:
         if "_find_spec" in caller.functions:  # where a module could appear
             return EVERYONE
         user = super()._user_of(read, caller)
-        if user == EVERYONE and caller.is_harness:
+        if user == EVERYONE and caller.is_harness and read.name.endswith(_READ_FOR_EACH_CASE):
             return self._case
         return user
 
@@ -131,13 +160,14 @@ class CaseRecorder(UseRecorder):
         self._note_path(What.STATUS, path)
 
     def _counts(self, path: str) -> bool:
-        if f"{path}/".startswith(("/proc/", "/sys/", "/dev/")):
+        if f"{path}/".startswith(self._cache) and Caller.now().is_harness:
+            return path.endswith(".pto")  # bisect has its checkouts there
+        if path.startswith(("/proc/", "/sys/", "/dev/")):
             caller = Caller.now()
             if self._is_project(caller):
                 self._note_unknown(caller)
-        return not (
-            is_installed(f"{path}/") or f"{path}/".startswith(self._ignored)
-        ) and super()._counts(path)
+        folder = f"{path}/"
+        return not (folder.startswith(self._ignored) or is_installed(folder) or is_standard(folder))
 
     def _is_project(self, caller: Caller) -> bool:
         """Also if it was made from a text, which has no file."""

@@ -37,7 +37,7 @@ def file_digest(path: str, *, however_large: bool = False) -> str:
             return _stored_digest(path, version)
     except OSError:
         return ABSENT
-    return stamp_of(path)
+    return f"{status.st_ino} {stamp_of(path)}"
 
 
 def tree_digest(folder: str | Path) -> str:

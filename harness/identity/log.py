@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -45,13 +45,14 @@ class ReadLog(_Log):
 
 
 class UseLog(_Log):
-    def add(self, user: str, reads: Iterable[Read]) -> None:
-        self._append([user, *reads])
+    def add(self, uses: Mapping[str, Iterable[Read]]) -> None:
+        self._append({user: list(reads) for user, reads in uses.items()})
 
     def uses(self) -> Uses:
         uses = Uses()
-        for user, *record in self._records():
-            uses.add(user, reads_from(record))
+        for record in self._records():
+            for user, reads in record.items():
+                uses.add(user, reads_from(reads))
         return uses
 
 

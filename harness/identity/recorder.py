@@ -6,7 +6,7 @@ import sysconfig
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib.util import source_from_cache
 from pathlib import Path
 from types import FrameType
@@ -39,6 +39,23 @@ def report(read: Read) -> None:
     for recorder in _recorders:
         with suppress(OSError):
             recorder.adopt(read)
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    outer, _inside.handler = getattr(_inside, "handler", False), True
+    try:
+        yield
+    finally:
+        _inside.handler = outer
+
+
+def _absolute(given: str) -> str:
+    """Links stay as they were named. So does a `..` behind a link, which leads elsewhere."""
+    path = os.path.abspath(given)  # noqa: PTH100
+    if ".." in given and os.path.realpath(given) != os.path.realpath(path):
+        return str(Path.cwd() / given)
+    return path
 
 
 class Caller(NamedTuple):
@@ -106,6 +123,7 @@ class Recorder:
             "os.remove": self._removed,
             "os.rename": self._renamed,
             "os.system": self._started_program,
+            "os.fork": self._started_program,
             "os.posix_spawn": self._started_program,
             "subprocess.Popen": self._started_program,
         }
@@ -178,7 +196,13 @@ class Recorder:
             return call
 
         for name in self._LOOKING:
-            setattr(os, name, watched(getattr(os, name)))
+            plain = getattr(os, name)
+            wrapper = watched(plain)
+            wrapper.__module__, wrapper.__qualname__ = "os", name  # for pickle
+            for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+                if plain in able:
+                    able.add(wrapper)
+            setattr(os, name, wrapper)
 
     def _opened(self, path: Any, mode: str | None, flags: int) -> None:
         # O_RDWR alone is mostly for reading: it is the default of `np.memmap`.
@@ -221,7 +245,7 @@ class Recorder:
     def _note_path(self, what: What, given: Any) -> None:
         if not isinstance(given, str | bytes | os.PathLike):  # a descriptor
             return
-        path = os.path.abspath(os.fsdecode(given))  # noqa: PTH100 (links stay as they were named)
+        path = _absolute(os.fsdecode(given))
         if "/__pycache__/" in path:
             if what is not What.FILE:
                 return

@@ -22,6 +22,7 @@ class UseRecorder(Recorder):
         super().__init__(sink, ignored=ignored, thorough=True)
         self.uses = Uses()
         self._imported: dict[tuple[str, tuple[str, ...]], tuple[list[Read], bool]] = {}
+        self._of_no_interest: set[tuple[str, tuple[str, ...]]] = set()
 
     def start(self) -> None:
         super().start()
@@ -30,14 +31,19 @@ class UseRecorder(Recorder):
         def import_statement(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> ModuleType:
-            module = plain_statement(name, globals, locals, fromlist, level)
-            full_name = module.__name__ if level else name
-            self._handle(self._note_import, full_name, tuple(fromlist or ()), False)
-            return module
+            # MLIR's bindings import thousands of times for each kernel.
+            if not level and (name, tuple(fromlist or ())) in self._of_no_interest:
+                return plain_statement(name, globals, locals, fromlist, level)
+            relative_name, members = "." * level + name, tuple(fromlist or ())
+            package = (globals or {}).get("__package__")
+            try:
+                return plain_statement(name, globals, locals, fromlist, level)
+            finally:  # `from module import missing` depends on the module too
+                self._handle(self._note_import, relative_name, package, members, False)
 
         def import_module(name: str, package: str | None = None) -> ModuleType:
             module = plain_function(name, package)
-            self._handle(self._note_import, resolve_name(name, package), (), True)
+            self._handle(self._note_import, name, package, (), True)
             return module
 
         builtins.__import__, importlib.import_module = import_statement, import_module
@@ -56,10 +62,18 @@ class UseRecorder(Recorder):
     def _note_opaque_import(self, caller: Caller) -> None:
         pass
 
-    def _note_import(self, name: str, members: tuple[str, ...], by_function: bool) -> None:
-        if (name, members) not in self._imported:
-            self._imported[name, members] = self._modules_named(name, members)
-        reads, opaque = self._imported[name, members]
+    def _note_import(
+        self, name: str, package: str | None, members: tuple[str, ...], by_function: bool
+    ) -> None:
+        try:
+            name = resolve_name(name, package)
+        except ImportError:  # the import has said so
+            return
+        reads, opaque = self._imported.get((name, members)) or self._modules_named(name, members)
+        if name in sys.modules:
+            self._imported[name, members] = reads, opaque
+            if not (reads or opaque):
+                self._of_no_interest.add((name, members))
         if reads:
             self.use(self._importer(Caller.now(), by_function=by_function), *reads)
         if opaque:
@@ -76,7 +90,7 @@ class UseRecorder(Recorder):
             if each not in sys.modules:
                 continue
             attributes = getattr(sys.modules[each], "__dict__", {})
-            file = attributes.get("__file__") or ""
+            file = str(attributes.get("__file__") or "")
             if template := templates.name_of(file):
                 reads.append(Read.now(What.TEMPLATES, template))
             elif self._is_followed(file):
@@ -101,7 +115,7 @@ class UseRecorder(Recorder):
 
     def _user_at(self, frame: FrameType) -> str:
         """Its name as a user. Empty if it is not followed."""
-        file = frame.f_globals.get("__file__") or frame.f_code.co_filename
+        file = str(frame.f_globals.get("__file__") or frame.f_code.co_filename)
         return templates.name_of(file) or (file if self._is_followed(file) else "")
 
     def _modules_calling(self, caller: Caller) -> Iterator[str]:

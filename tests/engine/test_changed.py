@@ -23,8 +23,12 @@ def giving(kernel, expected):
 """
 FILES = {
     "kernels/amounts.py": "ONE = 1.0\n",
+    "kernels/options.py": "UNUSED = 2.0\n",
     "data/amount.txt": "1.0",
+    "../shared/amount.txt": "1.0",
+    "../shared/lib/empty": "",
     "cases/adds.py": """
+import kernels.options
 from kernels.rows import add
 
 @case
@@ -50,6 +54,17 @@ from kernels.rows import add
 
 @case
 def from_data(): return giving(add(float(Path("data/amount.txt").read_text())), X + 1)
+
+@case
+def through_a_link(): return giving(add(float(Path("lib/../amount.txt").read_text())), X + 1)
+
+@case
+def from_a_name_that_may_be_missing():
+    try:
+        from kernels.options import AMOUNT
+    except ImportError:
+        AMOUNT = 1.0
+    return giving(add(AMOUNT), X + 1)
 
 @case
 def from_a_variable(): return giving(add(float(os.environ.get("AMOUNT", 1))), X + 1)
@@ -126,11 +141,13 @@ EDITS = {
     "a kernel's file": swapping("kernels/add.pto", b"pto.tadds", b"pto.tmins"),
     "a helper": swapping("kernels/amounts.py", b"1.0", b"2.0"),
     "a helper that hides one": creating("kernels/amounts/__init__.py", "ONE = 3.0"),
+    "a helper's new name": swapping("kernels/options.py", b"UNUSED", b"AMOUNT"),
     "a case": swapping("cases/products.py", b"times(2.0)", b"times(3.0)"),
     "a data file": swapping("data/amount.txt", b"1.0", b"2.0"),
     "a file that is looked for": creating("data/wrong"),
     "a file that is listed": creating("data/it.on"),
     "a file that native code reads": swapping("../weights", b"\0\0\x80\x3f", b"\0\0\0\x40"),
+    "a file behind a link": swapping("../shared/amount.txt", b"1.0", b"2.0"),
     "a golden": flipping_a_golden,
     "a variable": setting("AMOUNT", "2"),
     "the level": setting("PTO_HARNESS_LEVEL", "tile"),
@@ -147,6 +164,7 @@ def passing(project):
     project.write("kernels/products.py", rows.replace("tile.adds", "tile.muls"))
     for name, text in FILES.items():
         project.write(name, HEAD + text if name.startswith("cases/") else text)
+    (project.root / "lib").symlink_to("../shared/lib")
     printing = "from kernels.rows import add; print(add().mlir_text())"
     traced = project.finish(project.spawn([sys.executable, "-c", printing]))
     project.write("kernels/add.pto", traced.text)
@@ -235,14 +253,12 @@ def test_an_edit_costs_only_the_cases_that_use_it(passing):
         " name='template_tadds_1d', dtypes=tadds._DTYPES, traversal='1d')",
     ],
 )
-def test_a_template_that_changes_another_is_not_remembered(passing, effect):
-    """It is loaded for an earlier case, and stays loaded."""
+def test_a_template_that_changes_another_reaches_no_other_kernel(passing, effect):
+    """As with the command `ptoas`, which compiles one kernel."""
     (passing.root / "cases/products.py").rename(passing.root / "cases/a.py")
     shutil.rmtree(passing.env["PTO_HARNESS_CACHE"])
     template = passing.root / TMULS
-    sound = template.read_text()
-    template.write_text(f"{sound}\n{effect}\n")
-    options = "--live", "-k", "times_two or plain"
-    assert run(passing, *options).statuses["plain"] != "passed"
-    template.write_text(sound)
-    assert run(passing, *options).statuses["plain"] == "passed"
+    template.write_text(f"{template.read_text()}\n{effect}\n")
+    outcome = run(passing, "--live", "-k", "times_two or plain")
+    assert list(outcome.statuses) == ["times_two", "plain"]
+    assert outcome.statuses["plain"] == "passed"
