@@ -7,7 +7,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -94,9 +94,10 @@ class CaseRecorder(UseRecorder):
 
     def _write(self) -> None:
         if self._unwritten:
-            with unrecorded():
+            # On a full disk all stays unwritten, so no case's result is kept without its reads.
+            with unrecorded(), suppress(OSError):
                 self._log.add(self._unwritten)
-            self._unwritten.clear()
+                self._unwritten.clear()
 
     def _note(self, read: Read) -> None:
         caller = Caller.now()

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,8 @@ class _Log:
     def _append(self, record: object) -> None:
         # One write, so that lines do not mix. The newline goes first, after a line cut short.
         line = f"\n{json.dumps(record)}"
-        file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        try:
-            os.write(file, line.encode())
-        finally:
-            os.close(file)
+        with open(self.path, "ab", opener=partial(os.open, mode=0o600)) as file:  # noqa: PTH123
+            file.write(line.encode())
 
     def _records(self) -> Iterator[Any]:
         with suppress(FileNotFoundError):
