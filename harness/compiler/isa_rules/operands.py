@@ -1,7 +1,7 @@
 """A tile op and its operands, as far as they show in the types of the C++."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ptoas.mlir import ir
@@ -100,6 +100,7 @@ class TypedOp:
         return str(self._op)
 
 
+@lru_cache(maxsize=256)
 def _tile(held: Any) -> TileOperand:
     tile = pto.TileBufType(held)
     return TileOperand(
