@@ -1,5 +1,7 @@
 """The `pto-harness` command. Each subcommand is the `command` of the module with its name."""
 
+import atexit
+import gc
 import pkgutil
 import signal
 import sys
@@ -26,6 +28,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        atexit.register(gc.freeze)  # Python's last collection would take 25 ms, for nothing
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         try:
