@@ -113,6 +113,7 @@ def main(role: str, descriptor: str, compiler: str) -> None:
     send_records()
     _warm_up(Path(compiler) if compiler else None)
     if role == "shared":
+        processes.die_with_parent(os.getpgrp())  # the Ray head leads our group
         warm_copies.serve(channel, _serve_runner)
     _serve_runner(channel)
 

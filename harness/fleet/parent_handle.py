@@ -74,7 +74,6 @@ def _start_process(
         stdout=output,
         stderr=output,
         env=environment,
-        # Ctrl-C is for the front end, which then ends us in order. The shared parent stays in the
-        # Ray head's group, which Ray's reaper ends.
+        # Ctrl-C is for the front end, which then ends us in order. The Ray head has a session.
         start_new_session=role == "own",
     )

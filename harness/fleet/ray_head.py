@@ -123,9 +123,11 @@ def _fork_warm_workers(address: str) -> None:
     import ray  # noqa: F401
 
     os.environ[ray_worker.ADDRESS_VARIABLE] = address
+    head = os.getpid()
     with warm_copies.listen(address) as listener:
         if os.fork() == 0:
             try:
+                processes.die_with_parent(head)
                 _silence()
                 ray_worker.serve_copies(listener)
             finally:
@@ -149,8 +151,7 @@ def _start_ray(actors: int, folder: str) -> Any:
         temp_dir=folder,
         worker_path=ray_worker.__file__,
     )
-    # The reaper ends Ray's servers if this process is killed.
-    return Node(parameters, head=True, shutdown_at_exit=False, spawn_reaper=True)
+    return Node(parameters, head=True, shutdown_at_exit=False)
 
 
 if __name__ == "__main__":
