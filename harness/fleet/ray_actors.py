@@ -132,6 +132,7 @@ class ActorHandle:
 
     def open(self) -> tuple[DeviceInfo, tuple[SupervisorEvent, ...]]:
         if self._actor is None and not self._closed:
+            _check_own_node()
             config, placement = self._config, None
             if self._host is not None:
                 config = replace(config, workspace=self._host.copy_of(config.workspace))
@@ -164,7 +165,7 @@ class ActorHandle:
     def _kill(self) -> None:
         """Its warm parent notices, and ends the worker."""
         actor, self._actor = self._actor, None
-        if actor is not None:
+        if actor is not None and _own_node_lives():
             ray.kill(actor)
 
 
@@ -185,8 +186,12 @@ def _get(reference: Any, limit: float) -> Any:
 
 
 def _check_own_node() -> None:
-    """Without it Ray fails no call: it just never answers."""
+    if not _own_node_lives():
+        raise SupervisorLostError("Ray has died on this host; --resume finishes the run")
+
+
+def _own_node_lives() -> bool:
+    """Without it Ray fails no call. It never answers, or it ends this process after a minute."""
     with socket.socket() as probe:
         probe.settimeout(_POLL_SECONDS)
-        if probe.connect_ex(_own_node[0]) == errno.ECONNREFUSED:
-            raise SupervisorLostError("Ray has died on this host; --resume finishes the run")
+        return probe.connect_ex(_own_node[0]) != errno.ECONNREFUSED

@@ -122,6 +122,20 @@ def test_the_death_of_ray_ends_the_run_with_its_report(project):
     assert not project.processes()
 
 
+def test_a_killed_head_takes_the_warm_processes_along_and_leaves_a_report(project):
+    _, worker = held(project)
+    process = project.start_run("--live", device="sim:2")
+    head = worker().parents()[2]
+    [raylet] = below(process, "raylet")
+    folder = re.search(r"/tmp/pto-harness-ray-\w+", " ".join(raylet.cmdline()))[0]
+    assert "harness.fleet.ray_head" in head.cmdline()
+    head.kill()
+    outcome = project.finish(process)
+    shutil.rmtree(folder)  # that was the head's job
+    assert "Ray has died" in outcome.run["problem"]
+    wait_until(lambda: not project.processes(), 30)
+
+
 @pytest.mark.parametrize("policy", ["load", "loadfile"])
 def test_a_killed_xdist_worker_blames_no_case(project, policy):
     go, worker = held(project)
