@@ -73,7 +73,8 @@ class RayHead:
     def stop(self) -> None:
         assert self._process.stdin is not None
         self._process.stdin.close()
-        self._process.wait()
+        if self._process.wait():  # it was killed, and has left Ray's agents behind
+            processes.kill_group(self._process.pid)
 
 
 def _shared_parent(folder: str, compiler: Path | None) -> SharedParent:
