@@ -8,7 +8,7 @@ from harness.blame.decision import (
     second_opinion,
 )
 from harness.blame.kernel_launch import KernelLaunch
-from harness.blame.recording import Step
+from harness.blame.recording import TileStep
 from harness.blame.records import Blame
 from harness.blame.tile_run import TileRun
 
@@ -16,8 +16,8 @@ __all__ = [
     "Blame",
     "KernelLaunch",
     "NotComparedError",
-    "Step",
     "TileRun",
+    "TileStep",
     "can_blame",
     "decide",
     "of_a_valid_shape",

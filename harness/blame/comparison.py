@@ -31,7 +31,7 @@ from harness.blame.accesses import (
 from harness.blame.kernel_launch import buffers_of, copied
 from harness.blame.marking import MarkedProgram
 from harness.blame.operands import holds, is_result
-from harness.blame.recording import Step, TimeLimit
+from harness.blame.recording import TileStep, TimeLimit
 from harness.blame.tile_run import TileRun
 from harness.results import Finding
 from harness.sim.ir import Op
@@ -52,7 +52,7 @@ _REACHED = "reached"  # the kind of finding by which the sanitizer tells of one 
 class Difference:
     """In one memory, after one step."""
 
-    step: Step
+    step: TileStep
     accesses: list[Access]  # of the micro-ops
     memory: Memory
     addresses: Array  # of the bytes that differ
@@ -67,13 +67,13 @@ class _EndError(Exception):
     """The recording has no more steps."""
 
 
-class Comparison(TimeLimit):
+class OpComparison(TimeLimit):
     def __init__(self, run: TileRun, marked: MarkedProgram, excused: Container[int] = ()) -> None:
         """Runs it. The tile ops on the lines `excused` are put right. Raises `OutOfTimeError`."""
         super().__init__(run.end)
         self.differences: dict[int, Difference] = {}  # by origin; the first of each op
-        self.rounded: Step | None = None  # the first that differs only by rounding
-        self.last_steps: dict[int, Step] = {}  # by line: the one under way, or else the latest
+        self.rounded: TileStep | None = None  # the first that differs only by rounding
+        self.last_steps: dict[int, TileStep] = {}  # by line: the one under way, or else the latest
         self.accesses: dict[int, list[Access]] = {}  # by line: of that step's micro-ops
         self._recording, self._tile_lines = run.recording, marked.tile_lines
         self._excused = excused
@@ -103,7 +103,7 @@ class Comparison(TimeLimit):
             reached.update(np.unique(origins[origins > UNWRITTEN]).tolist())
         return next((each for origin, each in self.differences.items() if origin in reached), None)
 
-    def step_under_way(self, line: int) -> Step | None:
+    def step_under_way(self, line: int) -> TileStep | None:
         """Of a run that was stopped in this op."""
         steps = (step for step in self._recording.steps.values() if step.op.line == line)
         return next((each for each in steps if each.count == self._counts[each.core, line]), None)
@@ -154,7 +154,7 @@ class Comparison(TimeLimit):
     def _compare_result(
         self,
         core: Core,
-        step: Step,
+        step: TileStep,
         id: MemoryId,
         addresses: Array,
         written: Array,
@@ -187,7 +187,7 @@ class Comparison(TimeLimit):
     def _allow_rounding(
         self,
         core: Core,
-        step: Step,
+        step: TileStep,
         memory: Memory,
         addresses: Array,
         wanted: Array,
@@ -214,7 +214,7 @@ class Comparison(TimeLimit):
             differs[inside] = np.repeat(unequal & ~agree, dtype.itemsize)
 
     def _compare_rest(
-        self, step: Step, memory: Memory, addresses: Array, difference: partial[Difference]
+        self, step: TileStep, memory: Memory, addresses: Array, difference: partial[Difference]
     ) -> None:
         """What only the micro-ops write must keep its value, if it had one."""
         if not len(addresses):
@@ -268,7 +268,7 @@ class Comparison(TimeLimit):
         before.undef[addresses] = memory.undef[addresses]
 
 
-def _recorded(step: Step, id: MemoryId, addresses: Array) -> tuple[Array, Array]:
+def _recorded(step: TileStep, id: MemoryId, addresses: Array) -> tuple[Array, Array]:
     """The values that the tile level left in these bytes, and which are defined."""
     values, defined = np.zeros(len(addresses), np.uint8), np.zeros(len(addresses), bool)
     for access, written, undefined in step.written:

@@ -7,27 +7,27 @@ import numpy as np
 
 from harness.blame.accesses import bytes_in, memory_of
 from harness.blame.operands import holds, is_result
-from harness.blame.recording import Birth, Step, birth_of
+from harness.blame.recording import Birth, TileStep, birth_of
 from harness.blame.tile_run import TileRun
-from harness.blame.written_kernel import Allocation, written_kernel
+from harness.blame.written_kernel import TileAllocation, written_kernel
 from harness.sim.ir import Value
 from harness.sim.machine.memory import Memory
 from harness.sim.machine.values import Array
 from harness.sim.ops.tile.tiles import Tile
 
 
-class Identity(NamedTuple):
+class TileIdentity(NamedTuple):
     """Each iteration of a loop makes a new tile. With aliases, these cannot be told apart."""
 
-    allocation: Allocation
+    allocation: TileAllocation
     birth: Birth | None
 
 
-class Use(NamedTuple):
-    step: Step
+class TileUse(NamedTuple):
+    step: TileStep
     name: str  # of the operand
     tile: Tile
-    identity: Identity
+    identity: TileIdentity
     time: int  # its place in the history
 
     @property
@@ -36,9 +36,9 @@ class Use(NamedTuple):
 
 
 class Overwrite(NamedTuple):
-    writer: Use  # gave the tile its value
-    intruder: Use
-    reader: Use
+    writer: TileUse  # gave the tile its value
+    intruder: TileUse
+    reader: TileUse
     addresses: Array
 
     @property
@@ -74,7 +74,7 @@ def first_overwrite(run: TileRun) -> Overwrite | None:
     return None
 
 
-def _uses(run: TileRun) -> list[list[Use]]:
+def _uses(run: TileRun) -> list[list[TileUse]]:
     """For each entry of the history. A tile whose allocation is not known has none."""
     tile_ops = [op for _, op in sorted(run.ops.items()) if op.named]
     allocations = written_kernel(run.launch.source).allocations(tile_ops)
@@ -87,7 +87,7 @@ def _uses(run: TileRun) -> list[list[Use]]:
         and not allocation.has_aliases
     }
 
-    def of_step(step: Step, time: int) -> Iterator[Use]:
+    def of_step(step: TileStep, time: int) -> Iterator[TileUse]:
         for name, tile in step.data_operands():
             if not isinstance(tile, Tile):
                 continue
@@ -96,8 +96,8 @@ def _uses(run: TileRun) -> list[list[Use]]:
             if allocation is None and birth is not None:
                 allocation = by_birth.get(birth.line)
             if allocation is not None:
-                identity = Identity(allocation, None if allocation.has_aliases else birth)
-                yield Use(step, name, tile, identity, time)
+                identity = TileIdentity(allocation, None if allocation.has_aliases else birth)
+                yield TileUse(step, name, tile, identity, time)
 
     history = enumerate(run.recording.history)
     return [list(of_step(step, time)) if step else [] for time, (step, _, _) in history]
@@ -106,12 +106,12 @@ def _uses(run: TileRun) -> list[list[Use]]:
 class _Owners:
     """For each byte of a local memory, the use that wrote it last."""
 
-    def __init__(self, size: int, last_reads: dict[Identity, int]) -> None:
+    def __init__(self, size: int, last_reads: dict[TileIdentity, int]) -> None:
         self._last_reads = last_reads
-        self._uses: list[Use | None] = [None]
+        self._uses: list[TileUse | None] = [None]
         self._last = np.zeros(size, np.int32)  # an index into `_uses`
         # By tile: its writer, the intruder, and the bytes that it has lost
-        self._losses: dict[Identity, list[tuple[Use, Use, Array]]] = {}
+        self._losses: dict[TileIdentity, list[tuple[TileUse, TileUse, Array]]] = {}
 
     def forget(self, addresses: Array) -> None:
         """For a write that may be through any tile."""
@@ -120,7 +120,7 @@ class _Owners:
                 self._restore(identity, addresses)
             self._last[addresses] = 0
 
-    def write(self, use: Use, addresses: Array) -> None:
+    def write(self, use: TileUse, addresses: Array) -> None:
         if not len(addresses):
             return
         allocation, birth = use.identity
@@ -138,14 +138,14 @@ class _Owners:
         self._last[addresses] = len(self._uses)
         self._uses.append(use)
 
-    def read(self, use: Use, addresses: Array) -> Overwrite | None:
+    def read(self, use: TileUse, addresses: Array) -> Overwrite | None:
         for writer, intruder, lost in self._losses.get(use.identity, ()):
             both = np.intersect1d(lost, addresses, assume_unique=True)
             if len(both) and intruder.step is not use.step:
                 return Overwrite(writer, intruder, use, both)
         return None
 
-    def _restore(self, identity: Identity, addresses: Array) -> None:
+    def _restore(self, identity: TileIdentity, addresses: Array) -> None:
         for writer, intruder, lost in self._losses.pop(identity, ()):
             left = np.setdiff1d(lost, addresses, assume_unique=True)
             if len(left):

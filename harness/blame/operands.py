@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.blame.recording import Step
+from harness.blame.recording import TileStep
 from harness.sim.machine.memory import Memory
 from harness.sim.machine.values import Array
 from harness.sim.ops.tile.tiles import Tile, View
@@ -21,7 +21,7 @@ def holds(operand: Tile | View, memory: Memory, addresses: Array) -> Array:
     return (addresses >= operand.address) & (addresses < operand.address + operand.nbytes)
 
 
-def operand_at(step: Step, memory: Memory, address: int) -> tuple[str, Tile | View] | None:
+def operand_at(step: TileStep, memory: Memory, address: int) -> tuple[str, Tile | View] | None:
     """A result, if several lie there."""
     operands = sorted(step.data_operands(), key=lambda pair: not is_result(pair[0]))
     return next((pair for pair in operands if holds(pair[1], memory, np.array([address]))[0]), None)

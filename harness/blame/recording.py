@@ -53,7 +53,7 @@ class Written(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class TileStep:
     """One execution of a tile op."""
 
     op: Op
@@ -80,15 +80,15 @@ class TimeLimit(sim.Listener):
             raise OutOfTimeError
 
 
-class Recording(TimeLimit):
+class TileRecording(TimeLimit):
     """For a program from `recordable`, without batching."""
 
     def __init__(self, end: float, most_steps: int) -> None:
         super().__init__(end)
-        self.steps: dict[tuple[str, int, int], Step] = {}  # by core, line and count
+        self.steps: dict[tuple[str, int, int], TileStep] = {}  # by core, line and count
         self.pipes: dict[int, str] = {}  # by line
         # In the order of execution. The kernel's own micro-ops have no step.
-        self.history: list[tuple[Step | None, Core, list[Access]]] = []
+        self.history: list[tuple[TileStep | None, Core, list[Access]]] = []
         self.whole = False
         self._most_steps = most_steps
         self._bytes = 0
@@ -104,7 +104,7 @@ class Recording(TimeLimit):
         self._cores[name] = core
         count = self._counts[name, op.line]
         self._counts[name, op.line] += 1
-        step = Step(op, name, count, dict(zip(op.named, operands, strict=True)))
+        step = TileStep(op, name, count, dict(zip(op.named, operands, strict=True)))
         core.registers[_STEP] = self.steps[name, op.line, count] = step
 
     def on_accesses(self, pipe: sim.Pipe, regions: Sequence[sim.Region]) -> None:
@@ -128,7 +128,7 @@ class Recording(TimeLimit):
 
 @lru_cache(maxsize=16)
 def recordable(text: str, entry: str, arch: str) -> sim.LoadedProgram:
-    """It runs as any other program, unless its listener is a `Recording`."""
+    """It runs as any other program, unless its listener is a `TileRecording`."""
     return sim.load(text, entry, _recording_target(arch))
 
 
@@ -140,7 +140,7 @@ def _recording_target(arch: str) -> sim.Target:
         op: Op, definition: definitions.Definition, steps: list[definitions.Step]
     ) -> list[definitions.Step]:
         def begin(core: Core, *operands: Any) -> None:
-            if isinstance(core.launch.listener, Recording):
+            if isinstance(core.launch.listener, TileRecording):
                 core.launch.listener.begin(core, op, operands)
 
         if plain.add_checks:
@@ -161,7 +161,7 @@ def _with_birth(op: Op, make: definitions.Run) -> definitions.Run:
 
     def run(core: Core, *operands: Any) -> Tile:
         tile: Tile = make(core, *operands)
-        if not isinstance(core.launch.listener, Recording):
+        if not isinstance(core.launch.listener, TileRecording):
             return tile
         handle = _Handle(tile.handle)
         is_new = op.name == "pto.alloc_tile"

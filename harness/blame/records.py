@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from harness.blame.kernel_launch import KernelLaunch
-from harness.blame.recording import Step
+from harness.blame.recording import TileStep
 from harness.results import Finding, Result
 
 Party = Literal["compiler", "kernel", ""]  # empty where it is not shown
@@ -21,7 +21,7 @@ class Blame:
     template: str = ""
     cause: str = ""  # empty if the finding and the case's function tell it best
     known_bug: str = ""
-    step: Step | None = None  # the execution of `tile_op` that went wrong
+    step: TileStep | None = None  # the execution of `tile_op` that went wrong
     launch: KernelLaunch | None = None
 
     def applied(self, result: Result) -> Result:

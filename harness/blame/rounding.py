@@ -5,7 +5,7 @@ from collections.abc import Callable
 import ml_dtypes
 import numpy as np
 
-from harness.blame.recording import Step
+from harness.blame.recording import TileStep
 from harness.catalog.arrays import is_float
 from harness.catalog.tolerance import Ulps
 from harness.sim.machine.values import Array
@@ -30,7 +30,7 @@ def may_round(name: str) -> bool:
     return name in _ULPS or name in _LARGEST_ERRORS
 
 
-def agree(step: Step, got: Array, wanted: Array, read: ReadTile) -> Array:
+def agree(step: TileStep, got: Array, wanted: Array, read: ReadTile) -> Array:
     """For each element of a result."""
     name = _stem(step.op.name)
     if not is_float(got.dtype):
@@ -48,7 +48,7 @@ def agree(step: Step, got: Array, wanted: Array, read: ReadTile) -> Array:
     )
 
 
-def _flushed(step: Step, got: Array, wanted: Array, read: ReadTile) -> Array:
+def _flushed(step: TileStep, got: Array, wanted: Array, read: ReadTile) -> Array:
     """The elements that a flush may have changed."""
     if "high_precision" in step.op.attributes.values():
         return np.zeros(got.shape, bool)
@@ -72,7 +72,7 @@ def _magnitudes(values: Array) -> Array:
     return np.abs(finite)
 
 
-def _roundings(step: Step) -> int:
+def _roundings(step: TileStep) -> int:
     """On the longest way from an element to the result of a reduction."""
     rows, cols = step.operands["src"].valid
     if step.op.name.startswith("pto.tcol"):
@@ -83,7 +83,7 @@ def _roundings(step: Step) -> int:
 # Each gives the largest error, in units of the type's epsilon.
 
 
-def _of_a_sum(step: Step, wanted: Array, read: ReadTile) -> Array:
+def _of_a_sum(step: TileStep, wanted: Array, read: ReadTile) -> Array:
     axis = 0 if step.op.name == "pto.tcolsum" else 1
     sums: Array = _magnitudes(read(step.operands["src"])).sum(axis)
     if sums.shape != wanted.shape:
@@ -91,23 +91,23 @@ def _of_a_sum(step: Step, wanted: Array, read: ReadTile) -> Array:
     return np.asarray(sums * _roundings(step) / 2)
 
 
-def _of_a_product(step: Step, wanted: Array, read: ReadTile) -> Array:
+def _of_a_product(step: TileStep, wanted: Array, read: ReadTile) -> Array:
     return _magnitudes(wanted) * int(max(step.operands["src"].valid))
 
 
-def _of_a_matrix_product(step: Step, wanted: Array, read: ReadTile) -> Array:
+def _of_a_matrix_product(step: TileStep, wanted: Array, read: ReadTile) -> Array:
     """Both levels add in double precision, though in another order."""
     magnitudes = _magnitudes(wanted)
     return np.asarray(magnitudes + magnitudes.max(initial=0) / 1024)
 
 
-def _of_an_exponential(step: Step, wanted: Array, read: ReadTile) -> Array:
+def _of_an_exponential(step: TileStep, wanted: Array, read: ReadTile) -> Array:
     """exp multiplies the error of the difference that it gets."""
     magnitudes = _magnitudes(wanted)
     return np.asarray(magnitudes * (2 + _magnitudes(np.log(magnitudes))))
 
 
-def _of_a_remainder(step: Step, wanted: Array, read: ReadTile) -> Array:
+def _of_a_remainder(step: TileStep, wanted: Array, read: ReadTile) -> Array:
     """The dividend less a rounded product."""
     dividend = next(operand for _, operand in step.data_operands())
     assert isinstance(dividend, Tile)

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from harness.blame import known_bugs
-from harness.blame.comparison import Comparison, Difference
+from harness.blame.comparison import Difference, OpComparison
 from harness.blame.description import describe, strays
 from harness.blame.kernel_lines import place_of
 from harness.blame.marking import MarkedProgram, marked
 from harness.blame.operands import described, holds
 from harness.blame.pairing import template_of
-from harness.blame.recording import Step
+from harness.blame.recording import TileStep
 from harness.blame.records import Blame
 from harness.blame.tile_run import TileRun
 from harness.blame.unsuitable import unsuitable_operands
@@ -28,7 +28,7 @@ class LevelComparison:
 
     def __init__(self, run: TileRun, program: MarkedProgram, wrong: Mapping[str, Array] | None):
         self._run, self._program, self._wrong = run, program, wrong
-        self.comparison = Comparison(run, program)
+        self.comparison = OpComparison(run, program)
 
     @staticmethod
     def of(run: TileRun, wrong: Mapping[str, Array] | None) -> "LevelComparison | None":
@@ -43,7 +43,7 @@ class LevelComparison:
         found = self.comparison.first_that_counts(self._wrong)
         if found is None and to_the_end and not self._run.recording.whole:
             self._run.record_more()
-            self.comparison = Comparison(self._run, self._program)
+            self.comparison = OpComparison(self._run, self._program)
             found = self.comparison.first_that_counts(self._wrong)
         if found is None:
             return None
@@ -57,7 +57,7 @@ class LevelComparison:
         blame: Blame | None = known
         while blame and blame.known_bug and blame.step and blame.step.op.line not in excused:
             excused.add(blame.step.op.line)
-            self.comparison = Comparison(self._run, self._program, excused)
+            self.comparison = OpComparison(self._run, self._program, excused)
             blame = self.first_difference(to_the_end=False)
         if blame is None and finding.kind not in OF_VALUES:
             blame = self.op_of(finding)
@@ -143,7 +143,9 @@ class LevelComparison:
             return Blame(party="", finding=shown, launch=launch)
         return self._blame(step, Kind.MISMATCH, describe(found), found)
 
-    def _blame(self, step: Step, kind: str, message: str, found: Difference | None = None) -> Blame:
+    def _blame(
+        self, step: TileStep, kind: str, message: str, found: Difference | None = None
+    ) -> Blame:
         launch, name = self._run.launch, step.op.name
         executions = [f"execution {step.count + 1}"] if step.count else []
         if when := " on ".join(filter(None, (*executions, step.core))):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.blame import known_bugs, skipped_loops
 from harness.blame.accesses import bytes_in, memory_of
 from harness.blame.kernel_lines import place_of, text_of
-from harness.blame.live_tiles import Overwrite, Use, first_overwrite
+from harness.blame.live_tiles import Overwrite, TileUse, first_overwrite
 from harness.blame.operands import described, holds
 from harness.blame.records import Blame, Party
 from harness.blame.tile_run import TileRun
@@ -162,7 +162,7 @@ def _has_unrecorded_ops(run: TileRun) -> bool:
 def _of_an_overwrite(run: TileRun, found: Overwrite, party: Party) -> Blame:
     launch, intruder, reader = run.launch, found.intruder, found.reader
 
-    def use(each: Use) -> str:
+    def use(each: TileUse) -> str:
         line = place_of(run, each.step.op).rpartition(":")[2]
         return f"{each.name} of {each.step.op.name}" + (f" on line {line}" if line else "")
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from harness import sim
 from harness.blame.kernel_launch import KernelLaunch, buffers_of, copied
-from harness.blame.recording import Recording, RecordingFullError, TimeLimit, recordable
+from harness.blame.recording import RecordingFullError, TileRecording, TimeLimit, recordable
 from harness.devices.simulated import SimArgument
 from harness.sim.ir import Op
 
@@ -25,7 +25,7 @@ class TileRun:
         self.end = time.monotonic() + launch.seconds
         args = args or copied(launch.args)
         self.buffers = buffers_of(args)
-        self.recording = Recording(self.end, _FIRST_STEPS)
+        self.recording = TileRecording(self.end, _FIRST_STEPS)
         self.outcome = self._record(args) or self._run_in_batches(args)
 
     @property
@@ -41,7 +41,7 @@ class TileRun:
         return {op.line: op for op in reversed(list(self.module.walk()))}
 
     def record_more(self) -> None:
-        self.recording = Recording(self.end, _MOST_STEPS)
+        self.recording = TileRecording(self.end, _MOST_STEPS)
         self._record(copied(self.launch.args))
 
     def _record(self, args: Sequence[SimArgument]) -> sim.Outcome | None:

@@ -3,7 +3,7 @@
 from itertools import product
 
 from harness.blame.operands import is_result, overlap
-from harness.blame.recording import Step
+from harness.blame.recording import TileStep
 from harness.sim.ops.tile.cube.fractals import ROWS, round_up
 from harness.sim.ops.tile.tiles import Tile
 
@@ -14,7 +14,7 @@ _REORDERING = (
 )
 
 
-def unsuitable_operands(step: Step) -> str:
+def unsuitable_operands(step: TileStep) -> str:
     """What the kernel should change. Empty if the op must work on them."""
     tiles = [(name, each) for name, each in step.data_operands() if isinstance(each, Tile)]
     if names := _overlapping(step.op.name, tiles):

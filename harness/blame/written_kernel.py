@@ -20,7 +20,7 @@ _LOOPS = ("scf.for", "scf.while")
 _SYNC_FLAGS = ("insert-sync", "bufid_sync", "barrier-all-sync", "unified-sync", "sync-solver")
 
 
-class Allocation(NamedTuple):
+class TileAllocation(NamedTuple):
     """A tile as the kernel made it. ptoas makes a new one of each subview."""
 
     number: int
@@ -45,7 +45,7 @@ class WrittenKernel:
         self.leaves_sync = asked and not self.flags  # ptoas adds none to a kernel's own flags
         self.asks_for_sync = asked
 
-    def allocations(self, tile_ops: Iterable[Op]) -> dict[tuple[int, str], Allocation]:
+    def allocations(self, tile_ops: Iterable[Op]) -> dict[tuple[int, str], TileAllocation]:
         """By the line of a tile op and the name of its operand, where that is sure."""
         found = {}
         for op, written in as_written(tile_ops, self._module):
@@ -55,7 +55,7 @@ class WrittenKernel:
                     found[op.line, name] = allocation
         return found
 
-    def _behind(self, operand: Any) -> Allocation | None:
+    def _behind(self, operand: Any) -> TileAllocation | None:
         if not isinstance(operand, ir.Value):
             return None
         value = ir.Value(operand)
@@ -86,9 +86,9 @@ def as_written(ops: Iterable[Op], module: Any) -> Iterator[tuple[Op, Any]]:
             yield from zip(alike, written[key], strict=True)
 
 
-def _allocation(number: int, op: Any) -> Allocation:
+def _allocation(number: int, op: Any) -> TileAllocation:
     has_aliases = any(use.owner.name in _ALIASES for use in op.results[0].uses)
-    return Allocation(number, op.opview.addr is not None, _in_loop(op), has_aliases)
+    return TileAllocation(number, op.opview.addr is not None, _in_loop(op), has_aliases)
 
 
 def _in_loop(op: Any) -> bool:

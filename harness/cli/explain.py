@@ -67,7 +67,7 @@ def command(
     from rich.console import Console
 
     from harness.explain.command import explain, refuse_overwriting
-    from harness.explain.explanation import KernelLine, Request
+    from harness.explain.explanation import ExplainRequest, KernelLine
     from harness.explain.view import lines_of
     from harness.reports.terminal import print_lines
     from harness.session.collector import collector_for
@@ -77,7 +77,7 @@ def command(
         raise UsageError("--visit needs --at")
     line = at and KernelLine(*at, visit or 1, Path.cwd())
     save = save and save.absolute()  # the worker writes it, from another folder
-    request = Request(at=line, save=save, reduce=reduce, trace=trace)
+    request = ExplainRequest(at=line, save=save, reduce=reduce, trace=trace)
     refuse_overwriting(request)
     options, by_path = Options.parse(given), "::" in case or "/" in case
     selection = select([case] if by_path else [])
@@ -102,5 +102,5 @@ def _one_case(found: list[CaseInfo], name: str, *, by_path: bool) -> CaseInfo:
         raise CannotJudgeError(f"no case matches {name}")
     if len(found) > 1:
         ids = listed([each.id for each in found])
-        raise UsageError(f"{len(found):,} cases match {name}. Name one of them: {ids}")
+        raise UsageError(f"{len(found):,} cases match {name}; name one case: {ids}")
     return found[0]

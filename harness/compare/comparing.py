@@ -1,4 +1,4 @@
-"""From two runs to their `Comparison`."""
+"""From two runs to their `RunComparison`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from harness.compare import limits
 from harness.compare.diffs import ProgramDiffs
 from harness.compare.grouping import Grouping
-from harness.compare.records import Comparison, Section, Side
+from harness.compare.records import RunComparison, Section, Side
 from harness.compare.runs import TwoRuns
 from harness.gate import costs
 from harness.gate.changes import Pair
@@ -24,7 +24,9 @@ _LISTS = {
 }
 
 
-def compare(old: ResultsFile, new: ResultsFile, diffs: ProgramDiffs, percent: float) -> Comparison:
+def compare(
+    old: ResultsFile, new: ResultsFile, diffs: ProgramDiffs, percent: float
+) -> RunComparison:
     runs = TwoRuns(old, new)
     grouping = Grouping(diffs, with_cycles=runs.changes.same_cost_model)
     failing = runs.newly_failing
@@ -67,7 +69,7 @@ def compare(old: ResultsFile, new: ResultsFile, diffs: ProgramDiffs, percent: fl
         "cheaper": len(cheaper),
         "with moved outputs": len(moved),
     }
-    return Comparison(
+    return RunComparison(
         exit_code=exit_code,
         headline=headline,
         tally=_tally(runs, counts),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from harness.compare.diffs import ProgramDiffs
-from harness.compare.records import Group, Member, ProgramDiff
+from harness.compare.records import ChangeGroup, Member, ProgramDiff
 from harness.gate import costs
 from harness.gate.changes import Pair
 from harness.reports import causes
@@ -26,14 +26,14 @@ class Grouping:
 
     def by_cause(
         self, failures: Sequence[Result], everything: Sequence[Result], old: dict[str, Result]
-    ) -> list[Group]:
+    ) -> list[ChangeGroup]:
         """`old` has the results to compare with, by id."""
         groups = []
         for index, cause in enumerate(causes.group(failures, everything)):
             diff = ProgramDiff()
             if cause.lead.id in old:
                 diff = self._example_diff(Pair(old[cause.lead.id], cause.lead), index)
-            group = Group(
+            group = ChangeGroup(
                 title=cause.label,
                 extent=cause.where,
                 cases=[Member(case.id, _was(old.get(case.id), case)) for case in cause.cases],
@@ -44,14 +44,14 @@ class Grouping:
             groups.append(group)
         return groups
 
-    def by_op(self, pairs: Sequence[Pair]) -> list[Group]:
+    def by_op(self, pairs: Sequence[Pair]) -> list[ChangeGroup]:
         """The change that most cases share makes the first group, and so on with the rest.
 
         A group is named after the changes that all its cases have.
         """
         pairs = sorted(pairs, key=_smallness)
         left = list(zip(pairs, self._changes(pairs), strict=True))
-        groups: list[Group] = []
+        groups: list[ChangeGroup] = []
         while left:
             counts = Counter(change for _, changes in left for change in changes)
             [(widest, _)] = counts.most_common(1)
@@ -78,13 +78,13 @@ class Grouping:
             else:
                 yield [_UNSHOWN]
 
-    def _group(self, title: str, pairs: Sequence[Pair], index: int) -> Group:
+    def _group(self, title: str, pairs: Sequence[Pair], index: int) -> ChangeGroup:
         extent = causes.Cause([pair.new for pair in pairs], {}).where
         percents = [costs.cycles(*pair.costs).percent for pair in pairs if pair.costs]
         if self._with_cycles and any(percents):
             ends = dict.fromkeys(map(costs.signed, (min(percents), max(percents))))
             extent += f"; estimated cycles {' to '.join(ends)}"
-        return Group(
+        return ChangeGroup(
             title=title,
             extent=extent,
             cases=[Member(pair.new.id, "; ".join(self._effects(pair))) for pair in pairs],

@@ -20,7 +20,7 @@ class Member(Struct, frozen=True):
     remark: str = ""
 
 
-class Group(Struct, frozen=True, kw_only=True):
+class ChangeGroup(Struct, frozen=True, kw_only=True):
     """Cases that changed alike. The smallest comes first, and is the example."""
 
     title: str  # the cause, or the ops that changed
@@ -34,7 +34,7 @@ class Group(Struct, frozen=True, kw_only=True):
 class Section(Struct, frozen=True, kw_only=True):
     title: str
     tone: Literal["bad", "waived", "passed", "known"]  # as in report.css
-    groups: list[Group]
+    groups: list[ChangeGroup]
 
     @property
     def heading(self) -> str:
@@ -47,7 +47,7 @@ class Side(Struct, frozen=True, kw_only=True):
     evidence: str
 
 
-class Comparison(Struct, frozen=True, kw_only=True):
+class RunComparison(Struct, frozen=True, kw_only=True):
     format: Literal[1] = 1
     exit_code: int
     headline: str

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from harness.compare.records import Comparison, Group, Section
+from harness.compare.records import ChangeGroup, RunComparison, Section
 from harness.reports import causes, ir_diff, markdown, terminal, wording
 from harness.reports.files import write_file
 from harness.reports.folder import COMPARISON, PAGE, SUMMARY
@@ -18,7 +18,7 @@ _FULL_GROUPS, _BRIEF_GROUPS, _FACTS, _CHANGES, _DIFF_LINES = 3, 10, 10, 4, 20
 _STYLES = {"bad": "red", "waived": "yellow", "passed": "green", "known": "cyan"}
 
 
-def write_comparison(comparison: Comparison, folder: Path) -> None:
+def write_comparison(comparison: RunComparison, folder: Path) -> None:
     from harness.reports import html
 
     helpers = {"wording": wording, "changed_words": ir_diff.changed_words}
@@ -28,7 +28,7 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
     write_file(folder / SUMMARY.name, markdown.page(list(_markdown(comparison))).encode())
 
 
-def print_comparison(comparison: Comparison, console: Console) -> None:
+def print_comparison(comparison: RunComparison, console: Console) -> None:
     terminal.print_lines(_terminal(comparison), console)
 
 
@@ -39,7 +39,7 @@ def _few(items: Sequence[str], limit: int) -> list[str]:
     return shown
 
 
-def _title(group: Group) -> str:
+def _title(group: ChangeGroup) -> str:
     return f"{cut(group.title, 300)} — {cut(group.extent, 300)}"
 
 
@@ -48,7 +48,7 @@ def _unlisted(section: Section) -> str:
     return f"… and {plural(len(rest), 'more group')}" if rest else ""
 
 
-def _terminal(comparison: Comparison) -> Iterator[Line]:
+def _terminal(comparison: RunComparison) -> Iterator[Line]:
     """The worst comes last, where a terminal leaves the reader."""
     for section in reversed(comparison.sections):
         style = f"bold {_STYLES[section.tone]}"
@@ -67,7 +67,7 @@ def _terminal(comparison: Comparison) -> Iterator[Line]:
     yield Line(Text.assemble(headline, comparison.tally))
 
 
-def _example(group: Group) -> Iterator[Line]:
+def _example(group: ChangeGroup) -> Iterator[Line]:
     first, *others = group.cases
     if group.failure:
         yield from (say(fact, "magenta", 2) for fact in group.facts)
@@ -84,7 +84,7 @@ def _example(group: Group) -> Iterator[Line]:
         yield say(listed([case.id for case in others], 3), "dim", 2, "also")
 
 
-def _markdown(comparison: Comparison) -> Iterator[str]:
+def _markdown(comparison: RunComparison) -> Iterator[str]:
     title = f"{comparison.headline}: {comparison.tally}"
     yield from markdown.top(comparison.tone, title, comparison.evidence)
     yield from markdown.points("Not compared", comparison.gaps)
@@ -100,7 +100,7 @@ def _markdown(comparison: Comparison) -> Iterator[str]:
     yield f"New: {prose(comparison.new.origin)}"
 
 
-def _markdown_example(group: Group) -> Iterator[str]:
+def _markdown_example(group: ChangeGroup) -> Iterator[str]:
     example = f"- {code(one_line(group.cases[0].id, 300))}"
     if group.failure:
         yield f"{example}: {prose(causes.message(group.failure))} ({prose(group.cases[0].remark)})"

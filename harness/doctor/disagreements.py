@@ -10,12 +10,12 @@ import msgspec
 from msgspec.structs import replace
 
 from harness.catalog.shipped import catalog_root
-from harness.doctor.sample import Pair, Sample
+from harness.doctor.sample import Sample, SampledCase
 from harness.paths import cache_dir, write_atomically
 from harness.results import Result
 
 
-def line_of(pair: Pair) -> str:
+def line_of(pair: SampledCase) -> str:
     return f"{pair.card.id}: simulator {_outcome(pair.simulator)}; NPU {_outcome(pair.card)}"
 
 

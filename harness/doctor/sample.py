@@ -25,7 +25,7 @@ _WRONG_VALUES = {Kind.MISMATCH, Kind.UNWRITTEN_OUTPUT}
 _MOST_HARMFUL = 3  # each hang costs a whole timeout, and may leave the card stuck
 
 
-class Pair(NamedTuple):
+class SampledCase(NamedTuple):
     simulator: Result
     card: Result
 
@@ -41,7 +41,7 @@ class Pair(NamedTuple):
 @dataclass(frozen=True)
 class Sample:
     device: DeviceInfo
-    pairs: Sequence[Pair]
+    pairs: Sequence[SampledCase]
     stopped: str = ""  # why the card did not get every case
 
 
@@ -58,10 +58,10 @@ def run_sample(size: int, card: DeviceSpec, options: Options) -> Sample:
         device, _ = supervisor.open()
         for (task, expected), build in zip(simulated, builds, strict=True):
             if isinstance(build, Result):
-                pairs.append(Pair(expected, build))
+                pairs.append(SampledCase(expected, build))
                 continue
             report = supervisor.run(task)
-            pairs.append(Pair(expected, report.result))
+            pairs.append(SampledCase(expected, report.result))
             harmful += is_harmful(report)
             if report.unusable:
                 return Sample(device, pairs, report.unusable)

@@ -12,7 +12,7 @@ from msgspec import structs
 from harness.devices.spec import DeviceSpec
 from harness.errors import HarnessError, UsageError
 from harness.execute.task import Task
-from harness.explain.explanation import Explanation, Request
+from harness.explain.explanation import ExplainRequest, Explanation
 from harness.explain.job import Explain, RunReproducer
 from harness.explain.likeness import fail_alike
 from harness.fleet.jobs import Job
@@ -21,7 +21,7 @@ from harness.fleet.runner import JobError, Runner
 T = TypeVar("T")
 
 
-def refuse_overwriting(request: Request) -> None:
+def refuse_overwriting(request: ExplainRequest) -> None:
     save, folder = request.save, request.reduce
     if save and (save.exists() or save.is_symlink()):
         raise UsageError(f"{save} exists; name a new file")
@@ -29,7 +29,7 @@ def refuse_overwriting(request: Request) -> None:
         raise UsageError(f"{folder} is not an empty folder; name a new one")
 
 
-def explain(runner: Runner, task: Task, device: DeviceSpec, request: Request) -> Explanation:
+def explain(runner: Runner, task: Task, device: DeviceSpec, request: ExplainRequest) -> Explanation:
     """Also writes the files that were asked for."""
     with tempfile.TemporaryDirectory(prefix="pto-harness-") as name:
         draft = Path(name, "reproducer")
@@ -60,7 +60,7 @@ def _check_and_keep(
             f"the same way: {instead}"
         )
         return
-    refuse_overwriting(Request(reduce=folder))
+    refuse_overwriting(ExplainRequest(reduce=folder))
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(draft, folder, ignore=ignored, dirs_exist_ok=True)
     words = ["pto-harness", "run", str(folder), f"--arch={device.arch}", "--device=sim:1"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.explain.waits import Trace
+from harness.explain.waits import PipeTrace
 from harness.results import Result
 
 
@@ -19,7 +19,7 @@ class KernelLine(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ExplainRequest:
     """With none of these, the IR is listed."""
 
     at: KernelLine | None = None
@@ -53,9 +53,9 @@ class Explanation:
     printed: str = ""  # by the kernel
     fault: list[str] = field(default_factory=list)  # the op at fault, and then its text
     listings: list[Listing] = field(default_factory=list)
-    values: str = ""  # the answer to `Request.at`
-    trace: Trace | None = None
-    reduced: str = ""  # what the project in `Request.reduce` holds
+    values: str = ""  # the answer to `ExplainRequest.at`
+    trace: PipeTrace | None = None
+    reduced: str = ""  # what the project in `ExplainRequest.reduce` holds
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why a request was not met
 

@@ -8,11 +8,11 @@ from harness.execute.context import WorkerContext
 from harness.execute.task import Task
 from harness.explain import listings, project, reduction, saving, timing, values
 from harness.explain.case_run import run_case
-from harness.explain.explanation import CannotShowError, Explanation, Request
+from harness.explain.explanation import CannotShowError, ExplainRequest, Explanation
 
 
 def inquire(
-    context: WorkerContext, task: Task, device: DeviceSpec, request: Request
+    context: WorkerContext, task: Task, device: DeviceSpec, request: ExplainRequest
 ) -> Explanation:
     run = run_case(context, task, device)
     explanation = Explanation(result=run.result, printed=run.printed, fault=listings.fault(run))
@@ -24,7 +24,7 @@ def inquire(
         except CannotShowError as error:
             explanation.problems.append(str(error))
 
-    if request == Request():
+    if request == ExplainRequest():
         explanation.listings = listings.of_launches(run)
         if run.launcher.launched and not explanation.listings:
             explanation.notes.append("There is no IR to list for this kind of kernel.")

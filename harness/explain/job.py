@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from harness.devices.spec import DeviceSpec
 from harness.execute.task import Task
-from harness.explain.explanation import Explanation, Request
+from harness.explain.explanation import ExplainRequest, Explanation
 from harness.results import Result
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Explain:
     task: Task
     device: DeviceSpec
-    request: Request
+    request: ExplainRequest
 
     def __call__(self, context: "WorkerContext") -> Explanation:
         from harness.explain.inquiry import inquire

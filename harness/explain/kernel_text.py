@@ -27,7 +27,7 @@ ELEMENTS = {
 }
 
 
-class Value(NamedTuple):
+class TextValue(NamedTuple):
     name: str
     type: str
 
@@ -73,15 +73,19 @@ class KernelText:
         self._parameters.append(f"{name}: {held}")
         return name
 
-    def tile(self, held: str, address: int, valid: tuple[int | None, ...] = (None, None)) -> Value:
+    def tile(
+        self, held: str, address: int, valid: tuple[int | None, ...] = (None, None)
+    ) -> TextValue:
         """`valid` has the extents that the type leaves open."""
         words = [f"addr = {self.constant(address, 'i64')}"]
         for key, extent in zip(("valid_row", "valid_col"), valid, strict=True):
             if extent is not None:
                 words.append(f"{key} = {self.constant(extent)}")
-        return Value(self.define(f"pto.alloc_tile {' '.join(words)} : {held}"), held)
+        return TextValue(self.define(f"pto.alloc_tile {' '.join(words)} : {held}"), held)
 
-    def plain_tile(self, space: str, address: int, shape: tuple[int, ...], dtype: DType) -> Value:
+    def plain_tile(
+        self, space: str, address: int, shape: tuple[int, ...], dtype: DType
+    ) -> TextValue:
         size = f"{shape[0]}x{shape[1]}x{ELEMENTS[dtype.name]}"
         return self.tile(f"!pto.tile_buf<{space}, {size}{_LAYOUTS[space]}>", address)
 
@@ -93,7 +97,7 @@ class KernelText:
         strides: tuple[int, ...],
         layout: str = "nd",
         held: str = "",
-    ) -> Value:
+    ) -> TextValue:
         pointer = self.parameter(buffer, f"!pto.ptr<{element}, gm>")
         sizes, steps = (", ".join(map(self.constant, numbers)) for numbers in (shape, strides))
         whole = f"!pto.tensor_view<{'?x' * len(shape)}{element}>"
@@ -104,37 +108,37 @@ class KernelText:
         held = held or f"!pto.partition_tensor_view<{'x'.join(map(str, shape))}x{element}>"
         zeros = ", ".join([self.constant(0)] * len(shape))
         text = f"pto.partition_view {made}, offsets = [{zeros}], sizes = [{sizes}]"
-        return Value(self.define(f"{text} : {whole} -> {held}"), held)
+        return TextValue(self.define(f"{text} : {whole} -> {held}"), held)
 
-    def load(self, space: str, address: int, data: Array) -> Value:
+    def load(self, space: str, address: int, data: Array) -> TextValue:
         """Into a new tile of UB or L1."""
         tile = self.plain_tile(space, address, data.shape, data.dtype)
         buffer = Operand(f"arg{len(self.args)}", np.ascontiguousarray(data), "in")
         self.op(f"pto.tload ins({self._matrix(buffer)}) outs({tile})")
         return tile
 
-    def load_operand(self, tile: Value, data: Array) -> Value:
+    def load_operand(self, tile: TextValue, data: Array) -> TextValue:
         """Into a tile of L0A or L0B."""
         self.move(self.load("mat", self.staging, data), tile)
         return tile
 
-    def identity(self, space: str, size: int, dtype: DType) -> Value:
+    def identity(self, space: str, size: int, dtype: DType) -> TextValue:
         tile = self.plain_tile(space, 0, (size, size), dtype)
         return self.load_operand(tile, np.eye(size, dtype=dtype))
 
-    def move(self, source: Value, target: Value) -> None:
+    def move(self, source: TextValue, target: TextValue) -> None:
         self.op(f"pto.tmov ins({source}) outs({target})")
 
-    def multiply(self, left: Value, right: Value, product: Value) -> None:
+    def multiply(self, left: TextValue, right: TextValue, product: TextValue) -> None:
         self.op(
             f"pto.tmatmul ins({left.name}, {right.name} : {left.type}, {right.type}) "
             f"outs({product})"
         )
 
-    def store(self, tile: Value, output: Out) -> None:
+    def store(self, tile: TextValue, output: Out) -> None:
         self.op(f"pto.tstore ins({tile}) outs({self._matrix(output)})")
 
-    def _matrix(self, buffer: Operand) -> Value:
+    def _matrix(self, buffer: Operand) -> TextValue:
         (rows, cols), element = buffer.data.shape, ELEMENTS[buffer.data.dtype.name]
         return self.view(buffer, element, (1, 1, 1, rows, cols), (*[rows * cols] * 3, cols, 1))
 

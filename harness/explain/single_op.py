@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 from ptoas.mlir.dialects import pto
 
-from harness.blame import KernelLaunch, Step, rounding
+from harness.blame import KernelLaunch, TileStep, rounding
 from harness.blame.operands import is_result
 from harness.catalog.arrays import Array, is_float
 from harness.catalog.launch import Argument, InOut, Launch, Operand, PtoFile
@@ -26,8 +26,8 @@ from harness.execute.launching import guard_all
 from harness.execute.task import Phase
 from harness.explain import tile_transport
 from harness.explain.case_run import CaseRun
-from harness.explain.kernel_text import KernelText, Value
-from harness.explain.snapshots import Execution, Snapshot, Watch
+from harness.explain.kernel_text import KernelText, TextValue
+from harness.explain.snapshots import OpExecution, Snapshot, Watch
 from harness.explain.tile_transport import CannotSetUpError
 from harness.results import Kind
 from harness.sim.ops.tile.printing import addresses_of
@@ -37,13 +37,13 @@ _FRACTAL_BYTES = 512
 _ROUNDINGS = 8  # units of the last place that an inexact op may be off, so that a sound one passes
 
 
-def launches(run: CaseRun, launch: KernelLaunch, step: Step) -> Iterator[Launch]:
+def launches(run: CaseRun, launch: KernelLaunch, step: TileStep) -> Iterator[Launch]:
     """First one that checks the valid region of the result, and then one that checks all tiles.
 
     Raises `CannotSetUpError` or `CaseError`.
     """
 
-    def is_blamed(each: Execution) -> bool:
+    def is_blamed(each: OpExecution) -> bool:
         return (each.core, each.count) == (step.core, step.count)
 
     run.context.enter(Phase.RUN)
@@ -58,7 +58,7 @@ def launches(run: CaseRun, launch: KernelLaunch, step: Step) -> Iterator[Launch]
 
 
 def _kernel(
-    launch: KernelLaunch, step: Step, before: Snapshot, *, whole: bool
+    launch: KernelLaunch, step: TileStep, before: Snapshot, *, whole: bool
 ) -> tuple[str, list[Argument]]:
     operands = dict(before.execution.data_operands())
     tiles = {name: each for name, each in operands.items() if isinstance(each, Tile)}
@@ -71,7 +71,7 @@ def _kernel(
     op = next(each for each in source.walk(module.operation) if line_of(each) == step.op.line)
 
     text.comment("The operands, as they were in the kernel that failed")
-    declared: dict[str, Value] = {}
+    declared: dict[str, TextValue] = {}
     renamed: dict[str, str] = {}
     for name, value, operand in _operands(step, before, op):
         declared[name] = _declare(text, name, value, operand, before)
@@ -96,7 +96,7 @@ def _kernel(
     return text.module("vector" if in_ub == {True} else "cube"), text.args
 
 
-def _operands(step: Step, before: Snapshot, op: Any) -> Iterator[tuple[str, Any, Any]]:
+def _operands(step: TileStep, before: Snapshot, op: Any) -> Iterator[tuple[str, Any, Any]]:
     """Of each: its name, its value in MLIR, and what that was at run time."""
     values = dict(zip(step.op.inputs, op.operands, strict=True))
     for name, held in step.op.named.items():
@@ -108,7 +108,7 @@ def _operands(step: Step, before: Snapshot, op: Any) -> Iterator[tuple[str, Any,
             yield name, values[held], given
 
 
-def _declare(text: KernelText, name: str, value: Any, operand: Any, before: Snapshot) -> Value:
+def _declare(text: KernelText, name: str, value: Any, operand: Any, before: Snapshot) -> TextValue:
     held = str(value.type)
     if isinstance(operand, Tile):
         fixed = operand.type.valid
@@ -121,13 +121,13 @@ def _declare(text: KernelText, name: str, value: Any, operand: Any, before: Snap
         buffer = _buffer(name, operand, before.contents[name].values)
         return text.view(buffer, element, operand.shape, operand.strides, operand.layout, held)
     if getattr(value.owner, "name", "") == "arith.constant":
-        return Value(text.define(str(value.owner).partition(" = ")[2]), held)
+        return TextValue(text.define(str(value.owner).partition(" = ")[2]), held)
     if isinstance(operand, int) and re.fullmatch(r"index|i\d+", held):
-        return Value(text.constant(operand, held), held)
+        return TextValue(text.constant(operand, held), held)
     if isinstance(operand, int):
-        return Value(text.parameter(operand, held), held)
+        return TextValue(text.parameter(operand, held), held)
     if isinstance(operand, np.generic):
-        return Value(text.parameter(float(operand), held), held)
+        return TextValue(text.parameter(float(operand), held), held)
     raise CannotSetUpError(f"it takes a {held}")
 
 
@@ -141,7 +141,7 @@ def _buffer(name: str, view: View, values: Array) -> Operand:
     return InOut(name, data) if is_result(name) else Operand(name, data, "in")
 
 
-def _is_read(tile: Tile, step: Step) -> bool:
+def _is_read(tile: Tile, step: TileStep) -> bool:
     for access in step.accesses:
         low, high = access.footprint.hull()
         overlaps = low < tile.address + tile.nbytes and tile.address < high

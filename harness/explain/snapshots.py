@@ -20,7 +20,7 @@ from harness.sim.ops.tile.tiles import Tile, View
 
 
 @dataclass(frozen=True)
-class Execution:
+class OpExecution:
     op: Op
     core: str
     count: int  # of the earlier ones on this core
@@ -37,7 +37,7 @@ class Execution:
 
 @dataclass(frozen=True)
 class Snapshot:
-    execution: Execution
+    execution: OpExecution
     contents: dict[str, Data]  # by the name of the operand; a tile is whole
 
 
@@ -47,7 +47,7 @@ class Watch:
 
     launch: KernelLaunch
     lines: Collection[int]
-    wanted: Callable[[Execution], bool]
+    wanted: Callable[[OpExecution], bool]
     before: bool = False  # the op starts; or else after it has ended
     outcome: sim.Outcome | None = None  # of a run in which none was taken
     watched: list[Op] = field(default_factory=list)  # the ops of `lines` that have tiles
@@ -76,7 +76,7 @@ class Watch:
 
         def look(core: Core, operands: tuple[Any, ...]) -> None:
             name, named = core.id.name, dict(zip(op.named, operands, strict=True))
-            execution = Execution(op, name, counts[name], core.work.pipe.name, named)
+            execution = OpExecution(op, name, counts[name], core.work.pipe.name, named)
             counts[name] += 1
             # The run that traces races is a second one, with made-up undefined bytes.
             if not core.launch.races.marked and self.wanted(execution):
@@ -93,7 +93,7 @@ class Watch:
         return watching
 
 
-def at_micro_level(launch: KernelLaunch, execution: Execution) -> Snapshot | None:
+def at_micro_level(launch: KernelLaunch, execution: OpExecution) -> Snapshot | None:
     """After the micro-ops of the same execution. None if they cannot be told, or do not end."""
     program = marked(TileRun(launch))
     if program is not None:
@@ -106,7 +106,7 @@ def at_micro_level(launch: KernelLaunch, execution: Execution) -> Snapshot | Non
 
 
 class _MarkWatch(sim.Listener):
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: OpExecution) -> None:
         self._execution = execution
         self._count = 0
 
@@ -130,7 +130,7 @@ class _TakenError(Exception):
         self.snapshot = snapshot
 
 
-def _snapshot(core: Core, execution: Execution) -> Snapshot:
+def _snapshot(core: Core, execution: OpExecution) -> Snapshot:
     contents = {
         name: peek(_same_memory(core, operand.memory), addresses_of(operand), operand.dtype)
         for name, operand in execution.data_operands()

@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.catalog.arrays import Array, DType
 from harness.catalog.launch import Out
-from harness.explain.kernel_text import ELEMENTS, KernelText, Value
+from harness.explain.kernel_text import ELEMENTS, KernelText, TextValue
 from harness.sim.ops.tile.printing import addresses_of
 from harness.sim.ops.tile.tiles import Tile
 
@@ -19,7 +19,7 @@ class CannotSetUpError(Exception):
     """The op cannot be run alone."""
 
 
-def fill(text: KernelText, tile: Tile, declared: Value, values: Array) -> None:
+def fill(text: KernelText, tile: Tile, declared: TextValue, values: Array) -> None:
     """`values` has the shape of the whole tile."""
     space = tile.type.space
     if space == "ub":
@@ -38,7 +38,7 @@ def fill(text: KernelText, tile: Tile, declared: Value, values: Array) -> None:
         raise CannotSetUpError(f"it reads {tile.type.text}")
 
 
-def show(text: KernelText, tile: Tile, declared: Value, name: str, *, whole: bool) -> None:
+def show(text: KernelText, tile: Tile, declared: TextValue, name: str, *, whole: bool) -> None:
     """Adds outputs for the valid region, or for the whole tile."""
     counts = np.zeros(tile.shape, bool)
     rows, cols = tile.shape if whole else tile.valid

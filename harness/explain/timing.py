@@ -6,13 +6,13 @@ from harness.execute.task import Phase
 from harness.explain.case_run import CaseRun
 from harness.explain.explanation import CannotShowError
 from harness.explain.trace import TimedLaunch, trace_of
-from harness.explain.waits import Trace
+from harness.explain.waits import PipeTrace
 from harness.sim.machine.cost.timeline import Timeline, recording
 
 _NO_END = "no timeline: the case did not run to its end on the simulator"
 
 
-def timeline_of(run: CaseRun) -> Trace:
+def timeline_of(run: CaseRun) -> PipeTrace:
     timed = []
     for index, compiled in enumerate(run.launcher.launched):
         program, grid = compiled.program, compiled.launch.grid

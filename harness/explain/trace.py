@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from harness.explain.critical_path import CriticalPath
-from harness.explain.waits import CostlyWait, Trace
+from harness.explain.waits import CostlyWait, PipeTrace
 from harness.sim.ir import Op
 from harness.sim.machine.cost.schedule import Task
 from harness.sim.machine.cost.timeline import Timeline
@@ -28,7 +28,7 @@ class TimedLaunch:
     origins: Mapping[int, str]  # by line of the IR
 
 
-def trace_of(launches: Sequence[TimedLaunch]) -> Trace:
+def trace_of(launches: Sequence[TimedLaunch]) -> PipeTrace:
     """The launches run one after the other."""
     writer, start = _EventWriter(), 0
     waits: list[CostlyWait] = []
@@ -40,7 +40,7 @@ def trace_of(launches: Sequence[TimedLaunch]) -> Trace:
         start += max((task.end for task in launch.timeline.tasks), default=0)
     waits.sort(key=lambda wait: -wait.cycles)
     text = msgspec.json.encode({"traceEvents": writer.events, "otherData": {"unit": _UNIT}})
-    return Trace(text, start, tuple(waits[:_MOST_WAITS]))
+    return PipeTrace(text, start, tuple(waits[:_MOST_WAITS]))
 
 
 def _waits_on(path: CriticalPath, origins: Mapping[int, str], label: str) -> Iterator[CostlyWait]:

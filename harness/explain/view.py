@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from harness.explain.explanation import Explanation, Listing, Request
+from harness.explain.explanation import ExplainRequest, Explanation, Listing
 from harness.explain.waits import lines_of_trace
 from harness.reports.terminal import Line, failure_text, say
 from harness.reports.text import one_line, printable
 
 
-def lines_of(explanation: Explanation, request: Request) -> Iterator[Line]:
+def lines_of(explanation: Explanation, request: ExplainRequest) -> Iterator[Line]:
     """The op at fault first, and the verdict last, where a terminal leaves the reader."""
     result = explanation.result
     if explanation.fault:

@@ -17,13 +17,13 @@ class CostlyWait:
 
 
 @dataclass(frozen=True)
-class Trace:
+class PipeTrace:
     json: bytes
     cycles: int
     waits: tuple[CostlyWait, ...]  # the costliest first
 
 
-def lines_of_trace(trace: Trace, file: Path) -> Iterator[Line]:
+def lines_of_trace(trace: PipeTrace, file: Path) -> Iterator[Line]:
     yield say(f"An estimate, not a card's time: {trace.cycles:,} cycles", "bold")
     if trace.waits:
         yield say("The waits that cost most on the critical path:")

@@ -9,7 +9,7 @@ from harness.results import Cost
 MEASURES = ("cycles", "instructions", "bytes", "flags", "barriers")
 
 
-class Difference(NamedTuple):
+class CostChange(NamedTuple):
     name: str  # such as "bytes GM>UB"
     old: int
     new: int
@@ -36,22 +36,22 @@ def signed(percent: float) -> str:
     return f"{percent:+,.0f}%"
 
 
-def cycles(old: Cost, new: Cost) -> Difference:
-    return Difference("estimated cycles", old.cycles, new.cycles)
+def cycles(old: Cost, new: Cost) -> CostChange:
+    return CostChange("estimated cycles", old.cycles, new.cycles)
 
 
-def differences(old: Cost, new: Cost, measure: str) -> list[Difference]:
+def differences(old: Cost, new: Cost, measure: str) -> list[CostChange]:
     """Each pipe and each path counts by itself: a total would hide what happened to a small one."""
     if measure == "cycles":
         found = [cycles(old, new)]
     elif measure in ("instructions", "bytes"):
         found = list(_by_name(getattr(old, measure), getattr(new, measure), f"{measure} "))
     else:
-        found = [Difference(measure, getattr(old, measure), getattr(new, measure))]
+        found = [CostChange(measure, getattr(old, measure), getattr(new, measure))]
     return [each for each in found if each.old != each.new]
 
 
-def exceeding(old: Cost, new: Cost, percents: Mapping[str, float]) -> list[Difference]:
+def exceeding(old: Cost, new: Cost, percents: Mapping[str, float]) -> list[CostChange]:
     """What grew by more than the percentage of its measure."""
     return [
         each
@@ -61,20 +61,20 @@ def exceeding(old: Cost, new: Cost, percents: Mapping[str, float]) -> list[Diffe
     ]
 
 
-def changed_ops(old: Mapping[str, int], new: Mapping[str, int]) -> list[Difference]:
+def changed_ops(old: Mapping[str, int], new: Mapping[str, int]) -> list[CostChange]:
     """From two counts by op. Those of PTO hide the arithmetic around them."""
     changed = [each for each in _by_name(old, new, "") if each.old != each.new]
     general = ("arith.", "scf.", "func.", "cf.", "memref.", "pto.addptr", "pto.castptr")
     return [each for each in changed if not each.name.startswith(general)] or changed
 
 
-def changed_counts(old: Cost, new: Cost) -> list[Difference]:
+def changed_counts(old: Cost, new: Cost) -> list[CostChange]:
     """All but the estimate, the most telling first."""
     measures = ("barriers", "flags", "bytes", "instructions")
     totals = [each for measure in measures for each in differences(old, new, measure)]
     return [*changed_ops(old.ops, new.ops), *totals]
 
 
-def _by_name(old: Mapping[str, int], new: Mapping[str, int], prefix: str) -> Iterator[Difference]:
+def _by_name(old: Mapping[str, int], new: Mapping[str, int], prefix: str) -> Iterator[CostChange]:
     for name in sorted({*old, *new}):
-        yield Difference(prefix + name, old.get(name, 0), new.get(name, 0))
+        yield CostChange(prefix + name, old.get(name, 0), new.get(name, 0))

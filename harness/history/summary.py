@@ -32,7 +32,7 @@ class Topic:
 
 
 @dataclass(frozen=True)
-class Section:
+class HistorySection:
     title: str
     topics: list[Topic]
     remark: str = ""
@@ -42,8 +42,8 @@ class Section:
 class SeriesSummary:
     title: str
     runs: list[PastRun]
-    red: Section
-    others: list[Section]
+    red: HistorySection
+    others: list[HistorySection]
 
 
 @dataclass(frozen=True)
@@ -77,15 +77,15 @@ def _summary(series: Series) -> SeriesSummary:
     ids = {case.id for case in unsteady}
     ended = [p for p in periods if p.ended is not None and any(c.id not in ids for c in p.cases)]
     others = [
-        Section("Cases that come and go", [_unsteady(series, each) for each in unsteady]),
+        HistorySection("Cases that come and go", [_unsteady(series, each) for each in unsteady]),
         *_cost_sections(series, cost_history(series)),
-        Section("Red earlier", [_period(runs, each) for each in reversed(ended)]),
+        HistorySection("Red earlier", [_period(runs, each) for each in reversed(ended)]),
     ]
     where = "on NPUs" if series.on_cards else "simulated, not a hardware result"
     title = (
         f"{series.arch}, {where}: {plural(len(runs), 'run')}, {_day(runs[0])} to {_day(runs[-1])}"
     )
-    red = Section("Red now", [_period(runs, each) for each in now])
+    red = HistorySection("Red now", [_period(runs, each) for each in now])
     return SeriesSummary(title, runs, red, [each for each in others if each.topics])
 
 
@@ -110,7 +110,7 @@ def _period(runs: list[PastRun], period: RedPeriod) -> Topic:
         if period.already_red is not None:
             since = name_of(runs[period.already_red])
             facts.append(f"Its cases were red before that, for another cause, since {since}.")
-        facts.append(f"Not yet in {name_of(runs[period.before])}.")
+        facts.append(f"Not yet red in {name_of(runs[period.before])}.")
         facts += _differences(runs[period.before], first)
     if period.ended is not None:
         gone = "Its cases no longer exist in" if period.removed else "Gone in"
@@ -179,7 +179,7 @@ def _unsteady(series: Series, case: UnsteadyCase) -> Topic:
     return Topic(case.id, facts, case.id, example.path, states=case.states.tolist())
 
 
-def _cost_sections(series: Series, costs: CostHistory | None) -> Iterator[Section]:
+def _cost_sections(series: Series, costs: CostHistory | None) -> Iterator[HistorySection]:
     if costs is None:
         return
     runs = series.runs
@@ -200,12 +200,12 @@ def _cost_sections(series: Series, costs: CostHistory | None) -> Iterator[Sectio
         facts.append(f"That case last had a cost in {name_of(runs[step.before])}.")
         facts += _differences(runs[step.before], runs[step.run])
         topics.append(Topic(name_of(runs[step.run]), facts, step.example, runs[step.run].path))
-    yield Section(f"{measure} over time", topics, remark)
+    yield HistorySection(f"{measure} over time", topics, remark)
     moved = [
         Topic(case, [f"{_percent(curve[-1])} since its first run."], curve=curve.tolist())
         for case, curve in costs.moved
     ]
-    yield Section(f"{measure}: the cases that moved most", moved)
+    yield HistorySection(f"{measure}: the cases that moved most", moved)
 
 
 def _percent(ratio: float) -> str:

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from harness.blame.comparison import Difference
 from harness.blame.known_bugs import cube, refusals, sync, vector
-from harness.blame.known_bugs.signs import Fault, KnownBug
+from harness.blame.known_bugs.signs import KnownBug, TemplateFault
 from harness.blame.records import Blame
 from harness.compiler.template_files import are_as_released
 from harness.results import Finding
@@ -19,7 +19,7 @@ from harness.sim.ir import Op
 
 def of_a_template(blame: Blame, difference: Difference | None) -> Blame:
     assert blame.step is not None
-    fault = Fault(blame.step, blame.template, blame.finding.kind, difference)
+    fault = TemplateFault(blame.step, blame.template, blame.finding.kind, difference)
     for bug, shows in (*vector.BUGS, *cube.BUGS):
         if blame.tile_op in bug.ops and shows(fault) and are_as_released("a5", blame.tile_op):
             return _recognised(blame, bug)

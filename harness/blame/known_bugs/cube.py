@@ -1,6 +1,6 @@
 """The known bugs in the a5 templates that feed the cube, or move its results."""
 
-from harness.blame.known_bugs.signs import Fault, TemplateBugs, inside_a_block
+from harness.blame.known_bugs.signs import TemplateBugs, TemplateFault, inside_a_block
 from harness.results import Kind
 from harness.sim.ops.tile.tiles import View
 
@@ -13,7 +13,7 @@ BUGS = TemplateBugs()
     "it steps through an L1 tile by its valid rows, and not by all",
     "give the L1 tile no more fractals of rows than are valid",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     into_l0 = fault.spaces in (("l1", "l0a"), ("l1", "l0b"))
     return into_l0 and -(-fault.src.valid[0] // 16) * 16 < fault.src.shape[0]
 
@@ -24,7 +24,7 @@ def _(fault: Fault) -> bool:
     "it pads an 8-bit right tile to 32 columns, where the cube steps by 16",
     "make the valid columns a multiple of 32",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     is_odd = -(-fault.dst.valid[1] // 16) % 2 == 1
     return fault.spaces == ("l1", "l0b") and fault.dst.dtype.itemsize == 1 and is_odd
 
@@ -41,7 +41,7 @@ BUGS.add(
 )(lambda fault: fault.spaces == ("l1", "fb") and _moves_too_much(fault))
 
 
-def _moves_too_much(fault: Fault) -> bool:
+def _moves_too_much(fault: TemplateFault) -> bool:
     return fault.strays or fault.kind in (Kind.OUT_OF_BOUNDS, Kind.RACE)
 
 
@@ -54,7 +54,7 @@ _WHOLE_TILES = "load each part into an NZ tile of its own in L1, and use tmov"
     "it gives the offsets in elements, where fractals count",
     _WHOLE_TILES,
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     return fault.spaces in (("l1", "l0a"), ("l1", "l0b")) and any(fault.offset)
 
 
@@ -72,7 +72,7 @@ BUGS.add(
 )(lambda fault: fault.spaces == ("l1", "l0b") and fault.src.layout == "zn")
 
 
-def _into_nz(fault: Fault, space: str) -> bool:
+def _into_nz(fault: TemplateFault, space: str) -> bool:
     is_tile = not isinstance(fault.dst, View)
     return is_tile and fault.spaces == ("l0c", space) and fault.dst.layout == "nz"
 
@@ -99,6 +99,6 @@ BUGS.add(
     "from the accumulator, it writes past the valid columns, to the end of a 32-byte block",
     "make the valid columns a multiple of 32 bytes",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     ends_inside = inside_a_block(fault.dst, fault.src.valid[1])
     return fault.strays and fault.spaces == ("l0c", "ub") and ends_inside

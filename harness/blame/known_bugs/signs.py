@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.blame.comparison import Difference
-from harness.blame.recording import Step
+from harness.blame.recording import TileStep
 from harness.sim.machine.values import Array
 from harness.sim.ops.tile.tiles import Tile
 
@@ -18,8 +18,8 @@ class KnownBug(NamedTuple):
     workaround: str = ""
 
 
-class Fault(NamedTuple):
-    step: Step
+class TemplateFault(NamedTuple):
+    step: TileStep
     template: str
     kind: str
     difference: Difference | None  # None if the sanitizer has stopped the op
@@ -53,7 +53,7 @@ class Fault(NamedTuple):
         return got, wanted
 
 
-Signs = Callable[[Fault], Any]
+Signs = Callable[[TemplateFault], Any]
 
 
 def bug(ops: str, case: str, what: str, workaround: str = "") -> KnownBug:

@@ -5,13 +5,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from harness.blame.known_bugs.signs import Fault, TemplateBugs, inside_a_block
+from harness.blame.known_bugs.signs import TemplateBugs, TemplateFault, inside_a_block
 from harness.results import Kind
 
 BUGS = TemplateBugs()
 
 
-def _is_finite_for_infinite(fault: Fault) -> bool:
+def _is_finite_for_infinite(fault: TemplateFault) -> bool:
     got, wanted = fault.values()
     if not np.isinf(wanted).all():
         return False
@@ -27,7 +27,7 @@ def _is_finite_for_infinite(fault: Fault) -> bool:
     "a row stride that is not static is taken for 0",
     "give the view's strides as constants",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     if fault.difference is None or "ub" not in fault.spaces:
         return False
     view = next(each for each in fault.step.op.inputs if each.type.kind == "view")
@@ -58,7 +58,7 @@ BUGS.add("tfillpad", "movement.py::pad_with_infinity", _FINITE_PAD, _FILL_FIRST)
     "every register of a wide row gets the masks of the first",
     "pad at most 256 bytes of a row at a time",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     return fault.difference is not None and fault.dst.valid[1] * fault.dst.dtype.itemsize > 256
 
 
@@ -76,7 +76,7 @@ BUGS.add(
     "a conversion to hif8 ignores saturation",
     "clamp with tmins and tmaxs first",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     return _saturates(fault) and fault.dst.type.element == "hif8"
 
 
@@ -86,7 +86,7 @@ def _(fault: Fault) -> bool:
     "this conversion wraps round, although saturation is on",
     "clamp with tmins and tmaxs first",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     source, result = fault.src.type, fault.dst.type
     if not (_saturates(fault) and result.is_integer and fault.difference):
         return False
@@ -96,7 +96,7 @@ def _(fault: Fault) -> bool:
     return bool(wraps and np.isin(wanted, (limits.min, limits.max)).all())
 
 
-def _saturates(fault: Fault) -> bool:
+def _saturates(fault: TemplateFault) -> bool:
     is_on = "ON" in (str(value).upper() for value in fault.step.op.attributes.values())
     return is_on and fault.difference is not None and not fault.strays
 
@@ -107,7 +107,7 @@ def _saturates(fault: Fault) -> bool:
     "a widening of bytes writes 64 lanes too many",
     "keep nothing that is needed after the valid columns of the result",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     sizes = fault.src.dtype.itemsize, fault.dst.dtype.itemsize
     return fault.strays and sizes == (1, 4) and 0 < fault.dst.valid[1] % 128 < 64
 
@@ -118,7 +118,7 @@ def _(fault: Fault) -> bool:
     "with high precision, the largest subnormal gives -inf",
     "raise the source to the smallest normal value with tmaxs",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     got, wanted = fault.values()
     smallest_normal = np.log(float(ml_dtypes.finfo(fault.dst.dtype).tiny))
     return bool(np.isneginf(got).all() and np.allclose(wanted, smallest_normal, rtol=1e-2))
@@ -130,7 +130,7 @@ def _(fault: Fault) -> bool:
     "infinity gives NaN, and not 0",
     "clamp the source with tmins",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     got, wanted = fault.values()
     return bool(np.isnan(got).all() and (wanted == 0).all())
 
@@ -141,7 +141,7 @@ def _(fault: Fault) -> bool:
     "it follows the diagonal past the last valid column",
     "give the tile as many valid columns as the diagonal reaches",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     rows, cols = fault.dst.valid
     return fault.strays and rows + fault.step.operands["diagonal"] > cols
 
@@ -152,7 +152,7 @@ def _(fault: Fault) -> bool:
     "it writes past the valid columns of elements under 32 bits",
     "make the valid columns a multiple of 256 bytes",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     return fault.strays and fault.dst.dtype.itemsize < 4
 
 
@@ -162,7 +162,7 @@ def _(fault: Fault) -> bool:
     "by a pattern along rows, it clears only the valid part of the result",
     "clear the whole result with texpands first",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     found = fault.difference
     return bool(found and found.unwritten and not found.wanted.any() and "row" in fault.template)
 
@@ -174,7 +174,7 @@ def _(fault: Fault) -> bool:
     "it loads a whole register from each row's value of a column-major operand",
     "expand the column with trowexpand, and then use the elementwise op",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     layouts = (each.layout for _, each in fault.step.data_operands())
     return fault.kind == Kind.MISALIGNED and "dn" in layouts
 
@@ -185,7 +185,7 @@ def _(fault: Fault) -> bool:
     "it moves whole registers, at whatever column the part starts",
     "start the part at a multiple of 32 bytes",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     stopped = fault.kind == Kind.MISALIGNED and fault.spaces == ("ub", "ub")
     return stopped and inside_a_block(fault.src, fault.offset[1])
 
@@ -196,7 +196,7 @@ def _(fault: Fault) -> bool:
     "it stores whole registers from wherever the first tile ends",
     "make the first tile's valid columns a multiple of 32 bytes",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     return fault.kind == Kind.MISALIGNED and inside_a_block(fault.src, fault.src.valid[1])
 
 
@@ -206,7 +206,7 @@ def _(fault: Fault) -> bool:
     "a short group is padded at its start, with a large number",
     "pad each row to a multiple of 32 yourself",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     return fault.difference is not None and fault.src.valid[1] % 32 != 0
 
 
@@ -216,7 +216,7 @@ def _(fault: Fault) -> bool:
     "a last chunk of 255 groups is not sorted",
     "sort a number of groups that is no multiple of 255",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     return bool(fault.difference and fault.difference.unwritten) and not fault.src.valid[1] % 8160
 
 
@@ -226,7 +226,7 @@ def _(fault: Fault) -> bool:
     "it ignores `exhausted`",
     "merge whole lists",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     return fault.difference is not None and bool(fault.step.op.attributes.get("exhausted"))
 
 
@@ -236,6 +236,6 @@ def _(fault: Fault) -> bool:
     "it takes dst for tmp, so the whole merge goes into dst",
     "make dst as long as all the lists together",
 )
-def _(fault: Fault) -> bool:
+def _(fault: TemplateFault) -> bool:
     length = sum(each.valid[1] for each in fault.step.operands["srcs"])
     return fault.strays and "multi_list" in fault.template and fault.dst.valid[1] < length

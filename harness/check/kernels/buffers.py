@@ -13,7 +13,7 @@ from harness.check.kernels.choosing import Choice
 from harness.check.kernels.contents import Contents, FromFile, Indexes, Seeded, Shape
 from harness.check.kernels.given import refusal
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import BufferUse, Survey
+from harness.check.kernels.survey import BufferUse, KernelSurvey
 from harness.check.settings import Settings
 from harness.devices.simulated import LoweredProgram
 from harness.results import Kind
@@ -63,7 +63,7 @@ class BufferPlan:
         return f"{self.name}: {_DIRECTIONS[self.role]}, {size}{contents}"
 
 
-class _Accesses(sim.Listener):
+class _BufferAccesses(sim.Listener):
     """By the name of the buffer."""
 
     def __init__(self) -> None:
@@ -86,7 +86,9 @@ class BufferPlanner:
     ) -> None:
         self._kernel, self._settings, self._inputs, self._choice = kernel, settings, inputs, choice
 
-    def plan(self, survey: Survey, program: LoweredProgram, *, trust: bool) -> list[BufferPlan]:
+    def plan(
+        self, survey: KernelSurvey, program: LoweredProgram, *, trust: bool
+    ) -> list[BufferPlan]:
         """Where the survey does not tell all, or has no `trust`, the kernel runs once for that."""
         names = [name for name, held in self._kernel.types.items() if held.kind == "ptr"]
         plans = [self._surveyed(name, survey) for name in names]
@@ -99,7 +101,7 @@ class BufferPlanner:
             return plans
         return self._after_trial(plans, survey, program)
 
-    def _surveyed(self, name: str, survey: Survey) -> BufferPlan:
+    def _surveyed(self, name: str, survey: KernelSurvey) -> BufferPlan:
         use, dtype = survey.buffers[name], self._kernel.types[name].dtype
         plan = BufferPlan(
             name=name,
@@ -145,7 +147,7 @@ class BufferPlanner:
         return Seeded(seed, signed=not kernel.uses(*_NEED_POSITIVE))
 
     def _after_trial(
-        self, plans: list[BufferPlan], survey: Survey, program: LoweredProgram
+        self, plans: list[BufferPlan], survey: KernelSurvey, program: LoweredProgram
     ) -> list[BufferPlan]:
         open_sizes = {plan.name for plan in plans if _has_open_size(plan, survey)}
         for room in _TRIAL_BYTES:
@@ -169,7 +171,7 @@ class BufferPlanner:
 
     def _trial(
         self, plans: list[BufferPlan], program: LoweredProgram
-    ) -> tuple[_Accesses, sim.Outcome]:
+    ) -> tuple[_BufferAccesses, sim.Outcome]:
         values: dict[str, sim.Buffer | int | float] = dict(self._choice.scalars)
         for plan in plans:
             data = plan.contents.array(plan.shape, plan.dtype)
@@ -177,7 +179,7 @@ class BufferPlanner:
                 data = data.copy()
             # An input costs the least. A store to one is heard all the same, and goes to a copy.
             values[plan.name] = sim.Buffer(plan.name, data, "in" if plan.role == "in" else "inout")
-        accesses, args = _Accesses(), [values[name] for name in self._kernel.names]
+        accesses, args = _BufferAccesses(), [values[name] for name in self._kernel.names]
         return accesses, program.simulate(args, self._choice.grid, accesses)
 
 
@@ -186,7 +188,7 @@ def _needs_trial(use: BufferUse) -> bool:
     return use.raw or use.unknown or use.moves or (use.indexes and use.written)
 
 
-def _has_open_size(plan: BufferPlan, survey: Survey) -> bool:
+def _has_open_size(plan: BufferPlan, survey: KernelSurvey) -> bool:
     use = survey.buffers[plan.name]
     if plan.sized_by == "views":  # a sample may have missed the furthest view
         return use.unknown or (use.moves and survey.sampled)

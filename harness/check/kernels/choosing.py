@@ -12,7 +12,7 @@ from harness.catalog.arrays import Array
 from harness.check.kernels.contents import Indexes
 from harness.check.kernels.dependence import GRID, GRID_OPS, Dependence
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import AXIS, GIVEN_SIZE, VALID_SHAPE, Survey
+from harness.check.kernels.survey import AXIS, GIVEN_SIZE, VALID_SHAPE, KernelSurvey
 from harness.check.kernels.surveying import Surveyor
 from harness.check.settings import Settings
 from harness.sim.ir import Op
@@ -55,7 +55,7 @@ class Chooser:
         if settings.grid is None and kernel.uses(*GRID_OPS):
             self.free.append(GRID)
 
-    def choices(self) -> Iterator[tuple[Choice, Survey]]:
+    def choices(self) -> Iterator[tuple[Choice, KernelSurvey]]:
         """The best one. Then tails: in the sizes that the kernel trims to, and in all."""
         choice, survey = self._start, self._survey(self._start)
         while better := self._better(choice, survey):
@@ -71,21 +71,21 @@ class Chooser:
                 choice = replace(tail, is_trimmed_tail=is_trimmed)
                 yield choice, self._completed(choice, survey)
 
-    def unreached(self, survey: Survey) -> list[Op]:
+    def unreached(self, survey: KernelSurvey) -> list[Op]:
         """The ops on data that do not run, though they might with other scalars or indexes."""
         return list(filter(self.deciding, self._missed(survey)))
 
     def deciding(self, op: Op) -> set[str]:
         return self._dependence.deciding(op)
 
-    def _completed(self, choice: Choice, survey: Survey) -> Survey:
+    def _completed(self, choice: Choice, survey: KernelSurvey) -> KernelSurvey:
         if survey.sampled and self.unreached(survey):
             return self._survey(choice, sample=False)
         return survey
 
     def _with_tail(
-        self, choice: Choice, survey: Survey, names: list[str], allowed: tuple[str, ...]
-    ) -> tuple[Choice, Survey]:
+        self, choice: Choice, survey: KernelSurvey, names: list[str], allowed: tuple[str, ...]
+    ) -> tuple[Choice, KernelSurvey]:
         """Each size is one less, unless that gives a new misfit that is not `allowed`."""
         offsets = self._dependence.offsets()
         for name in names:
@@ -125,16 +125,16 @@ class Chooser:
             return None
         return int(given.reshape(-1).view(f"i{given.itemsize}")[index])
 
-    def _survey(self, choice: Choice, *, sample: bool = True) -> Survey:
+    def _survey(self, choice: Choice, *, sample: bool = True) -> KernelSurvey:
         self._tried = choice
         survey = self._surveyor.survey(choice.scalars, choice.grid, sample=sample)
         self._steps += survey.steps
         return survey
 
-    def _missed(self, survey: Survey) -> list[Op]:
+    def _missed(self, survey: KernelSurvey) -> list[Op]:
         return [op for op in self._dependence.data_ops if op not in survey.reached]
 
-    def _faults(self, survey: Survey) -> tuple[int, ...]:
+    def _faults(self, survey: KernelSurvey) -> tuple[int, ...]:
         """The worst kind first. No loop or tile may be left empty to make the numbers agree."""
         missed, around = self._missed(survey), self._dependence.around
         empty = sum(not survey.empty.isdisjoint([op, *around(op)]) for op in missed)
@@ -142,7 +142,7 @@ class Chooser:
         sizes = sum(what == GIVEN_SIZE for _, what in survey.misfits)
         return sizes, not survey.may_store, empty, len(survey.misfits), len(missed), distance
 
-    def _better(self, choice: Choice, survey: Survey) -> tuple[Choice, Survey] | None:
+    def _better(self, choice: Choice, survey: KernelSurvey) -> tuple[Choice, KernelSurvey] | None:
         """One that needs much larger buffers is the last resort."""
         best, now = None, self._faults(survey)
         least: tuple[int, ...] = ()
@@ -158,7 +158,7 @@ class Chooser:
                 break
         return best
 
-    def _others(self, choice: Choice, survey: Survey) -> Iterator[Choice]:
+    def _others(self, choice: Choice, survey: KernelSurvey) -> Iterator[Choice]:
         """Each differs in one thing that bears on a fault."""
         wanted: dict[str, list[int]] = {}
         for (op, _), misfit in survey.misfits.items():

@@ -8,7 +8,7 @@ from harness.check.kernels.buffers import BufferPlan, BufferPlanner
 from harness.check.kernels.choosing import Choice, Chooser
 from harness.check.kernels.compiling import compile_kernel
 from harness.check.kernels.reading import Kernel
-from harness.check.kernels.survey import Survey
+from harness.check.kernels.survey import KernelSurvey
 from harness.check.settings import Settings
 from harness.devices.simulated import LoweredProgram
 from harness.execute.context import WorkerContext
@@ -25,7 +25,7 @@ class Plan:
     choice: Choice
     used: set[str]  # the parameters that some op takes
     free: list[str]  # the assumed scalars and indexes among them, and `GRID` if that is assumed
-    survey: Survey
+    survey: KernelSurvey
     unreached: dict[Op, set[str]]  # with the parameters that decide whether each runs
     buffers: list[BufferPlan]
 

@@ -18,7 +18,7 @@ class Address(NamedTuple):
     offset: int | None  # in bytes
 
 
-class View(NamedTuple):
+class SurveyedView(NamedTuple):
     buffer: str
     shape: Numbers
     strides: Numbers
@@ -65,7 +65,7 @@ class BufferUse:
 
 
 @dataclass
-class Survey:
+class KernelSurvey:
     buffers: dict[str, BufferUse] = field(default_factory=lambda: defaultdict(BufferUse))
     reached: set[Op] = field(default_factory=set)
     # Loops that have had no iteration at some time, and transfers that have had no element.

@@ -16,10 +16,10 @@ from harness.check.kernels.survey import (
     GIVEN_SIZE,
     VALID_SHAPE,
     Address,
+    KernelSurvey,
     Misfit,
     Overflow,
-    Survey,
-    View,
+    SurveyedView,
 )
 from harness.sim.ir import Block, Op, Value
 from harness.sim.machine.faults import FaultError
@@ -41,8 +41,8 @@ class Surveyor:
         self._is_mixed = len(kernel.functions) > 1 or kernel.uses("pto.section.cube")
         self._is_atomic = kernel.uses("set_atomic", "set_ctrl", "atomic_cfg")
 
-    def survey(self, scalars: Mapping[str, Any], grid: int, *, sample: bool) -> Survey:
-        self._found = Survey()
+    def survey(self, scalars: Mapping[str, Any], grid: int, *, sample: bool) -> KernelSurvey:
+        self._found = KernelSurvey()
         self._most_steps = 0 if sample else _MOST_STEPS
         self._guesses = self._calls = 0  # how many branches on data, and calls, we are inside
         self._values: dict[Value, Any] = {}
@@ -127,7 +127,7 @@ class Surveyor:
         return []
 
     def _escape(self, value: Any) -> None:
-        if isinstance(value, Address | View):
+        if isinstance(value, Address | SurveyedView):
             use = self._found.buffers[value.buffer]
             use.raw = True
             use.unknown |= isinstance(value, Address)
@@ -213,7 +213,7 @@ class Surveyor:
                 if extent > 1:
                     self._misfit(op, "overlap", op.inputs[1:], reach - stride, reach, stride)
                     reach = stride * extent
-        return [View(address.buffer, shape, strides)]
+        return [SurveyedView(address.buffer, shape, strides)]
 
     def _declare(self, address: Any, shape: Any, strides: Sequence[int], size: int) -> None:
         span = prod(shape)
@@ -224,7 +224,7 @@ class Surveyor:
 
     def _partition(self, op: Op, inputs: list[Any]) -> list[Any]:
         view, start, sizes = inputs[0], self._named(op, "offsets"), self._named(op, "sizes")
-        return [view and View(view.buffer, sizes, view.strides, start, view.shape)]
+        return [view and SurveyedView(view.buffer, sizes, view.strides, start, view.shape)]
 
     def _view_axis(self, op: Op, inputs: list[Any]) -> list[Any]:
         view, axis = inputs
@@ -248,7 +248,7 @@ class Surveyor:
     def _transfer(self, op: Op, inputs: list[Any]) -> list[Any]:
         is_load = op.name == "pto.tload"
         view, tile = inputs[:2] if is_load else inputs[1::-1]
-        if not isinstance(view, View):
+        if not isinstance(view, SurveyedView):
             return self._other(op, inputs)
         valid: Any = tile or [None, None]
         if 0 in (*view.shape, *valid):
@@ -303,7 +303,7 @@ class Surveyor:
     def _other(self, op: Op, inputs: list[Any]) -> list[Any]:
         self._found.reached.add(op)
         for value in inputs:
-            if isinstance(value, Address | View):
+            if isinstance(value, Address | SurveyedView):
                 use = self._found.buffers[value.buffer]
                 use.raw = True
                 use.ring |= "initialize" in op.name
@@ -334,6 +334,6 @@ def _forgotten(value: Any) -> Any:
     """What is still known of a value after an unknown number of iterations."""
     if isinstance(value, Address):
         return Address(value.buffer, None)
-    if isinstance(value, View):
+    if isinstance(value, SurveyedView):
         return value._replace(start=(), whole=())
     return None

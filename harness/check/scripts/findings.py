@@ -15,7 +15,7 @@ from harness.sim.machine.findings import MOST
 _LAST_ORIGIN = np.iinfo(np.int16).max
 
 
-class StoppedError(RuntimeError):
+class ScriptStoppedError(RuntimeError):
     """What the script sees of a finding after which it cannot go on. A card would raise too."""
 
 
@@ -64,7 +64,7 @@ class ScriptFindings:
     def stop(self, *findings: Finding) -> NoReturn:
         for finding in findings:
             self.add(finding)
-        raise StoppedError(f"pto-harness: {findings[0].kind}: {findings[0].message}")
+        raise ScriptStoppedError(f"pto-harness: {findings[0].kind}: {findings[0].message}")
 
     def unsupported(self, what: str, hint: str = "run this script on an NPU") -> NoReturn:
         message = f"the simulated NPU lacks {what}"

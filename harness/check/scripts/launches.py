@@ -20,7 +20,7 @@ from harness.results import Cost, Finding, Kind, Status
 _HISTORY_LINES = 8
 
 
-class Site(NamedTuple):
+class LaunchSite(NamedTuple):
     """One launch of a script."""
 
     number: int  # from 1
@@ -37,7 +37,7 @@ class Site(NamedTuple):
         )
 
 
-class Launches:
+class ScriptLaunches:
     def __init__(self, memory: GlobalMemory, findings: ScriptFindings, capture: Capture) -> None:
         self._memory, self._findings, self._capture = memory, findings, capture
         self.count = 0
@@ -46,10 +46,10 @@ class Launches:
         self.has_stored: dict[str, bool] = {}  # by kernel: to GM, in any of its launches
 
     @contextmanager
-    def site(self, kernel: str) -> Iterator[Site]:
+    def site(self, kernel: str) -> Iterator[LaunchSite]:
         """A launch that cannot start stops the script, and is a finding even if it catches that."""
         self._memory.refuse_child_process()
-        site = Site(self.count + 1, kernel, self._findings.places.current())
+        site = LaunchSite(self.count + 1, kernel, self._findings.places.current())
         try:
             yield site
         except CaseError as error:
@@ -66,9 +66,9 @@ class Launches:
 
     def run(
         self,
-        site: Site,
+        site: LaunchSite,
         args: Sequence[Pointer | int | float],
-        simulate: Callable[[Site, LaunchBuffers], Execution | sim.Outcome],
+        simulate: Callable[[LaunchSite, LaunchBuffers], Execution | sim.Outcome],
     ) -> None:
         def replay() -> None:
             with self.site(site.kernel) as again:
@@ -105,7 +105,7 @@ class Launches:
                 self._note_unwritten(site, allocation, buffer.name)
                 self._note_stored(allocation, undefined, before, stored)
 
-    def _note_unwritten(self, site: Site, allocation: Allocation, name: str) -> None:
+    def _note_unwritten(self, site: LaunchSite, allocation: Allocation, name: str) -> None:
         numbers = allocation.origin_of_each_byte()
         launch = f"{site.kernel} (launched at {site.place})"
         for number, origin in self._findings.origins(numbers).items():
@@ -144,7 +144,7 @@ class Launches:
         return finding
 
     def _refuse_passed_addresses(
-        self, site: Site, given: LaunchBuffers, findings: Sequence[Finding]
+        self, site: LaunchSite, given: LaunchBuffers, findings: Sequence[Finding]
     ) -> None:
         """The simulator knows only the memory that pointer parameters lead to."""
         if not any(each.kind == Kind.OUT_OF_BOUNDS for each in findings):

@@ -14,7 +14,7 @@ from harness import sim
 from harness.blame import Blame, KernelLaunch, NotComparedError, second_opinion
 from harness.blame.kernel_launch import buffers_of
 from harness.check.scripts.findings import ScriptFindings
-from harness.check.scripts.launches import Site
+from harness.check.scripts.launches import LaunchSite
 from harness.execute.context import WorkerContext
 from harness.execute.task import Phase
 from harness.results import Finding
@@ -23,8 +23,8 @@ _KEPT_BYTES = 1 << 29  # of the arguments of all launches together
 _log = logging.getLogger(__name__)
 
 
-class _Kept(NamedTuple):
-    site: Site
+class _KeptLaunch(NamedTuple):
+    site: LaunchSite
     launch: KernelLaunch
     findings: Sequence[Finding]  # as the simulator gave them
 
@@ -32,12 +32,12 @@ class _Kept(NamedTuple):
 class Levels:
     def __init__(self, context: WorkerContext, findings: ScriptFindings, seconds: float) -> None:
         self._context, self._findings, self._seconds = context, findings, seconds
-        self._kept: dict[str, _Kept] = {}
+        self._kept: dict[str, _KeptLaunch] = {}
         self._bytes = 0
         self.blames: dict[int, Blame] = {}  # by the number of the launch
         self.shortfall = ""  # why the first launch that was not compared was not
 
-    def keep(self, site: Site, launch: KernelLaunch, findings: Sequence[Finding]) -> None:
+    def keep(self, site: LaunchSite, launch: KernelLaunch, findings: Sequence[Finding]) -> None:
         if not (launch.has_two_levels or findings):
             return
         key = _digest(launch)
@@ -48,7 +48,7 @@ class Levels:
             self._not_compared(site, f"the launches have over {_KEPT_BYTES >> 20} MiB of tensors")
             return
         self._bytes += size
-        self._kept[key] = _Kept(site, launch, findings)
+        self._kept[key] = _KeptLaunch(site, launch, findings)
 
     def compare(self) -> None:
         """Adds a finding for each launch whose levels differ."""
@@ -79,7 +79,7 @@ class Levels:
                 if not findings:
                     self._findings.add(site.claim(blame.finding))
 
-    def _not_compared(self, site: Site, why: str) -> None:
+    def _not_compared(self, site: LaunchSite, why: str) -> None:
         self.shortfall = self.shortfall or (
             f"the two levels were not compared for launch {site.number} ({site.kernel}): {why}"
         )

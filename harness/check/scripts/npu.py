@@ -93,7 +93,7 @@ class Stream:
         return f"<simulated torch_npu.npu.Stream device={self.device} id={self.stream_id}>"
 
 
-class Npu:
+class SimulatedNpu:
     """Its attributes are those of the module, under torch-npu's names."""
 
     def __init__(self, memory: GlobalMemory, capture: Capture, arch: Callable[[], str]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from harness.blame.kernel_launch import KernelLaunch, copied
 from harness.catalog.launch import MAX_GRID, Launch
-from harness.check.scripts.launches import Launches, Site
+from harness.check.scripts.launches import LaunchSite, ScriptLaunches
 from harness.check.scripts.levels import Levels
 from harness.compiler import internals, source
 from harness.devices.allocations import LaunchBuffers, Pointer
@@ -32,7 +32,7 @@ class PtodslKernels:
         context: WorkerContext,
         task: Task,
         arch: str | None,
-        launches: Launches,
+        launches: ScriptLaunches,
         levels: Levels,
         compiling: Compiling,
     ) -> None:
@@ -74,7 +74,7 @@ class PtodslKernels:
         return self._built[traced]
 
     def _simulate(
-        self, compiled: CompiledLaunch, grid: int, site: Site, given: LaunchBuffers
+        self, compiled: CompiledLaunch, grid: int, site: LaunchSite, given: LaunchBuffers
     ) -> Execution:
         program, timeout = compiled.program, self._task.deadlines.run
         if not isinstance(program, LoweredProgram):  # it is for another architecture than --arch

@@ -7,7 +7,7 @@ from functools import partial
 from harness import sim
 from harness.catalog.arrays import Array
 from harness.check.scripts.findings import ScriptFindings, Unwritten
-from harness.check.scripts.launches import Launches, Site
+from harness.check.scripts.launches import LaunchSite, ScriptLaunches
 from harness.devices import pypto
 from harness.devices.allocations import Allocation, LaunchBuffers
 from harness.devices.host_memory import HostMemory, pointers_to
@@ -16,7 +16,7 @@ from harness.devices.protocol import Compiling
 
 @contextmanager
 def caught(
-    launches: Launches, findings: ScriptFindings, arch: str | None, compiling: Compiling
+    launches: ScriptLaunches, findings: ScriptFindings, arch: str | None, compiling: Compiling
 ) -> Iterator[None]:
     host = HostMemory([], findings.places.current)  # only PyPTO takes CPU tensors
     launch = partial(_launch, launches, findings, host, arch)
@@ -25,7 +25,7 @@ def caught(
 
 
 def _launch(
-    launches: Launches,
+    launches: ScriptLaunches,
     findings: ScriptFindings,
     host: HostMemory,
     arch: str | None,
@@ -42,7 +42,7 @@ def _launch(
         for allocation in on_host:
             _mark_unwritten(allocation, host, findings)
 
-        def simulate(_: Site, given: LaunchBuffers) -> sim.Outcome:
+        def simulate(_: LaunchSite, given: LaunchBuffers) -> sim.Outcome:
             launches.programs[graph.digest] = sim.TILE_TARGETS[pypto.ARCH]
             return graph.run(given.args, arch or pypto.ARCH)
 

@@ -18,8 +18,8 @@ from msgspec.structs import replace
 from harness.catalog.loading import finding_from
 from harness.check.scripts import interpreter
 from harness.check.scripts.capture import Capture
-from harness.check.scripts.findings import ScriptFindings, StoppedError
-from harness.check.scripts.launches import Launches
+from harness.check.scripts.findings import ScriptFindings, ScriptStoppedError
+from harness.check.scripts.launches import ScriptLaunches
 from harness.check.scripts.levels import Levels
 from harness.check.scripts.memory import GlobalMemory
 from harness.check.scripts.places import Places
@@ -76,7 +76,7 @@ class _ScriptRun:
         self._findings = ScriptFindings(Places(context.root, self._script))
         self._memory = GlobalMemory(self._findings)
         self._capture = Capture()
-        self._launches = Launches(self._memory, self._findings, self._capture)
+        self._launches = ScriptLaunches(self._memory, self._findings, self._capture)
         self._levels = Levels(context, self._findings, task.deadlines.run)
         self._assumed: set[str] = set()
         self._own_seconds = 0.0  # of the script, up to its last compile
@@ -141,7 +141,7 @@ class _ScriptRun:
         try:
             with pypto_kernels.caught(self._launches, self._findings, self._arch, self._compiling):
                 code = interpreter.run(self._script, arguments)
-        except StoppedError:
+        except ScriptStoppedError:
             return None
         except CaseError as error:
             return error.finding

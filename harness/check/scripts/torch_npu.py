@@ -14,7 +14,7 @@ from harness.check.scripts.backend import Backend
 from harness.check.scripts.capture import Capture
 from harness.check.scripts.findings import ScriptFindings
 from harness.check.scripts.memory import GlobalMemory
-from harness.check.scripts.npu import Npu
+from harness.check.scripts.npu import SimulatedNpu
 
 _ND = 2  # the format of plain rows, which is the only one here
 _PLAIN_FORMATS = (0, _ND)  # NCHW has the same bytes
@@ -28,7 +28,7 @@ def install(
     memory: GlobalMemory, findings: ScriptFindings, capture: Capture, arch: Callable[[], str]
 ) -> None:
     """For the rest of this process's life."""
-    npu = Npu(memory, capture, arch)
+    npu = SimulatedNpu(memory, capture, arch)
     npu_module = _module("torch_npu.npu", findings)
     for name in dir(npu):
         if not name.startswith("__"):
