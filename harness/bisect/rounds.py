@@ -118,7 +118,8 @@ class Rounds:
                 cases = self._stop.result_of(listed)
                 if not all(case.name for case in cases):
                     cases = list_cases(workspace)  # a file that the working tree cannot import
-                if not (self._fresh or self._measured):  # an earlier pass has no cost
+                # An earlier pass has no cost, and it is one run.
+                if not (self._fresh or self._measured or self._runner.options.repeat > 1):
                     self._runner.adopt_passes(bad, workspace, cases)
                 self._runner.identify(bad, workspace, cases, lambda: True)
                 if self._measured:

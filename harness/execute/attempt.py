@@ -16,7 +16,7 @@ from harness.devices.spec import DeviceSpec
 from harness.errors import CaseError, RaisedError
 from harness.execute.compiling import CompiledLaunch
 from harness.execute.context import WorkerContext
-from harness.execute.fingerprint import fingerprint
+from harness.execute.fingerprint import fingerprint, of_compile_error
 from harness.execute.investigation import investigate
 from harness.execute.launching import Launcher
 from harness.execute.oracles import Comparison, oracle_for, refuse_needless_recording
@@ -72,6 +72,10 @@ class CaseAttempt:
         except SkipError as skipped:
             return result_of(self._case, Status.SKIPPED, reason=str(skipped))
         except CaseError as error:
+            if error.status is Status.COMPILE_ERROR and not self._fields:
+                self._fields["fingerprint"] = of_compile_error(
+                    self._case, error.finding, self._spec
+                )
             raised = isinstance(error, RaisedError)
             result = settle(self._case, error.status, error.finding, raised=raised, **self._fields)
             return investigate(self._context, self._task, self.launcher, result)

@@ -10,6 +10,7 @@ from harness.execute.compiling import CompiledLaunch
 from harness.execute.oracles import Comparison, Oracle
 from harness.goldens.digests import outputs_digest
 from harness.identity.contents import harness_stamp
+from harness.results import Finding
 
 _HARNESS = harness_stamp()  # of the code that this process has loaded
 
@@ -34,6 +35,12 @@ def fingerprint(
         (golden.digest, golden.origin, outputs_digest(oracle.known_output)),
         (spec.kind, spec.arch, software, _HARNESS),
     )
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def of_compile_error(case: CaseInfo, finding: Finding, spec: DeviceSpec) -> str:
+    """Such a case has no program. Its error decides the verdict."""
+    parts = (case.id, case.tags, case.known, finding.message, spec.kind, spec.arch, _HARNESS)
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 

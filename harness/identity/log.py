@@ -24,7 +24,7 @@ class _Log:
     def _append(self, record: object) -> None:
         # One write, so that lines do not mix. The newline goes first, after a line cut short.
         line = f"\n{json.dumps(record)}"
-        with open(self.path, "ab", opener=partial(os.open, mode=0o600)) as file:  # noqa: PTH123
+        with open(self.path, "ab", opener=partial(os.open, mode=0o600)) as file:
             file.write(line.encode())
 
     def _records(self) -> Iterator[Any]:

@@ -20,7 +20,7 @@ from harness.fleet.jobs import Rechecked
 from harness.identity.reads import UNKNOWN, Read
 from harness.identity.uses import EVERYONE, Uses
 from harness.paths import cache_dir, write_atomically
-from harness.results import Kind, Result, Status
+from harness.results import Result, Status
 from harness.session.history import RunHistory
 from harness.session.options import Options
 
@@ -32,7 +32,7 @@ class _Kept(msgspec.Struct, array_like=True):
     reads: frozenset[Read]  # besides those of its batch
 
 
-class _Batch(msgspec.Struct, array_like=True):
+class _KeptTogether(msgspec.Struct, array_like=True):
     """The cases of one file that were judged in one run."""
 
     setting: str
@@ -73,7 +73,7 @@ class KeptResults:
             by_file[case.file].append((case, result))
         for file, of_file in by_file.items():
             shared = uses.of(EVERYONE, str(self._root / file))
-            new = _Batch(setting, frozenset(shared), {})
+            new = _KeptTogether(setting, frozenset(shared), {})
             for case, result in of_file:
                 own = uses.of(case.id, without=shared)
                 recorded = uses.has(case.id) and UNKNOWN not in own and UNKNOWN not in shared
@@ -87,9 +87,9 @@ class KeptResults:
             with suppress(OSError, UnicodeEncodeError):  # it only saves time
                 write_atomically(self._path(file), msgspec.msgpack.encode(batches))
 
-    def _read(self, file: str) -> list[_Batch]:
+    def _read(self, file: str) -> list[_KeptTogether]:
         with suppress(OSError, msgspec.DecodeError):
-            return msgspec.msgpack.decode(self._path(file).read_bytes(), type=list[_Batch])
+            return msgspec.msgpack.decode(self._path(file).read_bytes(), type=list[_KeptTogether])
         return []
 
     def _path(self, file: str) -> Path:
@@ -106,9 +106,7 @@ def _would_repeat(case: CaseInfo, result: Result) -> bool:
     """Only a case that has a fingerprint is sure to run the same way again."""
     if case.suite or not case.name or not result.status.acceptable:
         return False
-    if result.fingerprint or result.status is Status.SKIPPED:
-        return True
-    return {finding.kind for finding in result.findings} == {Kind.COMPILE_ERROR}
+    return bool(result.fingerprint) or result.status is Status.SKIPPED
 
 
 def _to_report(result: Result) -> Result:
