@@ -16,7 +16,7 @@ ROWS = 16
 FRACTAL_BYTES = ROWS * BLOCK_BYTES
 ACC_BYTES = 2 * BLOCK_BYTES  # one row of a strip in L0C
 BYTE = UNSIGNED[1]
-_WORD = UNSIGNED[8]  # NumPy copies short runs quickest in its widest type
+WORD = UNSIGNED[8]  # NumPy copies short runs quickest in its widest type
 
 
 def bits(packed: int, low: int, width: int = 1) -> int:
@@ -52,12 +52,12 @@ def read_strips(
     row_stride: int = 0,
 ) -> Data:
     """The bytes of a matrix, [rows, strips * width], from strips that start `stride` apart."""
-    words = width // _WORD.itemsize
+    words = width // WORD.itemsize
     if row_stride in (0, width):
-        data = core.memory.read(source, _WORD, (strips, rows * words), (stride, _WORD.itemsize))
+        data = core.memory.read(source, WORD, (strips, rows * words), (stride, WORD.itemsize))
     else:
         data = core.memory.read(
-            source, _WORD, (strips, rows, words), (stride, row_stride, _WORD.itemsize)
+            source, WORD, (strips, rows, words), (stride, row_stride, WORD.itemsize)
         )
         data = data.reshape(2, -1)
     return regrouped(data, width).view(BYTE)
@@ -66,7 +66,7 @@ def read_strips(
 def write_strips(
     core: Core, target: Pointer, matrix: Data, stride: int, width: int = BLOCK_BYTES
 ) -> None:
-    core.memory.write(target, regrouped(matrix.view(_WORD), width), (stride, _WORD.itemsize))
+    core.memory.write(target, regrouped(matrix.view(WORD), width), (stride, WORD.itemsize))
 
 
 def regrouped(data: Data, width: int = BLOCK_BYTES) -> Data:

@@ -13,10 +13,9 @@ from harness.sim.ops.micro.cube.fractals import (
     BYTE,
     FRACTAL_BYTES,
     ROWS,
+    WORD,
     positive,
-    read_strips,
     swap,
-    write_strips,
 )
 from harness.sim.ops.micro.units import BLOCK_BYTES
 from harness.sim.types import UNSIGNED
@@ -52,23 +51,28 @@ def load_operand(op: Op) -> Run:
         core.align(source)
         core.align(target, FRACTAL_BYTES)
         source += (strip * source_stride + row) * FRACTAL_BYTES
-        matrix = read_strips(core, source, fractals * ROWS, strips, source_stride * FRACTAL_BYTES)
+        shape = strips, fractals * FRACTAL_BYTES // WORD.itemsize
+        data = core.memory.read(source, WORD, shape, (source_stride * FRACTAL_BYTES, WORD.itemsize))
         if fields[6] if width == 4 else op.attributes.get("transpose"):
-            matrix = _transposed(matrix, width)
-        write_strips(core, target, matrix, target_stride * FRACTAL_BYTES)
+            data = _transposed(data.view(BYTE), width).view(WORD)
+        core.memory.write(target, data, (target_stride * FRACTAL_BYTES, WORD.itemsize))
 
     return run
 
 
-def _transposed(matrix: Data, width: int) -> Data:
-    rows, length = matrix.values.shape[-2:]
-    cols, side = length * 8 // width, max(ROWS, BLOCK_BYTES * 8 // width)
+def _transposed(strips: Data, width: int) -> Data:
+    """The strips of the transposed matrix."""
+    count, length = strips.values.shape[-2:]
+    per_block = BLOCK_BYTES * 8 // width
+    rows, cols, side = length // BLOCK_BYTES, count * per_block, max(ROWS, per_block)
     if rows % side or cols % side:
         message = f"transposes {rows}x{cols} elements, but works in squares of {side}"
         raise FaultError(Kind.BAD_FIELD, message, "round m_step and k_step up to whole squares")
+    elements = nibbles(strips) if width == 4 else strips.view(UNSIGNED[width // 8])
+    squares = elements.reshape(1, -1, per_block, per_block)
+    turned = swap(swap(squares, -4, -3)).reshape(3, -1)
     if width > 4:
-        return swap(matrix.view(UNSIGNED[width // 8])).view(BYTE)
-    turned = swap(nibbles(matrix))
+        return turned.view(BYTE)
     low, high = turned[..., ::2], turned[..., 1::2]
     return Data.of(low.values | high.values << 4, np.maximum(low.shadow, high.shadow))
 
