@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from projects import Project
+from projects import REPOSITORY, Project
 
 from harness.catalog.listing import select
 from harness.execute.task import Workspace
@@ -97,6 +97,18 @@ def test_a_fault_is_caught_and_blamed(surveyed, fault, variant, conditions, kind
     assert departure in verdict.departure
     if fault is Fault.WAIT_MOVED_IN:  # with one trip, the program is right
         assert verdict.case.endswith("no_trip")
+
+
+def test_a_moved_slot_is_not_blamed_on_the_kernel():
+    options = Options(live=True)
+    cases = listed(select([str(REPOSITORY / "cases/programs.py")]), "", "", options)
+    case = next(each for each in cases if each.id.endswith("multi_slot_buffers[seed:14]"))
+    rule = Rule(Fault.OVERLAID_TILE, "by one block", (("memory", "ub"),), "every")
+    with Pool(1) as pool:
+        baseline = survey(pool, [task_for(case, Workspace(REPOSITORY, None), options)], "a3")
+        verdict = pool.lend(lambda runner: judge(runner, rule, baseline, "a3")).result()
+    assert (verdict.outcome, verdict.finding.kind) == ("caught", "mismatch")
+    assert not verdict.blame
 
 
 def test_only_a3_needs_its_vector_barriers(surveyed):

@@ -83,6 +83,9 @@ def _party(run: TileRun, finding: Finding, ops: list[Op]) -> Party:
         return _of_a_flag(run, finding, ops[0])
     if finding.kind == Kind.MISMATCH and not any(map(_is_tile_op, run.ops.values())):
         return ""  # ptoas lowers a kernel of micro-ops in one way only
+    of_values = finding.kind in (Kind.MISMATCH, Kind.UNINITIALISED_READ)
+    if of_values and kernel.has_parts_of_tiles and not kernel.places_tiles:
+        return ""  # nothing checks that ptoas has kept a subview or a slot within its tile
     is_local = finding.buffer and all(each.name != finding.buffer for each in run.buffers)
     if finding.kind in (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED) and is_local:
         return "kernel" if kernel.places_tiles else ""

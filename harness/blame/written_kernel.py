@@ -15,7 +15,8 @@ FLAG_OPS = (
     *("pto.get_buf", "pto.rls_buf"),
 )
 _ALLOCATIONS = ("pto.alloc_tile", "pto.alloc_multi_tile")
-_ALIASES = ("pto.subview", "pto.treshape", "pto.bitcast", "pto.multi_tile_get")
+_PARTS = ("pto.subview", "pto.multi_tile_get")
+_ALIASES = (*_PARTS, "pto.treshape", "pto.bitcast")
 _LOOPS = ("scf.for", "scf.while")
 _SYNC_FLAGS = ("insert-sync", "bufid_sync", "barrier-all-sync", "unified-sync", "sync-solver")
 
@@ -40,6 +41,7 @@ class WrittenKernel:
         }
         self.flags = sum(op.name.startswith(FLAG_OPS) for op in ops)
         self.places_tiles = all(each.placed for each in self._allocations.values())
+        self.has_parts_of_tiles = any(op.name in _PARTS for op in ops)
         self.has_virtual_ops = any(op.name.startswith("pto.vmi.") for op in ops)
         asked = any(word in flag for flag in source.flags for word in _SYNC_FLAGS)
         self.leaves_sync = asked and not self.flags  # ptoas adds none to a kernel's own flags
