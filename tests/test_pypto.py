@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 from projects import REPOSITORY, Project
 
-from harness.devices.pypto.calls import CompiledFunction, Graph
+from harness.devices.pypto.calls import CompiledFunction, Graph, level_on
 
 needs_pypto = pytest.mark.skipif(not find_spec("pypto"), reason="PyPTO is not installed")
 
@@ -388,6 +388,7 @@ def test_on_a5_it_says_what_to_do():
     function = CompiledFunction("plus", (), "kernels/theirs.py:7", "digest", "")
     outcome = Graph(function, ()).run([], "a5")
     [finding] = outcome.findings
+    assert (level_on("a3"), level_on("a5")) == ("tile", "")
     assert (outcome.completed, finding.kind, finding.hint) == (
         False,
         "unsupported",

@@ -22,7 +22,13 @@ class _Commands(click.Group):
         return sorted(name for name in names if not name.startswith("_"))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        names = self.list_commands(ctx)
+        if cmd_name not in names:
+            from difflib import get_close_matches
+
+            # Click would suggest only commands that are already imported.
+            if close := get_close_matches(cmd_name, names, n=1):
+                ctx.fail(f"No such command '{cmd_name}'. Did you mean '{close[0]}'?")
             return None
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         return command

@@ -19,6 +19,7 @@ from harness.devices.allocations import Allocation, LaunchBuffers
 from harness.devices.guarded import Guarded
 from harness.devices.host_memory import Block, HostMemory, pointers_to
 from harness.devices.protocol import Compiling, DeviceArgument, Execution
+from harness.devices.pypto.calls import level_on
 from harness.devices.tensors import Tensors
 from harness.errors import CaseError
 from harness.results import Cost, Finding, Kind, Status
@@ -131,7 +132,7 @@ class _Calls:
             return execution
         program = digest_of(" ".join(self._graphs))
         texts = tuple(graph.text for graph in self._graphs.values())
-        return replace(execution, level="tile", program=program, texts=texts)
+        return replace(execution, level=level_on(self._arch), program=program, texts=texts)
 
 
 class _Part:

@@ -11,7 +11,7 @@ from harness import sim
 from harness.catalog.arrays import DType, describe
 from harness.catalog.launch import Argument, Operand
 from harness.devices.protocol import DeviceArgument, Execution
-from harness.devices.pypto.calls import Call, Graph
+from harness.devices.pypto.calls import Call, Graph, level_on
 from harness.devices.pypto.launches import call_of
 from harness.devices.simulated import sim_arguments
 from harness.program_texts import ProgramText
@@ -90,5 +90,5 @@ class SimulatedKernel:
             undefined=outcome.undefined,
             overrun=outcome.overrun,
             cost=outcome.cost,
-            level="tile",
+            level=level_on(self.arch),
         )

@@ -315,6 +315,7 @@ def test_clean_is_no_pass_in_any_report_or_in_the_gate(tmp_path):
         (["check", "limited.pto", "--device=0"], 2, "only on the simulator"),
         (["check", "limited.pto", "--shape=x=8x"], 2, "--shape 'x=8x'"),
         (["check", "limited.pto", "--", "-v"], 2, "are for a script"),
+        (["chek", "limited.pto"], 2, "Did you mean 'check'?"),
         (["run", "limited.pto"], 125, "pto-harness check limited.pto"),
         (["run", "conftest.py"], 125, "pto-harness check conftest.py"),
     ],

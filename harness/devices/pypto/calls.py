@@ -91,6 +91,11 @@ class Call:
     compile: Callable[[], Graph]  # raises `CaseError`
 
 
+def level_on(arch: str) -> str:
+    """At which level a simulated device runs PyPTO's kernels. Empty if it cannot run them."""
+    return "tile" if arch == ARCH else ""
+
+
 def in_project(places: str) -> str:
     """A worker's working folder is the project's root."""
     return places.replace(f"{Path.cwd()}/", "")
