@@ -13,7 +13,7 @@ Judged = Sequence[tuple[Mutant, MutantVerdict]]
 
 
 def taking_part(baseline: Baseline) -> Iterator[str]:
-    yield f"Taking part, as they pass or fail as known: {plural(len(baseline.cases), 'case')}"
+    yield f"Passed or known without a mutant: {plural(len(baseline.cases), 'case')}"
     if baseline.left_out:
         named = [one_line(f"{case} ({status})") for case, status in baseline.left_out.items()]
         yield f"Left out: {listed(named, 3)}"
