@@ -12,17 +12,18 @@ from pathlib import Path
 from harness.errors import CannotJudgeError
 
 _DAY = 24 * 3600
+_VARIABLES = b"PTO_HARNESS_CACHE", b"XDG_CACHE_HOME", b"HOME"
 
 
 def cache_dir(section: str) -> Path:
     """A folder of the cache. Everything in it may be deleted at any time between runs."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("PTO_HARNESS_CACHE") or home / "pto-harness").absolute()
-    return _made(folder / section)
+    return _made(section, *map(os.environb.get, _VARIABLES))  # `environ` is watched, and slower
 
 
 @cache
-def _made(path: Path) -> Path:
+def _made(section: str, given: bytes | None, caches: bytes | None, _home: bytes | None) -> Path:
+    usual = Path(os.fsdecode(caches or b"") or Path.home() / ".cache") / "pto-harness"
+    path = Path(os.fsdecode(given or b"") or usual).absolute() / section
     path.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -1,5 +1,6 @@
 """The disposable process that imports case files and touches a device."""
 
+import copyreg
 import faulthandler
 import os
 import signal
@@ -9,8 +10,10 @@ import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import NoReturn
 
+import msgspec
 import psutil
 
 from harness.compiler import ptodsl_reuse, toolchain
@@ -25,6 +28,9 @@ from harness.identity.case_recorder import CaseRecorder
 from harness.identity.log import ReadLog, UseLog
 from harness.identity.recorder import Recorder
 from harness.paths import cache_dir
+
+# Or pickle would search every loaded module for it, in each result.
+copyreg.pickle(msgspec.UnsetType, lambda _: (resolve_name, ("msgspec:UNSET",)))
 
 
 def serve(workspace: Workspace, channel: Connection, shared_phase: int, parent: int) -> NoReturn:

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from harness.identity.contents import harness_stamp, stamp_of
 from harness.identity.log import UseLog
@@ -89,6 +88,10 @@ class CaseRecorder(UseRecorder):
 
     def changed(self, reads: Sequence[Read]) -> list[Read]:
         """A case file may have set variables since the process began."""
+        if not reads:
+            return []
+        from unittest.mock import patch  # slow to import
+
         with patch.dict(os.environ, self._environment, clear=True):
             return changed(reads)
 
@@ -120,7 +123,7 @@ class CaseRecorder(UseRecorder):
         return not (name.startswith(self._root) or self._root.startswith(name))
 
     def _user_of(self, read: Read, caller: Caller) -> str | None:
-        if "_find_spec" in caller.functions:  # where a module could appear
+        if caller.calls("_find_spec"):  # where a module could appear
             return EVERYONE
         user = super()._user_of(read, caller)
         if user == EVERYONE and caller.is_harness and read.name.endswith(_READ_FOR_EACH_CASE):
@@ -136,7 +139,7 @@ class CaseRecorder(UseRecorder):
         return package not in _TRANSPARENT_LIBRARIES
 
     def _note_opaque_import(self, caller: Caller) -> None:
-        if caller.is_direct and self._is_project(caller):
+        if not caller.between and self._is_project(caller):
             self._note_unknown(caller)
 
     def _note_unknown(self, caller: Caller) -> None:
@@ -146,8 +149,7 @@ class CaseRecorder(UseRecorder):
             self.use(self._case, UNKNOWN)
 
     def _note_variable(self, name: str) -> None:
-        caller = Caller.now()
-        if is_volatile(name) and self._is_project(caller):
+        if is_volatile(name) and self._is_project(caller := Caller.now()):
             self._note_unknown(caller)
         super()._note_variable(name)
 

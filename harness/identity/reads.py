@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -114,6 +115,7 @@ def changed(reads: Iterable[Read]) -> list[Read]:
     return stale
 
 
+@cache
 def is_volatile(variable: str) -> bool:
     return any(fnmatchcase(variable, pattern) for pattern in _VOLATILE_VARIABLES)
 

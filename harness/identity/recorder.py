@@ -1,5 +1,6 @@
 """Notice what the Python code of this process reads: files, and variables of the environment."""
 
+import math
 import os
 import sys
 import sysconfig
@@ -7,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib.util import source_from_cache
 from pathlib import Path
 from types import FrameType
@@ -30,6 +32,7 @@ def is_installed(path: str) -> bool:
     return "/site-packages/" in path or "/dist-packages/" in path
 
 
+@lru_cache(maxsize=4096)
 def is_standard(path: str) -> bool:
     return path.startswith(_STANDARD_LIBRARY) and not is_installed(path)
 
@@ -62,25 +65,22 @@ class Caller(NamedTuple):
     """The nearest code on the stack that is not Python's own."""
 
     frame: FrameType
-    modules: set[str]  # of the standard library, through which it calls
-    functions: set[str]
+    between: list[FrameType]  # of the standard library, through which it calls
 
     @classmethod
     def now(cls) -> "Caller":
-        frame, modules, functions = sys._getframe(1), set(), set()
+        frame, between = sys._getframe(1), []
         while frame.f_back is not None:
             file = frame.f_code.co_filename
             if is_standard(file):
-                modules.add(frame.f_globals.get("__name__", ""))
-                functions.add(frame.f_code.co_name)
+                between.append(frame)
             elif not (file.startswith(_HARNESS) and file.endswith(_IN_BETWEEN)):
                 break
             frame = frame.f_back
-        return cls(frame, modules, functions)
+        return cls(frame, between)
 
-    @property
-    def is_direct(self) -> bool:
-        return not self.modules
+    def calls(self, function: str) -> bool:
+        return any(frame.f_code.co_name == function for frame in self.between)
 
     @property
     def is_harness(self) -> bool:
@@ -263,6 +263,8 @@ class Recorder:
 
     def _is_generated(self, path: str) -> bool:
         """Whether a program that a case has started most likely wrote it."""
+        if math.isinf(self._first_program):
+            return False
         if path.endswith(".py") or (What.FILE, path) in self._seen:
             return False
         file = Path(path)
@@ -285,6 +287,6 @@ class Recorder:
         file = caller.frame.f_code.co_filename
         if caller.is_harness or is_standard(file):
             return False
-        if not importing and "_find_spec" in caller.functions:
+        if not importing and caller.calls("_find_spec"):
             return False
         return self._thorough or not is_installed(file)

@@ -102,10 +102,10 @@ class UseRecorder(Recorder):
     def _user_of(self, read: Read, caller: Caller) -> str | None:
         """None if it is only the text of a module that is running anyway."""
         if read.what in (What.FILE, What.TEMPLATES) and read.name.endswith(".py"):
-            if "linecache" in caller.modules:
-                return None
-            if "_find_and_load" in caller.functions:
-                return self._importer(caller, by_function="import_module" in caller.functions)
+            if caller.calls("updatecache"):
+                return None  # `linecache` does that
+            if caller.calls("_find_and_load"):
+                return self._importer(caller, by_function=caller.calls("import_module"))
         return EVERYONE
 
     def _is_followed(self, file: str) -> bool:
