@@ -33,7 +33,7 @@ class Batching:
     spare: dict[str, Array] = field(default_factory=dict)  # to reuse, as allocation is slow
     count: int = 0  # iterations and blocks that ran in batches
     scopes: int = 0  # runs of vector scopes that were replayed
-    recorder: Any = None  # the `Recorder` of the code that is being recorded
+    recorder: Any = None  # the `CallRecorder` of the code that is being recorded
 
 
 @dataclass

@@ -37,7 +37,7 @@ class CodeMode(NamedTuple):
     vector: bool = False  # inside a vector scope
     batch: bool = False  # many iterations at once
     watched: bool = False  # it tells the listener of each op; other code has no line for that
-    recorded: bool = False  # it calls ops on data through a `Recorder`
+    recorded: bool = False  # it calls ops on data through a `CallRecorder`
 
     @property
     def waits(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.sim.machine.batch.core import BatchCore
 from harness.sim.machine.batch.memory_access import LoggedAccess
-from harness.sim.machine.batch.recording import Call, as_tuple
+from harness.sim.machine.batch.recording import RecordedCall, as_tuple
 from harness.sim.machine.core import Core
 from harness.sim.machine.faults import CannotBatchError
 from harness.sim.machine.memory import Pointer
@@ -53,7 +53,9 @@ class DetachedCore(BatchCore):
         super().__init__(plain, 0, {})
         self.memory: Any = _GivenMemory(self.launch, self.work, self.reporter)
 
-    def call(self, call: Call, operands: list[Any], loaded: list[Data]) -> tuple[Any, list[Data]]:
+    def call(
+        self, call: RecordedCall, operands: list[Any], loaded: list[Data]
+    ) -> tuple[Any, list[Data]]:
         """With what its reads get. Gives its results, and what it writes."""
         self.memory.loaded, self.memory.stored = loaded, []
         self.work.op = call.op
@@ -66,12 +68,12 @@ class DetachedCore(BatchCore):
         pass
 
 
-def is_simple(call: Call) -> bool:
+def is_simple(call: RecordedCall) -> bool:
     """Whether a `DetachedCore` can make it."""
     return all(each.window and each.window.index is ... for each in call.accesses)
 
 
-def stages_of(calls: dict[int, Call], size: int, core: DetachedCore) -> list[Stage]:
+def stages_of(calls: dict[int, RecordedCall], size: int, core: DetachedCore) -> list[Stage]:
     """`size` is that of UB. A set of calls is an integer, with a bit for each."""
     writers = _writers(calls, size, core)
     feeding: dict[int, int] = {}  # for each call: itself, and those before it that it depends on
@@ -118,7 +120,7 @@ def _in_order(needs: dict[int, int]) -> Iterator[tuple[list[int], list[int]]]:
         needs = {store: needs[store] for store in needs if store not in ready}
 
 
-def _loads(call: Call) -> list[LoggedAccess]:
+def _loads(call: RecordedCall) -> list[LoggedAccess]:
     return [each for each in call.accesses if each.window and not each.writes]
 
 
@@ -129,10 +131,12 @@ def _bytes(access: LoggedAccess) -> Array:
     return addresses
 
 
-def _writers(calls: dict[int, Call], size: int, core: DetachedCore) -> dict[int, list[Array]]:
+def _writers(
+    calls: dict[int, RecordedCall], size: int, core: DetachedCore
+) -> dict[int, list[Array]]:
     """For each load of each call, the writer of each element."""
     latest = np.full(size, _NOBODY, np.int32)
-    users: dict[int, list[Call]] = defaultdict(list)
+    users: dict[int, list[RecordedCall]] = defaultdict(list)
     for number, call in calls.items():
         for source, _ in call.sources.values():
             users[source].append(call)
@@ -156,7 +160,9 @@ def _writers(calls: dict[int, Call], size: int, core: DetachedCore) -> dict[int,
     return writers
 
 
-def _is_used(core: DetachedCore, number: int, load: Call, users: list[Call], part: Array) -> bool:
+def _is_used(
+    core: DetachedCore, number: int, load: RecordedCall, users: list[RecordedCall], part: Array
+) -> bool:
     """Makes these elements of a load undefined, and sees whether the next ops pass that on."""
     marked = Data.of(load.accesses[0].data.values, part.astype(np.uint8))
     results, _ = core.call(load, list(load.operands), [marked])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.sim.machine.batch.recording import Call, rows_of
+from harness.sim.machine.batch.recording import RecordedCall, rows_of
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.values import Data, Mask
 
@@ -16,7 +16,7 @@ Span = tuple[int, int, bool]  # of an access: its first byte, its end, and wheth
 @dataclass(eq=False)
 class Group:
     level: int  # it comes after all groups of lower levels
-    first: Call
+    first: RecordedCall
     members: list[int] = field(default_factory=list)  # the numbers of its calls
     # For operands by position: the group that makes it, which result that is, and which rows.
     sources: dict[int, tuple["Group", int, Any]] = field(default_factory=dict)
@@ -29,7 +29,7 @@ class Group:
 
 
 def grouped(
-    calls: dict[int, Call], spans: Callable[[Call], Iterable[Span]], size: int
+    calls: dict[int, RecordedCall], spans: Callable[[RecordedCall], Iterable[Span]], size: int
 ) -> list[Group]:
     """In an order in which they can run. The calls touch one memory, of `size` bytes."""
     groups: dict[Hashable, Group] = {}

@@ -13,7 +13,7 @@ from harness.sim.machine.batch.carried import DetachedCore, Stage, is_simple
 from harness.sim.machine.batch.core import BatchCore
 from harness.sim.machine.batch.groups import Group, Span, grouped, index_of
 from harness.sim.machine.batch.memory_access import sliding
-from harness.sim.machine.batch.recording import Call
+from harness.sim.machine.batch.recording import RecordedCall
 from harness.sim.machine.faults import CannotBatchError
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.values import Array, Data, Mask, uniform
@@ -22,7 +22,7 @@ ByIteration = Callable[[int], Any]
 
 
 class Chain:
-    def __init__(self, stage: Stage, calls: dict[int, Call], size: int) -> None:
+    def __init__(self, stage: Stage, calls: dict[int, RecordedCall], size: int) -> None:
         """`calls` are of the iteration that the stage was read from."""
         self._stage = stage
         self._groups = grouped({n: _inside(calls[n], stage) for n in stage.chain}, _spans, size)
@@ -52,7 +52,7 @@ def index_of_bytes(addresses: Array) -> Any:
     return addresses
 
 
-def _inside(call: Call, stage: Stage) -> Call:
+def _inside(call: RecordedCall, stage: Stage) -> RecordedCall:
     """With None for each register that comes from outside the chain."""
     sources = {at: source for at, source in call.sources.items() if source[0] in stage.chain}
     outside = call.sources.keys() - sources.keys()
@@ -60,11 +60,11 @@ def _inside(call: Call, stage: Stage) -> Call:
     return call._replace(operands=operands, sources=sources)
 
 
-def _spans(call: Call) -> list[Span]:
+def _spans(call: RecordedCall) -> list[Span]:
     return [(each.window.address, each.window.end, each.writes) for each in call.accesses]
 
 
-def _only_moves(call: Call) -> bool:
+def _only_moves(call: RecordedCall) -> bool:
     """Whether it loads or stores a register as it is."""
     if len(call.accesses) != 1:
         return False
@@ -79,7 +79,7 @@ class _Steps:
     def __init__(self, batch: BatchCore, stage: Stage) -> None:
         self.ub = batch.pointer("ub", 0).memory.data.copy()
         self._core, self._width, self._stage = DetachedCore(batch), batch.batch, stage
-        self._recorded: dict[int, Call] = batch.launch.batching.recorder.calls
+        self._recorded: dict[int, RecordedCall] = batch.launch.batching.recorder.calls
         self._results: dict[Group, tuple[Any, ...]] = {}
 
     def of(self, group: Group) -> ByIteration:
@@ -117,13 +117,13 @@ class _Steps:
             return load if loads else store
         return compute
 
-    def _place(self, calls: list[Call], at: int) -> tuple[Array, Any]:
+    def _place(self, calls: list[RecordedCall], at: int) -> tuple[Array, Any]:
         """Of one access of each call: a view of UB, and an index into that."""
         window, data, _ = calls[0].accesses[at]
         table = sliding(self.ub, data.values.dtype, window.shape, window.strides)
         return table, index_of([call.accesses[at].window.address for call in calls])
 
-    def _load(self, group: Group, calls: list[Call], number: int, at: int) -> ByIteration:
+    def _load(self, group: Group, calls: list[RecordedCall], number: int, at: int) -> ByIteration:
         """The load with this number is the access `at` of each call."""
         table, index = self._place(calls, at)
         own = _joined([self._stage.chain[member][number] for member in group.members], 0)

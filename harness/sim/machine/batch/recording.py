@@ -11,7 +11,7 @@ from harness.sim.machine.values import Data, Mask
 Source = tuple[int, int]  # the number of a call, and of one of its results
 
 
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
     op: Op
     run: Run
     operands: tuple[Any, ...]
@@ -20,13 +20,13 @@ class Call(NamedTuple):
     sources: dict[int, Source]  # by position, the operands that depend on memory
 
 
-class Recorder:
+class CallRecorder:
     """It numbers all calls. It keeps those that touch memory or depend on it, or else `wanted`."""
 
     def __init__(
         self, new_accesses: Callable[[], list[Any]], wanted: Container[int] | None = None
     ) -> None:
-        self.calls: dict[int, Call] = {}
+        self.calls: dict[int, RecordedCall] = {}
         self._new_accesses = new_accesses
         self._wanted = wanted
         self._count = 0
@@ -38,7 +38,7 @@ class Recorder:
         self._count += 1
         if self._wanted is not None:
             if number in self._wanted:
-                self.calls[number] = Call(op, run, operands, (), accesses, {})
+                self.calls[number] = RecordedCall(op, run, operands, (), accesses, {})
             return returned
         sources = {at: made[id(each)] for at, each in enumerate(operands) if id(each) in made}
         if not (accesses or sources):
@@ -47,7 +47,7 @@ class Recorder:
         for index, result in enumerate(results):
             if isinstance(result, Data | Mask):
                 made[id(result)] = number, index
-        self.calls[number] = Call(op, run, operands, results, accesses, sources)
+        self.calls[number] = RecordedCall(op, run, operands, results, accesses, sources)
         if type(returned) is tuple:
             return results
         return results[0]

@@ -18,7 +18,7 @@ from harness.sim.machine.batch.carried import DetachedCore, Stage, is_simple, st
 from harness.sim.machine.batch.core import BatchCore
 from harness.sim.machine.batch.in_order import Chain, index_of_bytes
 from harness.sim.machine.batch.private import PrivateMemory
-from harness.sim.machine.batch.recording import Recorder
+from harness.sim.machine.batch.recording import CallRecorder
 from harness.sim.machine.faults import CannotBatchError
 from harness.sim.machine.values import Array
 
@@ -87,7 +87,7 @@ class Recurrence:
 
 def _start_recording(batch: BatchCore, stage: Stage | None = None) -> None:
     batch.memory.log = []
-    batch.launch.batching.recorder = Recorder(batch.memory.take_log, stage and stage.chain)
+    batch.launch.batching.recorder = CallRecorder(batch.memory.take_log, stage and stage.chain)
 
 
 def _ub(batch: BatchCore) -> PrivateMemory:

@@ -18,7 +18,7 @@ from harness.sim.ir import Op
 from harness.sim.machine.accesses import Site
 from harness.sim.machine.batch.groups import Group, Span, grouped, identity, index_of
 from harness.sim.machine.batch.plan import ERRORS_IN_A_BATCH
-from harness.sim.machine.batch.recording import Call, Recorder, as_tuple
+from harness.sim.machine.batch.recording import CallRecorder, RecordedCall, as_tuple
 from harness.sim.machine.core import Core
 from harness.sim.machine.cost.counts import Tally
 from harness.sim.machine.faults import CannotBatchError
@@ -44,7 +44,7 @@ class VectorScope:
             return
         key = self, core.registers["ctrl"], *map(identity, operands)
         known = batching.plans.get(key, 0)  # its plain runs so far, its replay, or None
-        if isinstance(known, _Replay) and known.run(core):
+        if isinstance(known, _ScopeReplay) and known.run(core):
             return
         if known == PLAIN_RUNS:
             batching.plans[key] = self._record(core, operands)
@@ -54,7 +54,7 @@ class VectorScope:
         if isinstance(known, int) and len(core.work.scope.steps) >= FEWEST_ACCESSES:
             batching.plans[key] = known + 1
 
-    def _record(self, core: Core, operands: tuple[Any, ...]) -> "_Replay | None":
+    def _record(self, core: Core, operands: tuple[Any, ...]) -> "_ScopeReplay | None":
         assert core.work.scope is not None
         steps, seen = core.work.scope.steps, 0
 
@@ -63,16 +63,16 @@ class VectorScope:
             new, seen = steps[seen:], len(steps)
             return new
 
-        recorder = core.launch.batching.recorder = Recorder(new_steps)
+        recorder = core.launch.batching.recorder = CallRecorder(new_steps)
         before = Counter(core.counts.blocks)
         self.recorded_body()(core, *operands)
         calls = recorder.calls
         if not all(map(_is_repeatable, calls.values())):
             return None
-        return _Replay(core, calls, Counter(core.counts.blocks) - before)
+        return _ScopeReplay(core, calls, Counter(core.counts.blocks) - before)
 
 
-def _is_repeatable(call: Call) -> bool:
+def _is_repeatable(call: RecordedCall) -> bool:
     """Whether it does the same with any data: it computes registers, or moves one run of UB."""
     if not any(type(each) is Pointer for each in call.operands):
         return all(isinstance(each, Data | Mask) for each in call.results)
@@ -82,7 +82,7 @@ def _is_repeatable(call: Call) -> bool:
     return isinstance(layout, int) and memory.space == "ub"
 
 
-def _spans(call: Call) -> list[Span]:
+def _spans(call: RecordedCall) -> list[Span]:
     return [(at, at + size, mode != "reads") for (_, _, mode, size), at in call.accesses]
 
 
@@ -126,8 +126,10 @@ class _Runs:
             windows(memory.undef, size)[self.starts] = 0
 
 
-class _Replay:
-    def __init__(self, core: Core, calls: dict[int, Call], blocks: dict[Tally, int]) -> None:
+class _ScopeReplay:
+    def __init__(
+        self, core: Core, calls: dict[int, RecordedCall], blocks: dict[Tally, int]
+    ) -> None:
         self.blocks, self.busy = blocks, core.work.busy
         self.touched = [(site, list(at)) for site, at in core.work.touched.items()]
         stores = [(min(at), max(at) + site[3]) for site, at in self.touched if site[2] != "reads"]
