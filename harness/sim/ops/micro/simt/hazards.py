@@ -114,7 +114,8 @@ def _in_shared_cells(accesses: list[ThreadAccess], size: int) -> list[Array]:
     """Of each access, which of its cells another thread touches too. Empty if there are none."""
     touches = [_cells(each, size) for each in accesses]
     lowest = min(cells.min() for cells, _ in touches)
-    touches = [(cells - lowest, threads) for cells, threads in touches]
+    for cells, _ in touches:
+        cells -= lowest
     count = 1 + max(cells.max() for cells, _ in touches)
     last, shared = np.empty(count, np.int16), np.zeros(count, bool)
     for cells, threads in touches:
