@@ -43,6 +43,9 @@ class CallRecorder:
         sources = {at: made[id(each)] for at, each in enumerate(operands) if id(each) in made}
         if not (accesses or sources):
             return returned
+        is_operand = any(returned is operands[at] for at in sources)
+        if is_operand and not any(type(operands[at]) is Mask for at in sources):
+            return returned  # it is that operand with any data, and `vcmp` must see so
         results = tuple(map(_own_object, as_tuple(returned)))
         for index, result in enumerate(results):
             if isinstance(result, Data | Mask):
@@ -76,7 +79,7 @@ def rows_of(register: Data | Mask, rows: Any) -> Data | Mask:
 
 
 def _own_object(result: Any) -> Any:
-    """An op may return one of its operands, and the two must not share an id."""
+    """A mask from data may make an op return an operand. The two must not share an id."""
     if type(result) is Data:
         return Data(result.values, result.undef)
     if type(result) is Mask:
