@@ -13,7 +13,7 @@ from harness.compiler import source
 from harness.compiler.lowering import TILE_OPS, lower
 from harness.results import Kind
 from harness.sim import Buffer
-from kernels.cube_tiles import Operands, Tensor, cube_kernel
+from kernels.cube_tiles import Operands, Tensor, at_run_time, cube_kernel
 from kernels.tiles import gm, tile
 
 STEPS, SIZE = 24, 32
@@ -100,6 +100,28 @@ def test_an_undefined_element_in_a_middle_step_reaches_its_column(arch):
     outcome = both_ways(arch, k_loop(arch), undefined=undefined.reshape(-1))
     assert kinds(outcome) == [Kind.UNINITIALISED_READ]
     assert np.flatnonzero(outcome.undefined["y"].reshape(32, SIZE, 4).any(axis=(0, 2))) == [7]
+
+
+def test_the_padding_of_a_sum_is_from_the_last_product():
+    in_a, in_b = Tensor((16, DEPTH)), Tensor((DEPTH, SIZE))
+
+    @cube_kernel("a3")
+    def kernel(a: gm("bfloat16"), b: gm("bfloat16"), c: gm("float32")):
+        tiles = Operands("a3", ("bfloat16",) * 2, (16, SIZE, SIZE), at_run_time(5, SIZE, SIZE))
+        acc = tile("acc", (16, SIZE), "float32", valid_shape=at_run_time(16, SIZE))
+
+        def fetch(step):
+            views = in_a.window(a, (5, SIZE), (0, step)), in_b.window(b, (SIZE, SIZE), (step, 0))
+            return tiles.fetch(*views)
+
+        pto.tile.matmul(*fetch(0), acc)
+        for step in range(SIZE, DEPTH, SIZE):
+            pto.tile.matmul_acc(acc, *fetch(step), acc)
+        pto.tile.store(acc, Tensor((32, SIZE)).window(c, (16, SIZE)))
+
+    outcome = both_ways("a3", lower(source.trace(kernel), TILE_OPS).text)
+    assert outcome.batched >= STEPS - 4
+    assert "rows and columns at pto.tmatmul.acc" in outcome.findings[0].message
 
 
 @ARCHS

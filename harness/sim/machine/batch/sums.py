@@ -83,17 +83,19 @@ class HeldSums:
         """Makes the additions in the real memory. Their accesses are noted already."""
         unnoted = CurrentWork(self._additions[0].op, core.work.pipe)
         with _accessing(core, MemoryAccess(core.launch, unnoted, core.reporter)):
-            current = self._additions[0].accumulator
+            current, running = self._additions[0].accumulator, core.work.op
             total = current.load(core)
             for index in range(len(self._additions[0].products)):
-                for _, accumulator, products, origins in self._additions:
+                for op, accumulator, products, origins in self._additions:
                     if accumulator.place != current.place:
                         current.store(core, total)
                         current, total = accumulator, accumulator.load(core)
+                    core.work.op = op  # the padding that the next store leaves is from this op
                     if origins is not None:
                         origins = origins[index]
                     total = accumulator.sum_of(total, products[index], origins)
             current.store(core, total)
+            core.work.op = running
 
 
 @contextmanager
