@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from micro import Kernel
+from micro import MASK, UB, VREG, Kernel
 from support import EventLog, kinds, out, run, run_clean
 
 from benchmarks import large_kernels
@@ -247,6 +247,40 @@ def test_sums_and_replayed_scopes_change_nothing(kernel, count, seed):
         if getattr(outcome, count):
             quick.append(bool(outcome.findings))
     assert min(quick.count(True), quick.count(False)) >= 3
+
+
+@pytest.mark.parametrize(("twice", "found"), [(True, []), (False, ["uninitialised-read"])])
+def test_a_replay_knows_whether_a_register_is_compared_with_itself(twice, found):
+    """In the last runs the compared bytes are undefined. Only some loads reach the comparison."""
+    k = Kernel("x", "y", "z")
+    k.copy_in("x", 0, 0, 1024)
+    with k.loop(6) as index:
+        with k.when("eq", index, 4):
+            k.add(4096, 4096, 256)
+        k.barrier()
+        with k.nested("pto.vecscope"):
+            zero, mask = k.int(0, "index"), k.value(f'pto.pset_b32 "PAT_ALL" : {MASK}')
+
+            def load(at):
+                return k.value(f"pto.vlds {k.ub(at)}[{zero}] : {UB}, index -> {VREG}")
+
+            before = load(256)
+            loop = f"%r = scf.for %i = {zero} to {k.int(8, 'index')} step {k.int(1, 'index')}"
+            with k.nested(f"{loop} iter_args(%last = {before}) -> ({VREG})"):
+                row = k.value("arith.index_cast %i : index to i64")
+                new = load(k.arith("muli", row, 64) if twice else 256)
+                with k.when("sgt", row, 2):
+                    pair = f"{new}, {new if twice else '%last'}, {mask}"
+                    same = k.value(f'pto.vcmp {pair}, "eq" : {VREG}, {VREG}, {MASK} -> {MASK}')
+                    x, to = load(512), k.ub(k.arith("addi", k.arith("muli", row, 64), 1024))
+                    x = k.value(f"pto.vadd {x}, {x}, {same} : {VREG}, {VREG}, {MASK} -> {VREG}")
+                    k.line(f"pto.vsts {x}, {to}[{zero}], {mask} : {VREG}, {UB}, index, {MASK}")
+                k.line(f"scf.yield {new} : {VREG}")
+        k.barrier()
+    k.copy_out(1280, "y", 0, 256)
+    outcome, fast = observe(k.load())
+    assert fast == observe(k.load(), batching=False)[1]
+    assert (kinds(outcome), outcome.replayed) == (found, 3)
 
 
 @pytest.mark.parametrize(("grid", "found"), [(1, []), (3, ["race"])])

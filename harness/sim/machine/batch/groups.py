@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.sim.machine.batch.recording import RecordedCall, rows_of
+from harness.sim.machine.batch.recording import RecordedCall, Source, rows_of
 from harness.sim.machine.memory import Pointer
 from harness.sim.machine.values import Data, Mask
 
@@ -20,12 +20,15 @@ class Group:
     members: list[int] = field(default_factory=list)  # the numbers of its calls
     # For operands by position: the group that makes it, which result that is, and which rows.
     sources: dict[int, tuple["Group", int, Any]] = field(default_factory=dict)
+    repeats: dict[int, int] = field(default_factory=dict)  # and the earlier one that it repeats
 
     def fill(self, operands: list[Any], results: dict["Group", tuple[Any, ...]]) -> None:
         """Puts in the operands that earlier groups have made."""
         for at, (group, result, rows) in self.sources.items():
             register = results[group][result]
             operands[at] = register if rows is None else rows_of(register, rows)
+        for at, earlier in self.repeats.items():
+            operands[at] = operands[earlier]
 
 
 def grouped(
@@ -50,7 +53,9 @@ def grouped(
             np.maximum(touched[run], level, out=touched[run])
             if writes:
                 written[run] = level
-        group = groups.setdefault((call.op, level, *alike), Group(level, call))
+        repeats = _repeats(call)
+        key = call.op, level, *alike, *repeats.items()
+        group = groups.setdefault(key, Group(level, call, repeats=repeats))
         places[number] = group, len(group.members)
         group.members.append(number)
     for group in groups.values():
@@ -60,6 +65,14 @@ def grouped(
             takes_all = rows == list(range(len(maker.members)))
             group.sources[at] = maker, result, None if takes_all else index_of(rows)
     return sorted(groups.values(), key=lambda group: group.level)
+
+
+def _repeats(call: RecordedCall) -> dict[int, int]:
+    """`vcmp` can tell one register that it gets twice from two with the same bytes."""
+    first: dict[Source, int] = {}
+    for at, source in call.sources.items():
+        first.setdefault(source, at)
+    return {at: first[source] for at, source in call.sources.items() if first[source] != at}
 
 
 def identity(value: Any) -> Hashable:

@@ -74,7 +74,7 @@ def rows_of(register: Data | Mask, rows: Any) -> Data | Mask:
             return register
         return Mask(register.bits[rows])
     if register.values.ndim == 1:
-        return register
+        return Data(register.values, register.undef)  # two rows are two registers for `vcmp`
     return register[rows]
 
 
