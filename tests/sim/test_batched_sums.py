@@ -14,7 +14,7 @@ from harness.compiler.lowering import TILE_OPS, lower
 from harness.results import Kind
 from harness.sim import Buffer
 from kernels.cube_tiles import Operands, Tensor, at_run_time, cube_kernel
-from kernels.tiles import gm, tile
+from kernels.tiles import gm, placing_tiles, tile
 
 STEPS, SIZE = 24, 32
 DEPTH = STEPS * SIZE
@@ -122,6 +122,41 @@ def test_the_padding_of_a_sum_is_from_the_last_product():
     outcome = both_ways("a3", lower(source.trace(kernel), TILE_OPS).text)
     assert outcome.batched >= STEPS - 4
     assert "rows and columns at pto.tmatmul.acc" in outcome.findings[0].message
+
+
+def test_prefetched_operands_are_not_taken_for_gaps():
+    """The operands are moved in as small tiles, and multiplied as the corners of larger ones."""
+    in_a, in_b = Tensor((SIZE, DEPTH)), Tensor((DEPTH, SIZE))
+
+    @cube_kernel("a3", mode="explicit")
+    def kernel(a: gm("bfloat16"), b: gm("bfloat16"), c: gm("float32")):
+        with placing_tiles():
+            tiles = Operands("a3", ("bfloat16",) * 2, (SIZE, SIZE, SIZE))
+        corner = {"addr": 0, "valid_shape": at_run_time(SIZE, SIZE)}
+        left = tile("left", (SIZE, 64), "bfloat16", "zz", **corner)
+        right = tile("right", (64, 64), "bfloat16", "zn", **corner)
+        acc = tile("acc", (SIZE, 64), "float32", **corner)
+
+        def fetch(step):
+            pto.pipe_barrier("ALL")
+            pto.tile.load(in_a.window(a, (SIZE, SIZE), (0, step)), tiles.a)
+            pto.tile.load(in_b.window(b, (SIZE, SIZE), (step, 0)), tiles.b)
+            pto.pipe_barrier("ALL")
+            pto.tile.mov(tiles.a, tiles.left)
+            pto.tile.mov(tiles.b, tiles.right)
+            pto.pipe_barrier("ALL")
+
+        fetch(0)
+        pto.tile.matmul(left, right, acc)
+        pto.pipe_barrier("ALL")
+        for step in range(SIZE, DEPTH, SIZE):
+            pto.tile.matmul_acc(acc, left, right, acc)
+            fetch(step)
+        pto.tile.store(acc, Tensor((2 * SIZE, SIZE)).window(c, (SIZE, SIZE)))
+
+    outcome = both_ways("a3", lower(source.trace(kernel), TILE_OPS).text, SIZE)
+    assert outcome.findings == ()
+    assert outcome.batched >= STEPS - 4
 
 
 @ARCHS

@@ -14,6 +14,7 @@ from harness.sim.definitions import tile_op
 from harness.sim.ir import Op
 from harness.sim.machine.batch.sums import Accumulator
 from harness.sim.machine.core import Core
+from harness.sim.machine.findings import CARRIED
 from harness.sim.machine.values import Array, Data, Origins, merge, move
 from harness.sim.ops.common import formats
 from harness.sim.ops.common.accumulation import accumulate
@@ -208,7 +209,9 @@ def _blame_gaps(core: Core, data: Data) -> Data:
         "the gaps in a tile whose valid shape is whole fractals short of its shape",
         "the cube expects no gaps: make the left, right and accumulator tiles compact",
     )
-    return Data.of(data.values, np.where(data.shadow, origin, np.uint8(0)))
+    origins = np.where(data.shadow, origin, np.uint8(0))
+    origins[data.origins == CARRIED] = CARRIED  # or a batch would go on with stale values
+    return Data.of(data.values, origins)
 
 
 def _scales(core: Core, operand: Tile, shape: Pair, height: int) -> Data:
