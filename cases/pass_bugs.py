@@ -91,6 +91,7 @@ FUSED = {  # what each kernel makes of one part
     "fuse_across_a_store": lambda x: 2 * x,
     "fuse_across_another_op": lambda x: -4 * np.abs(x),
     "fuse_in_a_loop_of_one_trip": lambda x: 4 * x,
+    "fuse_in_a_repeated_branch": lambda x: 4 * x,
 }
 
 
@@ -135,6 +136,11 @@ def fuse_across_another_op(arch):
 @case(tags=TAGS, known=("mismatch", "fusion drops the result of a loop that has one trip"))
 def fuse_in_a_loop_of_one_trip(arch):
     return fusion(arch, "fuse_in_a_loop_of_one_trip", wrong=lambda x: x[:8])
+
+
+@case(tags=TAGS, known=("mismatch", "fusion drops the result of a branch that is always taken"))
+def fuse_in_a_repeated_branch(arch):
+    return fusion(arch, "fuse_in_a_repeated_branch", wrong=lambda x: x[:8])
 
 
 @case(tags=TAGS, known=("race", "two ops are ordered only through a loop, which runs zero times"))

@@ -124,3 +124,19 @@ def fuse_in_a_loop_of_one_trip(fused: bool) -> Any:
         pto.tile.store(tile, part(y, 0))
 
     return fuse_in_a_loop_of_one_trip
+
+
+@cache
+def fuse_in_a_repeated_branch(fused: bool) -> Any:
+    """With n = 1, y = 4 x for one part. ptoas removes the inner branch, as it is always taken."""
+
+    @with_fusion(fused)
+    def fuse_in_a_repeated_branch(x: floats, y: floats, n: pto.i32):
+        if n < 2:
+            tile = loaded(x, 0)
+            if n < 2:
+                pto.tile.add(tile, tile, tile)
+                pto.tile.add(tile, tile, tile)
+            pto.tile.store(tile, part(y, 0))
+
+    return fuse_in_a_repeated_branch

@@ -32,6 +32,7 @@ def test_a_failing_program_shrinks_to_its_cause(project, tmp_path):
     reference.write_text(reference.read_text().replace("np.subtract", "np.add"))
     found = project.run("cases/programs.py::nested_loops", "--arch=a3", "--param=seed=500..519")
     case = next(each for each in found.cases.values() if each["status"] == "failed")
+    assert "blame" not in case
     options = "--arch=a3", f"--param=seed={case['params']['seed']}", f"--reduce={tmp_path / 'bug'}"
 
     shown = project.command("explain", case["id"], *options)

@@ -13,6 +13,7 @@ from harness.blame.kernel_launch import copied
 from harness.blame.recording import TimeLimit, recordable
 from harness.blame.records import Blame
 from harness.blame.tile_run import TileRun
+from harness.compiler import toolchain
 from harness.compiler.source import parse, walk
 
 _CASE = "cases/pass_bugs.py::order_through_a_loop_of_zero_trips"
@@ -21,6 +22,8 @@ _SYNC = ("pto.set_flag", "pto.wait_flag", "pto.barrier")
 
 def recognised(run: TileRun, blame: Blame) -> Blame | None:
     """For a race in inserted sync. The sign is that the sync of the skipped loops prevents it."""
+    if not toolchain.is_installed_release("0.80"):  # a new fault of this kind has the same sign
+        return None
     launch, arch = run.launch, run.launch.source.arch
     text = _with_sync_of_skipped_loops(launch.tile_ops.text, arch)
     if text is None:

@@ -111,6 +111,12 @@ def version() -> str:
     return next((distribution.version for distribution in found), "unversioned")
 
 
+def is_installed_release(number: str) -> bool:
+    """Whether ptoas has this version, and does not come from a `--toolchain` folder."""
+    installed = PathFinder.find_spec("ptoas")
+    return installed is not None and installed == find_spec("ptoas") and version() == number
+
+
 @cache
 def digest() -> str:
     """Changes when any file of the active toolchain does, wherever that toolchain lies."""

@@ -46,7 +46,11 @@ def blame_of(
     if finding.kind == Kind.MISMATCH and launcher.expected and launcher.outputs and again.outputs:
         wrong = _wrong_only_here(launcher, again, compiled.launch)
     context.enter(Phase.COMPILE)
-    return blame.decide(runs, finding, tile_findings, wrong)
+    found = blame.decide(runs, finding, tile_findings, wrong)
+    # One text gave the kernel and the reference. So PTODSL or a pass may as well have changed it.
+    if found and found.party == "kernel" and compiled.launch.generated:
+        return None
+    return found
 
 
 def _wrong_only_here(launcher: Launcher, again: Launcher, launch: Launch) -> dict[str, Array]:

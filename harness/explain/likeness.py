@@ -18,7 +18,7 @@ def fail_alike(original: Result, other: Result) -> bool:
 
 
 def _blame(result: Result) -> tuple[object, ...]:
-    return result.blame, result.tile_op, result.template
+    return result.blame, result.tile_op, result.template, result.known_bug
 
 
 def _first_symptom(result: Result) -> object:

@@ -33,15 +33,13 @@ _FUSION = OptionalPass(
 )
 _ON_BOTH = [
     OptionalPass(("--plan-memory-order-by-size",), features=frozenset({"pressure"})),
-    OptionalPass(("--pto-deduplicate-slot-events",), features=frozenset({"slots"})),
     OptionalPass(("--enable-unified-sync",), inserts_sync=True, without=frozenset({"branches"})),
 ]
 _OPTIONAL_PASSES = {
     "a3": [*_ON_BOTH, OptionalPass(("--enable-inject-barrier-all-sync",), inserts_sync=True)],
     "a5": [
         *_ON_BOTH,
-        _FUSION,
-        _FUSION._replace(flags=(*_FUSION.flags, "--enable-unroll-after-loop-fusion")),
+        *[_FUSION] * 2,
         OptionalPass(
             ("--enable-bufid_sync",), True, frozenset({"scalars"}), frozenset({"one store"})
         ),
@@ -51,7 +49,8 @@ _OPTIONAL_PASSES = {
 
 # A feature only makes its statements likely. These show that a program has got one.
 _SIGNS = {
-    "loops": r"^        +for ",
+    # One loop directly or deeper inside another, and one whose count is given at run time
+    "loops": r"\A(?=(?s:.*)in range\([nm]\))(?s:.*)^( +)for .*\n(\1 .*\n)*\1 +for ",
     "branches": r"^ +if ",
     "carried": r" else \w+$|\w+, \w+ = ",
     "slots": r"alloc_slots",

@@ -12,6 +12,7 @@ T = TypeVar("T")
 Maker = Callable[[], Block]  # it gives no statement where it does not apply
 
 MOST_TRIPS = 5
+PUSHES = "3 * n"  # more than the 8 slots of a pipe, so that freed slots are used again
 _COUNTERS = "ijk"
 
 
@@ -59,6 +60,7 @@ class Generator:
         self.unread: set[str] = set()  # tiles whose last value no op has read
         self.carried: set[str] = set()  # tiles that may live on under another name
         self.counters: list[str] = []  # of the loops around the next statement
+        self._conditions: list[str] = []  # of the branches around it
         self.depth = 0
         self.budget = 0  # of statements
         self.names: Counter[str] = Counter()
@@ -127,11 +129,15 @@ class Generator:
         return lines(*picked)
 
     def branch(self) -> Block:
-        header, otherwise = f"if {self.condition()}:", ()
+        condition, otherwise = self.condition(), ()
+        if "fusable" in self.features and condition in self._conditions:
+            return ()  # see `fuse_in_a_repeated_branch`
+        self._conditions.append(condition)
         body = self.nested(*self._few_statements())
         if self.choose.chance(0.6):
             otherwise = self.nested(*self._few_statements())
-        return (Statement(header, body, otherwise),)
+        self._conditions.pop()
+        return (Statement(f"if {condition}:", body, otherwise),)
 
     def _few_statements(self) -> list[Maker]:
         return [self.statement] * (1 + self.choose.below(4))

@@ -1,6 +1,6 @@
 """Generates the statements of a cube core. It multiplies parts of `a` and `b` into parts of `c`."""
 
-from kernels.programs.control import MOST_TRIPS, Choices, Generator, Local, Maker, lines
+from kernels.programs.control import MOST_TRIPS, PUSHES, Choices, Generator, Local, Maker, lines
 from kernels.programs.recipe import Block, Statement
 
 K_PARTS = 6
@@ -56,7 +56,7 @@ class CubeGenerator(Generator):
         return lines(f"pto.tile.mov({local.name}, {tile})") + self._accumulate(**{side: tile})
 
     def producer(self, pipe: str) -> Block:
-        """Pushes `n` products to the vector cores."""
+        """Pushes products to the vector cores."""
 
         def push() -> Block:
             return lines(f"pipe.push({self.source('acc')}, split=1)", needed=True)
@@ -68,7 +68,7 @@ class CubeGenerator(Generator):
             needed=True,
         )
         steps = lambda: self.statements(2), self._accumulate, push
-        return first + self._start() + self.loop(*steps, trips="n", needed=True)
+        return first + self._start() + self.loop(*steps, trips=PUSHES, needed=True)
 
     def _start(self) -> Block:
         k, nz = self._k, 'blayout="ColMajor", slayout="RowMajor"'

@@ -130,8 +130,11 @@ class Recipe:
         if len(self.launches) > 1:
             for number in range(len(self.launches)):
                 yield replace(self, launches=self.launches[:number] + self.launches[number + 1 :])
+        # With merged tiles, fusion fails for its known bugs, which would replace the real cause.
+        fuses = any("fusion" in flag for flag in self.options.get("ptoas_flags", ()))
         for name, body in self.bodies.items():
-            for smaller in chain(_smaller_blocks(body), _with_fewer_tiles(body)):
+            merged = () if fuses else _with_fewer_tiles(body)
+            for smaller in chain(_smaller_blocks(body), merged):
                 yield replace(self, bodies=self.bodies | {name: smaller})
         for number, scalars in enumerate(self.launches):
             for name in ("n", "m"):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kernels.programs.control import Choices, Generator, Local, Maker, lines
+from kernels.programs.control import PUSHES, Choices, Generator, Local, Maker, lines
 from kernels.programs.recipe import Block, Statement
 
 X_PARTS, Y_PARTS = 6, 4  # of one tile's valid shape. The last of `y` sums up the program.
@@ -68,7 +68,7 @@ class VectorGenerator(Generator):
         return self._into_new(f"load({self._part_of_x()}, {{}})")
 
     def consumer(self, pipe: str) -> Block:
-        """Pops `n` tiles from the cube core. Each vector core has its own half of `y`."""
+        """Pops tiles from the cube core. Each vector core has its own half of `y`."""
 
         def pop() -> Block:
             popped = lines("popped = pipe.pop(split=1, result_type=t1)", needed=True)
@@ -85,7 +85,7 @@ class VectorGenerator(Generator):
         )
         first += self._start()
         steps = pop, lambda: self.statements(3), self._store
-        return first + self.loop(*steps, trips="n", needed=True) + self._sum_up()
+        return first + self.loop(*steps, trips=PUSHES, needed=True) + self._sum_up()
 
     def _start(self) -> Block:
         (rows, cols), shape = self._tiles.valid, list(self._tiles.shape)
