@@ -10,7 +10,11 @@ _PLACE = re.compile(r"^launch \d+ of \d+[^:]*: |loc\(.*?\): ")
 
 def fail_alike(original: Result, other: Result) -> bool:
     """A template's fault may show as another kind of finding once its op is alone."""
-    if not other.findings or _blame(original) != _blame(other):
+    if not other.findings:
+        return False
+    # A generated kernel is not blamed, but its reproducer is a plain case.
+    gains_blame = not original.blame and other.blame == "kernel"
+    if not gains_blame and _blame(original) != _blame(other):
         return False
     if original.blame == "compiler" and original.template:
         return True
