@@ -1,4 +1,4 @@
-"""Bugs in the passes of ptoas that generated programs found. The generator avoids these shapes."""
+"""Bugs in the passes of ptoas. The generator of cases/programs.py avoids these shapes."""
 
 import numpy as np
 
@@ -156,3 +156,14 @@ def barrier_after_a_loop_of_zero_trips(arch):
     if arch != "a3":
         skip("only a3 needs barriers between vector ops")
     return launch(pass_bugs.barrier_after_a_loop(arch), 0, np.abs)
+
+
+@case(
+    tags=TAGS,
+    known=("compile-error", "emitc gives the bounds of a loop over blocks different types"),
+    known_error="{lowerBound, upperBound, step} have same type",
+)
+def loop_over_blocks_with_64_bits(arch):
+    if arch != "a3":
+        skip("a5 uses the backend vpto")
+    return launch(pass_bugs.share_parts_among_blocks(arch), 3)

@@ -1,4 +1,4 @@
-"""Sound kernels that ptoas synchronises wrongly. Each is a generated program, shrunk."""
+"""Sound kernels that a pass of ptoas gets wrong. Most are generated programs, shrunk."""
 
 from functools import cache
 from typing import Any
@@ -153,3 +153,15 @@ def barrier_after_a_loop(arch: str) -> Any:
         pto.tile.store(result, part(y, 0))
 
     return barrier_after_a_loop
+
+
+@cache
+def share_parts_among_blocks(arch: str) -> Any:
+    """y = x for the first n parts. All three bounds of the loop have 64 bits."""
+
+    @jit(arch)
+    def share_parts_among_blocks(x: floats, y: floats, n: pto.i64):
+        for number in range(pto.get_block_idx(), n, pto.get_block_num()):
+            pto.tile.store(loaded(x, number), part(y, number))
+
+    return share_parts_among_blocks
