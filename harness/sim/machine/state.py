@@ -29,7 +29,7 @@ class Batching:
     """What batches pass on to each other."""
 
     enabled: bool
-    plans: dict[object, Any]  # a `BatchPlan` for each loop and the grid; for scopes see `VectorScope`
+    plans: dict[object, Any]  # of each loop, of the grid, and of each `VectorScope`
     spare: dict[str, Array] = field(default_factory=dict)  # to reuse, as allocation is slow
     count: int = 0  # iterations and blocks that ran in batches
     scopes: int = 0  # runs of vector scopes that were replayed
