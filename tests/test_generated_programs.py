@@ -18,7 +18,8 @@ def test_ptoas_reuses_memory_in_programs_under_pressure(arch):
     # Each use of a slot or a subview would count as one more tile.
     plain = (each for each in recipes if not re.search(r"slot|subview", each.source))
     for recipe in islice(plain, 3):
-        ops = walk(parse(lower(trace(recipe.kernel()), TILE_OPS).text, arch).operation)
+        module = parse(lower(trace(recipe.kernel()), TILE_OPS).text, arch)
+        ops = walk(module.operation)
         addresses = [op.opview.addr for op in ops if op.name == "pto.alloc_tile"]
         # On a5 a `tmp` gets no address.
         places = [each.owner.attributes["value"].value for each in addresses if each is not None]

@@ -231,7 +231,7 @@ def parse(text: str, arch: str = "") -> Any:
 
 
 def walk(op: Any) -> list[Any]:
-    """The ops inside it, in the order of the text."""
+    """The ops inside it, in the order of the text. Keep their module: they do not keep it alive."""
     ops = []
 
     def visit(each: Any) -> Any:

@@ -21,8 +21,8 @@ def sites_of(source: Source, lowered: str) -> list[Site]:
         return []
     module = reading.parse(lowered)
     positions = {op: position for position, op in enumerate(module.walk())}
-    written = walk(parse(source.text, source.arch).operation)
-    own_sync = any(op.name.startswith(PIPE_SYNC) for op in written)
+    written = parse(source.text, source.arch)
+    own_sync = any(op.name.startswith(PIPE_SYNC) for op in walk(written.operation))
     sites: list[Site] = []
     for function in (op for op in positions if op.name == "func.func"):
         ops = list(function.walk())
