@@ -167,3 +167,9 @@ def loop_over_blocks_with_64_bits(arch):
     if arch != "a3":
         skip("a5 uses the backend vpto")
     return launch(pass_bugs.share_parts_among_blocks(arch), 3)
+
+
+@case(tags=TAGS, known=("race", "unified sync waits for a load only in a loop of zero trips"))
+def unified_sync_and_a_loop_of_zero_trips(arch):
+    only_on_a5(arch)
+    return launch(pass_bugs.wait_inside_a_loop(), 0)

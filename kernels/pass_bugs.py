@@ -165,3 +165,24 @@ def share_parts_among_blocks(arch: str) -> Any:
             pto.tile.store(loaded(x, number), part(y, number))
 
     return share_parts_among_blocks
+
+
+@cache
+def wait_inside_a_loop() -> Any:
+    """With n = 0, y = x for one part. The second loop adds a part and takes it away again."""
+
+    @with_sync_pass("a5", "--enable-unified-sync")
+    def wait_inside_a_loop(x: floats, y: floats, n: pto.i32):
+        tile, ring = loaded(x, 0), alloc_slots(4, shape=SHAPE, dtype=pto.f32)
+        pto.tile.load(part(x, 1), slot(ring, 2))
+        for _ in range(n):
+            pto.tile.sub(tile, slot(ring, 2), tile)
+        pto.tile.max(tile, tile, tile)
+        for i in range(2):
+            now = slot(ring, (i + 1) % 4)
+            pto.tile.load(part(x, i), now)
+            pto.tile.add(now, tile, tile)
+            pto.tile.sub(tile, now, tile)
+        pto.tile.store(tile, part(y, 0))
+
+    return wait_inside_a_loop
