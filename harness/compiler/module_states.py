@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 _SHARED = ("TileOps", "SoftOps", "ptodsl.pto", "ptodsl.tilelib")
-_PRIVATE = "ptodsl.tilelib._"  # the harness replaces some of their functions
 
 
 class ModuleStates:
@@ -40,7 +39,9 @@ class ModuleStates:
 
 def _complete_modules() -> Iterator[ModuleType]:
     for name, module in list(sys.modules.items()):
-        shared = name.startswith(_SHARED) and not name.startswith(_PRIVATE)
+        # The harness itself replaces some functions in PTODSL's private modules.
+        is_private = name.startswith("ptodsl.") and "._" in name
+        shared = name.startswith(_SHARED) and not is_private
         if shared and not getattr(module.__spec__, "_initializing", False):
             yield module
 

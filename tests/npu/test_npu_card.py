@@ -61,7 +61,7 @@ def for_a3():
 @case
 def restless(): return adding(kernel=add(float(os.getpid())))
 @case
-def refused(): return adding(kernel=add(2.0))
+def refused(): return adding(kernel=add(7.25))  # no other test puts this one in the cache
 @case
 def killed_once():
     if not Path("killed").exists():
