@@ -40,6 +40,7 @@ BENCHMARKS = {
         layer_speed.layer,
         pypto_speed.pypto,
         catalog_speed.catalog,
+        catalog_speed.generated_programs,
         edit_speed.edits,
         catalog_speed.one_case,
         check_speed.check,

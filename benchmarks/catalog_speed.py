@@ -26,7 +26,8 @@ def one_subprocess(text, flags):
         raise RejectedError(done.stderr)
     return done.stdout
 
-lowering._ptoas.run = one_subprocess  # the cache keeps it to once for each distinct kernel
+# The cache keeps it to once for each distinct kernel.
+lowering._ptoas.run = lowering._ptoas_for_flags.run = one_subprocess
 workspace = Workspace(Path.cwd())
 context = WorkerContext(workspace, lambda phase: None)
 files = listing.select([]).files
@@ -61,6 +62,19 @@ def catalog(project: Scratch) -> Iterator[Row]:
     work = f"The catalog ({len(cases):,} cases, {kernels:,} programs), stock `pytest -n`"
     yield Row(work, f"{stock:.0f} s")
     yield from rows
+
+
+def generated_programs(project: Scratch) -> Iterator[Row]:
+    with_catalog(project)
+    for arch in ("a5", "a3"):
+        project.empty_cache()
+        run = [*HARNESS, "run", "--device=sim", f"--arch={arch}", "--report=.report"]
+        seconds = project.seconds(*run)
+        cases = project.results["cases"]
+        programs = sum(case["seconds"] for case in cases if "program" in case.get("tags", ()))
+        share = programs / (sum(case["seconds"] for case in cases) - programs)
+        figures = f"{seconds:.0f} s; the generated programs add {share:.0%} to the other cases"
+        yield Row(f"The catalog on {arch}, cold", figures, "a third", share <= 1 / 3)
 
 
 def one_case(project: Scratch) -> Iterator[Row]:

@@ -36,6 +36,7 @@ T = TypeVar("T")
 RunsLacking = Callable[[CaseInfo, RunCounts], int]
 
 _CASES_PER_WORKER = 25  # a worker is slow to change commits, so a few cases are not worth sharing
+_MANY_CASES = 100  # so that most of them will pass
 
 
 class CaseRunner:
@@ -116,6 +117,23 @@ class CaseRunner:
                 found = CaseAtCommit(commit=commit, case=id, sample=sample, exact=True)
                 self._log.add(replace(found, early=result))
 
+    def run_then_identify(
+        self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo]
+    ) -> None:
+        """Like `identify`, for the bad end: every new case must run there, and most will pass.
+
+        A pass on the simulator has its fingerprint, so it needs no second trace and no listing.
+        """
+        new = [case for case in cases if case.name and not self._log.identified[case.id]]
+        others = []
+        if len(new) > _MANY_CASES and self._fleet.simulated:
+            others = self._log_passes(commit, workspace, new)
+        self.identify(commit, workspace, cases, lambda: True)
+        for result in others:
+            found = self._log.identified[result.id][commit]
+            if found.early is None:
+                self._log.add(SampleRun(found.sample, result))
+
     def run(
         self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo], lacking: RunsLacking
     ) -> None:
@@ -123,6 +141,23 @@ class CaseRunner:
         while waits := self._start(commit, workspace, cases, lacking):
             for future in waits:
                 self._stop.result_of(future)
+
+    def _log_passes(
+        self, commit: str, workspace: Workspace, cases: Sequence[CaseInfo]
+    ) -> list[Result]:
+        """Run the cases. Returns the results that need to be identified before they are logged."""
+        self._size_fleet(exact=True)
+        others = []
+        for future in self._fleet.submit([self._task(case, workspace) for case in cases]):
+            result = _without_paths(self._stop.result_of(future), workspace)
+            self.launches += len(result.attempts)
+            if result.status.acceptable and result.program and result.fingerprint:
+                id, sample = result.id, result.fingerprint
+                self._log.add(SampleRun(sample, result))
+                self._log.add(CaseAtCommit(commit=commit, case=id, sample=sample, exact=True))
+            elif result.status is not Status.NOT_RUN:  # a later step names the cause of that
+                others.append(result)
+        return others
 
     def _identify(self, runner: Runner, commit: str, task: Task, setting: str) -> None:
         found, reads = identify(runner, commit, task, self._fleet.specs[0])
@@ -153,7 +188,8 @@ class CaseRunner:
     ) -> list[Future[None]]:
         waits, tasks = [], {}
         with self._lock:
-            self._size_fleet(commit, cases)
+            exact = all(self._log.identified[case.id][commit].exact for case in cases)
+            self._size_fleet(exact=exact)
             for case in cases:
                 found = self._log.identified[case.id][commit]
                 runs = 0 if found.early else lacking(case, self._log.counts(found))
@@ -178,9 +214,8 @@ class CaseRunner:
             case = replace(case, tags=(*case.tags, NONDETERMINISTIC))
         return replace(task, case=case, repeat=runs)
 
-    def _size_fleet(self, commit: str, cases: Sequence[CaseInfo]) -> None:
+    def _size_fleet(self, *, exact: bool) -> None:
         """A simulated program only ever waits for a core, and each device is slow to start."""
-        exact = all(self._log.identified[case.id][commit].exact for case in cases)
         if not self._fleet_is_sized and exact and self._fleet.simulated:
             del self._fleet.specs[cores() :]
         self._fleet_is_sized = True

@@ -118,10 +118,12 @@ class Rounds:
                 cases = self._stop.result_of(listed)
                 if not all(case.name for case in cases):
                     cases = list_cases(workspace)  # a file that the working tree cannot import
-                # An earlier pass has no cost, and it is one run.
-                if not (self._fresh or self._measured or self._runner.options.repeat > 1):
-                    self._runner.adopt_passes(bad, workspace, cases)
-                self._runner.identify(bad, workspace, cases, lambda: True)
+                if self._measured or self._runner.options.repeat > 1:  # one pass settles nothing
+                    self._runner.identify(bad, workspace, cases, lambda: True)
+                else:
+                    if not self._fresh:
+                        self._runner.adopt_passes(bad, workspace, cases)
+                    self._runner.run_then_identify(bad, workspace, cases)
                 if self._measured:
                     self._wait_for_costs(self._measured, workspace)
                 self._progress.doing(bad, "running")

@@ -423,3 +423,27 @@ def test_many_cases_of_one_cause_check_the_culprit_of_the_first(project, repo):
 
     assert outcome.code == 0
     assert culprits(answer) == {f"many[n:{n}]": repo[second if n % 3 else first] for n in range(24)}
+
+
+def test_a_large_selection_runs_once_at_the_bad_end_and_resumes(project, repo):
+    project.cases(
+        """
+        from kernels import amounts
+
+        @case(params={"n": range(104)})
+        def many(n):
+            return adding(kernel=add({3: amounts.FIRST, 70: amounts.SECOND}.get(n, 1.0)))
+        """
+    )
+    first = repo.commit(amounts(first=2.0))
+    repo.pad(2)
+    second = repo.commit(amounts(first=2.0, second=2.0))
+    repo.save()
+    expected = {"many[n:3]": repo[first], "many[n:70]": repo[second]}
+
+    _, answer = bisect(project, "--good", repo[0], "--live")
+    assert culprits(answer) == expected
+    assert answer["launches"] == 104 + 2  # and the two that fail, at the good end
+
+    _, answer = bisect(project, "--good", repo[0], "--live")
+    assert (culprits(answer), answer["launches"]) == (expected, 0)
