@@ -8,7 +8,7 @@ from rig import HARNESS, PYTEST, ROOT, Row, Scratch
 
 # The same cases, simulator and checks. Only the harness's warm compiler and its fleet are gone.
 STOCK = """
-import subprocess, sys
+import os, subprocess, sys
 from pathlib import Path
 import pytest
 from harness.catalog import listing, loading
@@ -18,6 +18,10 @@ from harness.execute.attempt import CaseAttempt
 from harness.execute.context import WorkerContext
 from harness.execute.task import Task, Workspace
 from harness.compiler.process import RejectedError
+
+# A core for each worker: with two threads, ptoas 0.80 fails on a cube and a vector section.
+cores = sorted(os.sched_getaffinity(0))
+os.sched_setaffinity(0, {cores[int(os.environ["PYTEST_XDIST_WORKER"][2:]) % len(cores)]})
 
 def one_subprocess(text, flags):
     command = [Path(sys.executable).with_name("ptoas"), *flags, "-", "-o", "-"]
