@@ -131,7 +131,8 @@ class CaseRunner:
         self.identify(commit, workspace, cases, lambda: True)
         for result in others:
             found = self._log.identified[result.id][commit]
-            if found.early is None:
+            # An error before the launch says nothing of a program that has compiled since.
+            if found.early is None and (result.program or not found.exact):
                 self._log.add(SampleRun(found.sample, result))
 
     def run(
@@ -150,12 +151,15 @@ class CaseRunner:
         others = []
         for future in self._fleet.submit([self._task(case, workspace) for case in cases]):
             result = _without_paths(self._stop.result_of(future), workspace)
+            if result.status is Status.NOT_RUN:
+                break  # the others would end alike, and a later step names the cause
             self.launches += len(result.attempts)
             if result.status.acceptable and result.program and result.fingerprint:
                 id, sample = result.id, result.fingerprint
                 self._log.add(SampleRun(sample, result))
-                self._log.add(CaseAtCommit(commit=commit, case=id, sample=sample, exact=True))
-            elif result.status is not Status.NOT_RUN:  # a later step names the cause of that
+                found = CaseAtCommit(commit=commit, case=id, sample=sample, exact=True)
+                self._log.add(replace(found, only_ran=True))
+            else:
                 others.append(result)
         return others
 

@@ -72,6 +72,7 @@ def bisect(request: Request, progress: BisectProgress) -> Answer:
         log = VerdictLog(
             setting,
             reads,
+            bad=bad,
             fresh=request.fresh,
             on_cards=not fleet.simulated,
             cost_limit=request.cost_limit,

@@ -25,6 +25,7 @@ class CaseAtCommit(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     sample: str  # its fingerprint, if it has one: commits that share it must end the same
     exact: bool  # one run settles it
     listing: str = ""  # names its lowered IR
+    only_ran: bool = False  # it passed at a bad end, so no listing was made
     early: Result | None = None  # the outcome, if it never gets as far as a device
 
 
@@ -50,6 +51,7 @@ class VerdictLog:
         setting: object,
         reads: Sequence[Read],
         *,
+        bad: str,
         fresh: bool,
         on_cards: bool,
         cost_limit: CostLimit | None = None,
@@ -75,7 +77,13 @@ class VerdictLog:
         self._path.touch()
         for line in self._path.read_bytes().splitlines():
             with suppress(msgspec.DecodeError):  # the line being written when a bisect died
-                self._learn(msgspec.json.decode(line, type=Entry))
+                entry = msgspec.json.decode(line, type=Entry)
+                if isinstance(entry, CaseAtCommit) and entry.only_ran:
+                    # Anywhere else, or by its cost, a pass may be one side of a culprit's IR diff.
+                    needs_listing = entry.commit != bad or cost_limit is not None
+                    if needs_listing:
+                        continue
+                self._learn(entry)
 
     def add(self, entry: Entry) -> None:
         with self._lock, self._path.open("ab", buffering=0) as file:
@@ -114,5 +122,6 @@ def _line(entry: Entry) -> bytes:
 
 def _lasts(entry: Entry) -> bool:
     if isinstance(entry, SampleRun):
-        return not any(each.kind in (Kind.TIMEOUT, Kind.CRASH) for each in entry.result.findings)
+        doubtful = (Kind.TIMEOUT, Kind.CRASH, Kind.COMPILE_ERROR)
+        return not any(each.kind in doubtful for each in entry.result.findings)
     return isinstance(entry, CaseAtCommit) and entry.early is None
