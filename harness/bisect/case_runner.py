@@ -157,8 +157,9 @@ class CaseRunner:
             if result.status.acceptable and result.program and result.fingerprint:
                 id, sample = result.id, result.fingerprint
                 self._log.add(SampleRun(sample, result))
-                found = CaseAtCommit(commit=commit, case=id, sample=sample, exact=True)
-                self._log.add(replace(found, only_ran=True))
+                self._log.add(
+                    CaseAtCommit(commit=commit, case=id, sample=sample, exact=True, only_ran=True)
+                )
             else:
                 others.append(result)
         return others

@@ -79,7 +79,7 @@ class VerdictLog:
             with suppress(msgspec.DecodeError):  # the line being written when a bisect died
                 entry = msgspec.json.decode(line, type=Entry)
                 if isinstance(entry, CaseAtCommit) and entry.only_ran:
-                    # Anywhere else, or by its cost, a pass may be one side of a culprit's IR diff.
+                    # A culprit's IR diff may need this commit, unless the case is not followed.
                     needs_listing = entry.commit != bad or cost_limit is not None
                     if needs_listing:
                         continue

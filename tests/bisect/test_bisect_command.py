@@ -1,6 +1,5 @@
 """The real command on real repositories."""
 
-import json
 import os
 import re
 import shutil
@@ -9,56 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from bisect_runs import ADDING, amounts, bisect, culprits, finish, start
 from histories import Repo, files_in, git
 from npu.box import Box
 from planted import FAULTS, copy_templates, plant
 from projects import KERNELS, REPOSITORY, wait_until
-
-ADDING = """
-from kernels import amounts
-
-@case
-def first():
-    return adding(kernel=add(amounts.FIRST))
-"""
-
-
-def amounts(first=1.0, second=1.0):
-    return {"kernels/amounts.py": f"FIRST, SECOND = {first}, {second}\n"}
-
-
-@pytest.fixture
-def repo(project):
-    """The project's own history, begun with sound kernels. Its cases are not committed."""
-    project.cases(ADDING)
-    history = Repo(project.root)
-    history.commit({"kernels/rows.py": KERNELS, **amounts()})
-    return history
-
-
-def start(project, *args, device="sim:1"):
-    return project.start("bisect", f"--device={device}", f"--report={project.report}", *args)
-
-
-def finish(project, process):
-    outcome = project.finish(process)
-    assert "\nTraceback" not in f"\n{outcome.text}", outcome.text
-    path = project.report / "bisect.json"
-    answer = json.loads(path.read_text()) if path.exists() else None
-    path.unlink(missing_ok=True)
-    return outcome, answer
-
-
-def bisect(project, *args, **options):
-    return finish(project, start(project, *args, **options))
-
-
-def culprits(answer):
-    return {
-        case.rpartition("::")[2]: culprit["commit"]
-        for culprit in answer["culprits"]
-        for case in culprit["cases"]
-    }
 
 
 def leftovers():
@@ -400,97 +354,3 @@ def test_another_entry_of_the_same_file_is_another_program(project, repo):
     repo.save()
     _, answer = bisect(project, "--live", f"--good={repo[good]}")
     assert culprits(answer) == {"first": repo[culprit]}
-
-
-def test_many_cases_of_one_cause_check_the_culprit_of_the_first(project, repo):
-    project.cases(
-        """
-        from kernels import amounts
-
-        @case(params={"n": range(24)})
-        def many(n):
-            return adding(kernel=add(amounts.SECOND if n % 3 else amounts.FIRST))
-        """
-    )
-    repo.pad(20)
-    first = repo.commit(amounts(first=2.0))
-    repo.pad(20)
-    second = repo.commit(amounts(first=2.0, second=2.0))
-    repo.pad(5)
-    repo.save()
-
-    outcome, answer = bisect(project, "--good", repo[0], "--live")
-
-    assert outcome.code == 0
-    assert culprits(answer) == {f"many[n:{n}]": repo[second if n % 3 else first] for n in range(24)}
-
-
-LARGE_SELECTION = """
-from kernels import amounts
-
-@case(params={"n": range(104)})
-def many(n):
-    return adding(kernel=add({3: amounts.FIRST, 70: amounts.SECOND}.get(n, 1.0)))
-"""
-
-
-def test_a_large_selection_runs_once_at_the_bad_end_and_resumes(project, repo):
-    project.cases(LARGE_SELECTION)
-    first = repo.commit(amounts(first=2.0))
-    repo.pad(2)
-    second = repo.commit(amounts(first=2.0, second=2.0))
-    repo.save()
-    expected = {"many[n:3]": repo[first], "many[n:70]": repo[second]}
-
-    _, answer = bisect(project, "--good", repo[0], "--live")
-    assert culprits(answer) == expected
-    assert answer["launches"] == 104 + 2  # and the two that fail, at the good end
-
-    _, answer = bisect(project, "--good", repo[0], "--live")
-    assert (culprits(answer), answer["launches"]) == (expected, 0)
-
-
-def test_the_bad_end_of_a_large_selection_has_its_ir_when_it_is_the_next_parent(project, repo):
-    project.cases(LARGE_SELECTION)
-    first, second = repo.commit(amounts(first=2.0)), repo.commit(amounts(second=2.0))
-    repo.save()
-    bisect(project, "--good", repo[0], "--bad", repo[first], "--live")
-
-    _, answer = bisect(project, "--good", repo[first], "--live")
-
-    assert culprits(answer) == {"many[n:70]": repo[second]}
-    assert "pto.vadds" in str(answer["culprits"][0]["changes"])
-
-
-def test_an_error_that_came_once_in_a_large_selection_is_not_kept(project, repo, tmp_path):
-    once = f"""
-import subprocess
-
-@case
-def sound():
-    if subprocess.call(["mkdir", {str(tmp_path / "once")!r}], stderr=subprocess.DEVNULL) == 0:
-        raise OSError("No space left on device")
-    return adding(kernel=add(amounts.SECOND))
-"""
-    project.cases(LARGE_SELECTION + once)
-    culprit = repo.commit(amounts(first=2.0))
-    repo.save()
-
-    _, answer = bisect(project, "--good", repo[0], "--live")
-
-    assert (culprits(answer), answer["set_aside"]) == ({"many[n:3]": repo[culprit]}, [])
-
-
-def test_a_large_selection_stops_at_once_if_the_compiler_does_not_load(project, repo, tmp_path):
-    project.cases(LARGE_SELECTION)
-    repo.save()
-    compiler = Repo(tmp_path / "compiler")
-    compiler.commit({"ptodsl/__init__.py": ""})
-    compiler.commit({"ptodsl/__init__.py": "raise ImportError('half built')"})
-    compiler.save()
-
-    words = [f"--repo={compiler.folder}", "--good", compiler[0], "--live"]
-    outcome, answer = bisect(project, *words)
-
-    assert outcome.code == 125 and "the compiler does not load" in outcome.text
-    assert answer["launches"] == 0
